@@ -1,0 +1,43 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: install demo test lint format lock clean
+
+install: $(INSTALLED)
+
+$(INSTALLED): requirements-dev.txt pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --require-hashes -r requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@
+
+demo: install
+	$(BIN)/watchbill demo
+
+# Each module starts a control plane of its own, and spends most of its time waiting for it.
+test: install
+	$(BIN)/python -m manager.sandbox.programs
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# Needs uv. It keeps the pins that still fit; `make lock ARGS=--upgrade` renews them all.
+UV ?= uv
+COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version=3.11 --generate-hashes \
+	--no-header --no-annotate $(ARGS)
+lock:
+	$(COMPILE) --extra=sandbox --group=dev --output-file=requirements-dev.txt
+	$(COMPILE) --constraints=requirements-dev.txt --output-file=requirements.txt
+
+clean:
+	rm -rf $(VENV) dist .hypothesis .*_cache

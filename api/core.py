@@ -1,0 +1,84 @@
+"""Small built-in kinds, with the fields that we use."""
+
+from __future__ import annotations
+
+from api.model import Model, Resource
+from api.times import Timestamp
+
+
+class Namespace(Resource, api_version="v1", plural="namespaces", namespaced=False):
+    pass
+
+
+class ServiceAccount(Resource, api_version="v1", plural="serviceaccounts"):
+    pass
+
+
+class ConfigMap(Resource, api_version="v1", plural="configmaps"):
+    data: dict[str, str] = {}
+
+
+class Secret(Resource, api_version="v1", plural="secrets"):
+    type: str = "Opaque"
+    immutable: bool = False
+    data: dict[str, bytes] = {}
+
+    def __repr__(self) -> str:
+        """Leaves out the data, so that no log line or traceback can show it."""
+        return f"Secret({self.key})"
+
+
+class LeaseSpec(Model):
+    holder_identity: str = ""
+    lease_duration_seconds: int = 0
+    acquire_time: Timestamp | None = None
+    renew_time: Timestamp | None = None
+    lease_transitions: int = 0
+
+
+class Lease(Resource, api_version="coordination.k8s.io/v1", plural="leases"):
+    spec: LeaseSpec = LeaseSpec()
+
+
+class ObjectReference(Model):
+    api_version: str = ""
+    kind: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
+def reference_to(obj: Resource) -> ObjectReference:
+    return ObjectReference(
+        api_version=obj.api.api_version,
+        kind=obj.api.kind,
+        namespace=obj.metadata.namespace,
+        name=obj.name,
+        uid=obj.metadata.uid,
+        resource_version=obj.metadata.resource_version,
+    )
+
+
+class EventSource(Model):
+    component: str = ""
+
+
+class Event(Resource, api_version="v1", plural="events"):
+    involved_object: ObjectReference
+    related: ObjectReference | None = None
+    type: str = ""
+    reason: str = ""
+    action: str = ""
+    message: str = ""
+    source: EventSource = EventSource()
+    reporting_component: str = ""
+    count: int = 0
+    first_timestamp: Timestamp | None = None
+    last_timestamp: Timestamp | None = None
+
+
+class CustomResourceDefinition(
+    Resource, api_version="apiextensions.k8s.io/v1", plural="customresourcedefinitions", namespaced=False
+):
+    pass

@@ -1,0 +1,197 @@
+"""The base of every type: frozen structs, object metadata, and the facts about a kind."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
+
+import msgspec
+
+from api.schema import Column, Rule
+from api.times import Timestamp
+
+Json = dict[str, Any]
+
+
+class _ModelMeta(msgspec.StructMeta):
+    def __new__(mcs, name: str, bases: tuple[type, ...], body: Json, frozen: bool = True, **options: Any) -> _ModelMeta:
+        # msgspec does not inherit `kw_only`, and passes no options on to `__init_subclass__`.
+        cls = super().__new__(mcs, name, bases, body, kw_only=True, frozen=frozen, omit_defaults=True, rename="camel")
+        if options:
+            cast("type[Resource]", cls).api = _describe(cls, **options)
+        return cls
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(msgspec.field,))
+class Model(msgspec.Struct, metaclass=_ModelMeta, frozen=True):
+    """A frozen struct whose fields are camelCase on the wire and are left out while at their default.
+
+    Model only the fields in use: the rest are skipped while decoding. A field for which the server
+    sends `null` must allow `None`. Never change the dicts inside one, since all readers share them.
+    """
+
+
+M = TypeVar("M", bound=Model)
+
+
+def replace(model: M, /, **changes: Any) -> M:
+    """A copy of `model` with some fields changed."""
+    return msgspec.structs.replace(model, **changes)
+
+
+class Key(NamedTuple):
+    """Names an object within its kind. The namespace is empty for cluster-scoped kinds."""
+
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Kind:
+    """Where a kind is served, and what its CRD needs beyond the fields."""
+
+    api_version: str
+    kind: str
+    plural: str
+    namespaced: bool = True
+    status_subresource: bool = False
+    short_names: Sequence[str] = ()
+    columns: Sequence[Column] = ()
+    rules: Sequence[Rule] = ()
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    @property
+    def version(self) -> str:
+        return self.api_version.rpartition("/")[2]
+
+    @property
+    def resource(self) -> str:
+        """The name that kubectl and RBAC errors use, which is also the CRD's: `leases.coordination.k8s.io`."""
+        return f"{self.plural}.{self.group}".rstrip(".")
+
+
+def _describe(cls: msgspec.StructMeta, **options: Any) -> Kind:
+    return Kind(**{"kind": cls.__name__, "status_subresource": "status" in cls.__struct_fields__, **options})
+
+
+class OwnerReference(Model):
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+    controller: bool = False
+    block_owner_deletion: bool = False
+
+    def is_a(self, kind: Kind) -> bool:
+        """Whether the owner is of this kind, in any version."""
+        return self.kind == kind.kind and self.api_version.rpartition("/")[0] == kind.group
+
+
+class ObjectMeta(Model):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: Timestamp | None = None
+    deletion_timestamp: Timestamp | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
+
+    @property
+    def key(self) -> Key:
+        return Key(self.namespace, self.name)
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Resource(Model):
+    """An object of some kind. The class takes the fields of `Kind` as keywords:
+
+        class Banner(Resource, api_version="example.test/v1", plural="banners"): ...
+
+    `kind` defaults to the class's name, and `status_subresource` to whether it has a `status`.
+    A class with no field but `metadata` is listed and watched as metadata alone.
+    """
+
+    api: ClassVar[Kind]
+    metadata: ObjectMeta = ObjectMeta()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Lets type checkers accept the keywords, which the metaclass consumes."""
+
+    @property
+    def key(self) -> Key:
+        return Key(self.metadata.namespace, self.metadata.name)
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+
+R = TypeVar("R", bound=Resource)
+
+
+def with_metadata(obj: R, /, **changes: Any) -> R:
+    """A copy of `obj` with some fields of its metadata changed."""
+    return replace(obj, metadata=replace(obj.metadata, **changes))
+
+
+def metadata_only(kind: type[Resource]) -> type[Resource]:
+    """The same kind with nothing but its metadata, for a cache that needs no more."""
+    return _metadata_view(kind.api)
+
+
+@cache
+def _metadata_view(kind: Kind) -> type[Resource]:
+    view = _ModelMeta(f"{kind.kind}Metadata", (Resource,), {"__module__": __name__}, **vars(kind))
+    return cast("type[Resource]", view)
+
+
+def owned_by(owner: Resource) -> OwnerReference:
+    """The reference that makes `owner` an object's controller."""
+    return OwnerReference(
+        api_version=owner.api.api_version,
+        kind=owner.api.kind,
+        name=owner.name,
+        uid=owner.metadata.uid,
+        controller=True,
+        block_owner_deletion=True,
+    )
+
+
+def child_of(
+    owner: Resource, name: str, *, namespace: str | None = None, labels: Mapping[str, str] | None = None
+) -> ObjectMeta:
+    """Metadata for an object that `owner` controls, by default in the owner's namespace."""
+    return ObjectMeta(
+        name=name,
+        namespace=owner.metadata.namespace if namespace is None else namespace,
+        labels=dict(labels or {}),
+        owner_references=(owned_by(owner),),
+    )
+
+
+def manifest(obj: Resource) -> Json:
+    """`obj` as plain JSON values, with its `apiVersion` and `kind`."""
+    # Through bytes, which turns tuples into lists and parses the fields that are kept as `msgspec.Raw`.
+    return {"apiVersion": obj.api.api_version, "kind": obj.api.kind, **msgspec.json.decode(msgspec.json.encode(obj))}

@@ -1,0 +1,77 @@
+"""What a field says about its CRD schema, written beside its type in `Annotated[...]`.
+
+A plain string there is the field's description. None of this is checked while decoding: the API
+server does that, and what it stored under an older, looser CRD must still be readable.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A CEL expression that must be true, in a CRD or an admission policy, and what to say if it is not."""
+
+    expression: str
+    message: str
+    message_expression: str = ""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`."""
+
+    name: str
+    json_path: str
+    type: Literal["string", "integer", "boolean", "date"] = "string"
+
+
+AGE = Column("Age", ".metadata.creationTimestamp", "date")
+
+
+def condition_column(name: str, type: str, field: str = "status") -> Column:
+    return Column(name, f'.status.conditions[?(@.type=="{type}")].{field}')
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Schema:
+    """Constraints on a field, under their OpenAPI names.
+
+    A field is required if it has no Python default, and a Python default that is a non-zero number,
+    string or `True` is the schema's default too. `required` and `default` cover the other cases.
+    `list_map_keys` makes a list a map. `extra` is merged into the schema as it is.
+    """
+
+    required: bool = False
+    default: Any = None
+    nullable: bool | None = None
+    format: str | None = None
+    pattern: str | None = None
+    enum: Sequence[str] | None = None
+    minimum: int | None = None
+    maximum: int | None = None
+    min_length: int | None = None
+    max_length: int | None = None
+    min_items: int | None = None
+    max_items: int | None = None
+    list_type: Literal["atomic", "set"] | None = None
+    list_map_keys: Sequence[str] | None = None
+    map_type: Literal["atomic", "granular"] | None = None
+    embedded_resource: bool | None = None
+    preserve_unknown_fields: bool | None = None
+    rules: Sequence[Rule] = ()
+    extra: Mapping[str, Any] | None = None
+
+
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+Int32 = Annotated[int, Schema(format="int32")]
+Int64 = Annotated[int, Schema(format="int64")]
+DnsLabel = Annotated[str, Schema(max_length=63, pattern=f"^{_LABEL}$")]
+QualifiedName = Annotated[
+    str, Schema(max_length=316, pattern=rf"^({_LABEL}(\.{_LABEL})*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$")
+]

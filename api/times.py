@@ -1,0 +1,49 @@
+"""Timestamps and Go durations."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime, timedelta
+from typing import NewType
+
+import durationpy
+
+Timestamp = NewType("Timestamp", str)
+"""RFC 3339 text. It stays text, so that rewriting a list cannot change how someone else's entry is spelled."""
+
+_GO_DURATION = re.compile(r"[-+]?(?:0|(?:(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:ns|us|\u00b5s|\u03bcs|ms|s|m|h))++)")
+_LONGEST = timedelta(microseconds=2**63 // 1000)  # Go counts nanoseconds in 64 bits.
+
+
+def parse_time(text: str) -> datetime:
+    """The moment that a timestamp names. Raises ValueError."""
+    moment = datetime.fromisoformat(text.upper())
+    if moment.tzinfo is None:
+        raise ValueError(f"{text!r} has no time zone")
+    return moment
+
+
+def format_time(moment: datetime) -> Timestamp:
+    """UTC in whole seconds, rounded down, as nearly all of Kubernetes writes it."""
+    return Timestamp(moment.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z")
+
+
+def format_micro_time(moment: datetime) -> Timestamp:
+    """UTC with exactly six fractional digits. A Lease refuses any other number of them."""
+    return Timestamp(moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z")
+
+
+def parse_duration(text: str) -> timedelta:
+    """A duration as Go reads it: `90s`, `1h30m`, `1.5s`, `0`. Raises ValueError."""
+    # The library also knows days, months and years, and would read the typo `5mm` as five months.
+    if not _GO_DURATION.fullmatch(text):
+        raise ValueError(f"{text!r} is not a duration: write numbers with the units h, m, s or ms, such as 1m30s")
+    duration: timedelta = durationpy.from_str(text)
+    if abs(duration) > _LONGEST:
+        raise ValueError(f"{text!r} is longer than 292 years")
+    return duration
+
+
+def format_duration(duration: timedelta) -> str:
+    text: str = durationpy.to_str(duration)
+    return text
