@@ -1,0 +1,184 @@
+"""Typed requests to the API server. Nothing here reads a cache."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, Literal
+
+import anyio.lowlevel
+import msgspec
+
+from api.model import Json, Key, R, Resource, manifest
+from informers.errors import NotFound, Unreadable
+from informers.scope import Scope, collection_path, object_path
+from informers.transport import JSON, Fence, Lane, Request, Transport
+from informers.wire import LineSplitter, Page, SetAside, WatchEvent, decode_envelope, decode_object
+
+if TYPE_CHECKING:
+    import aiohttp
+
+FIELD_MANAGER = "watchbill"
+PAGE_SIZE = 500
+Propagation = Literal["Background", "Foreground", "Orphan"]
+
+_AS_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+# The server parses an apply body as YAML, which refuses or changes these characters unless they are escaped.
+_UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A write that the server accepted: the object as it answered or, for a delete, as we knew it."""
+
+    object: Resource
+    deleted: bool = False
+
+
+@dataclass(frozen=True)
+class Listing(Generic[R]):
+    resource_version: str
+    items: list[R | SetAside]
+
+
+class Client:
+    """Every method raises ApiError, and those that return an object raise Unreadable if it does not fit its type.
+
+    `fence` is asked just before each write is sent, and `on_write` is told of each that succeeded.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        *,
+        fence: Fence | None = None,
+        on_write: Callable[[Write], None] | None = None,
+        lane: Lane = "ordinary",
+        timeout: float = 60,
+    ) -> None:
+        self._transport, self._fence, self._on_write = transport, fence, on_write
+        self._lane, self._timeout = lane, timeout
+
+    async def request(
+        self, method: str, path: str, body: Any = None, *, content_type: str = JSON, accept: str = JSON
+    ) -> bytes:
+        """Any request, with a body of bytes or of anything that encodes as JSON. `path` must be escaped already."""
+        if method in ("POST", "PUT", "PATCH"):
+            path += f"{'&' if '?' in path else '?'}fieldManager={FIELD_MANAGER}"
+        request = Request(
+            method=method,
+            path=path,
+            body=b"" if body is None else body if isinstance(body, bytes) else msgspec.json.encode(body),
+            content_type=content_type,
+            accept=accept,
+            lane=self._lane,
+            timeout=self._timeout,
+            fence=None if method == "GET" else self._fence,
+        )
+        return await self._transport.send(request)
+
+    async def get(self, resource: type[R], key: Key) -> R | None:
+        """The object as it is now, or None if it or its kind does not exist."""
+        try:
+            return _readable(resource, await self.request("GET", object_path(resource.api, key)))
+        except NotFound:
+            return None
+
+    async def list(self, scope: Scope[R]) -> Listing[R]:
+        """A consistent snapshot. Raises Gone if it expires between two pages."""
+        items: list[R | SetAside] = []
+        token = ""
+        while True:
+            page = await self._page(scope, limit=PAGE_SIZE, **{"continue": token})
+            # Each item gets its own bytes: a field kept as Raw would otherwise hold on to the whole page.
+            items.extend(decode_object(bytes(item), scope.resource) for item in page.items or ())
+            if not (token := page.metadata.next_page):
+                return Listing(page.metadata.resource_version, items)
+            await anyio.lowlevel.checkpoint()
+
+    async def latest_version(self, scope: Scope[R]) -> str:
+        """The resourceVersion that the server's storage has reached."""
+        return (await self._page(scope, limit=1)).metadata.resource_version
+
+    @asynccontextmanager
+    async def watch(self, scope: Scope[R], after: str, seconds: int) -> AsyncIterator[AsyncIterator[WatchEvent]]:
+        """The events after a resourceVersion, until the server ends the stream. The caller sets the deadline."""
+        path = scope.path(watch="true", resourceVersion=after, allowWatchBookmarks="true", timeoutSeconds=seconds)
+        accept = _AS_METADATA.format("") if scope.metadata_only else JSON
+        request = Request(method="GET", path=path, accept=accept, lane="watch", timeout=seconds)
+        async with self._transport.open(request) as response:
+            yield _events(response)
+
+    async def drop_idle_connections(self) -> None:
+        await self._transport.drop_idle_connections()
+
+    async def create(self, obj: R) -> R:
+        path = collection_path(obj.api, obj.metadata.namespace)
+        return self._wrote(obj, await self.request("POST", path, _typed(obj)))
+
+    async def merge_patch(self, obj: R, patch: Mapping[str, Any], *, subresource: str = "") -> R:
+        """Lists are replaced whole, so a patch of one must hold `metadata.resourceVersion`."""
+        return await self._patch(obj, subresource, patch, "application/merge-patch+json")
+
+    async def json_patch(self, obj: R, operations: Sequence[Json], *, subresource: str = "") -> R:
+        return await self._patch(obj, subresource, operations, "application/json-patch+json")
+
+    async def apply(self, obj: R, *, subresource: str = "") -> R:
+        """Server-side apply, taking over every field that `obj` sets."""
+        body = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(manifest(obj)).decode())
+        return await self._patch(obj, subresource, body.encode(), "application/apply-patch+yaml", "?force=true")
+
+    async def delete(
+        self, obj: Resource, *, propagation: Propagation = "Background", grace_seconds: int | None = None
+    ) -> bool:
+        """Deletes this very object, never a later one of its name (Conflict). False if it was gone already."""
+        if not obj.metadata.uid:
+            raise ValueError(f"cannot delete {obj.api.kind} {obj.key} without its uid; read it first")
+        options: Json = {"preconditions": {"uid": obj.metadata.uid}, "propagationPolicy": propagation}
+        if grace_seconds is not None:
+            options["gracePeriodSeconds"] = grace_seconds
+        try:
+            await self.request("DELETE", object_path(obj.api, obj.key), options)
+            existed = True
+        except NotFound:
+            existed = False
+        if self._on_write:
+            self._on_write(Write(obj, deleted=True))
+        return existed
+
+    async def _page(self, scope: Scope[R], **parameters: str | int) -> Page:
+        accept = _AS_METADATA.format("List") if scope.metadata_only else JSON
+        return decode_envelope(await self.request("GET", scope.path(**parameters), accept=accept), Page)
+
+    async def _patch(self, obj: R, subresource: str, body: Any, content_type: str, query: str = "") -> R:
+        path = object_path(obj.api, obj.key, subresource) + query
+        return self._wrote(obj, await self.request("PATCH", path, body, content_type=content_type))
+
+    def _wrote(self, sent: R, reply: bytes) -> R:
+        stored = _readable(type(sent), reply)
+        if self._on_write and stored.metadata.resource_version:  # A review is answered, not stored.
+            self._on_write(Write(stored))
+        return stored
+
+
+def _typed(obj: Resource) -> bytes:
+    """The object's JSON with its kind in front. Fields kept as Raw pass through byte for byte."""
+    head = msgspec.json.encode({"apiVersion": obj.api.api_version, "kind": obj.api.kind})
+    fields = msgspec.json.encode(obj)
+    return head if fields == b"{}" else head[:-1] + b"," + fields[1:]
+
+
+def _readable(resource: type[R], data: bytes) -> R:
+    obj = decode_object(data, resource)
+    if isinstance(obj, SetAside):
+        raise Unreadable(resource.api, obj.key, obj.error)
+    return obj
+
+
+async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]:
+    lines = LineSplitter()
+    async for chunk in response.content.iter_any():
+        for line in lines.feed(chunk):
+            yield decode_envelope(line, WatchEvent)

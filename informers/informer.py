@@ -1,0 +1,191 @@
+"""One scope, mirrored into a store, with handlers that are told of each change."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import random
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic
+
+import anyio
+import structlog
+
+from api.model import Key, R, Resource
+from informers.client import Client, Write
+from informers.clock import Clock
+from informers.reflector import Reflector
+from informers.scope import Scope
+from informers.store import Store
+from informers.wire import SetAside
+
+log = structlog.get_logger()
+
+_RESYNC_SECONDS = 10 * 3600
+
+
+@dataclass(frozen=True, slots=True)
+class Change(Generic[R]):
+    """`old` is None for an add, and `new` for a delete. `routine`: from the first list, or nothing differs."""
+
+    old: R | None
+    new: R | None
+    routine: bool = False
+
+
+class Informer(Generic[R]):
+    """For one event the store, its indexes and then the handlers are updated with no await between them."""
+
+    def __init__(self, client: Client, scope: Scope[R], clock: Clock) -> None:
+        self.scope = scope
+        self.store = Store(scope.resource)
+        self.reflector = Reflector(client, scope, self, clock)
+        self.synced = False
+        """The first list, or the news that the kind is absent, is stored and every handler has had it."""
+        self.transform: Callable[[R], R] = lambda obj: obj
+        """Applied to each object before it is stored."""
+        self._handlers: list[Callable[[Change[R]], None]] = []
+        self._unreadable_handlers: list[Callable[[SetAside, bool], None]] = []
+        self._state_handlers: list[Callable[[], None]] = []
+        self._state = (False, False, "")
+        self._order = itertools.count()
+        self._awaited_versions: list[tuple[int, int, float, Callable[[], None]]] = []
+        self._awaited_removals: dict[Key, list[tuple[Write, Callable[[], None]]]] = {}
+
+    def on_change(self, handler: Callable[[Change[R]], None]) -> None:
+        """A handler only works out keys and enqueues them. One that comes late first gets an add for each object.
+
+        An object that becomes unreadable is not reported here, so that nothing takes it for deleted.
+        """
+        self._handlers.append(handler)
+        for obj in self.store.all():
+            self._call(handler, Change(None, obj, routine=True))
+
+    def on_unreadable(self, handler: Callable[[SetAside, bool], None]) -> None:
+        """Called with True for each version that is set aside, and with False when it is mended or deleted."""
+        self._unreadable_handlers.append(handler)
+
+    def on_state(self, handler: Callable[[], None]) -> None:
+        """Called when the informer syncs, its kind comes or goes, or the server begins or ceases to refuse it."""
+        self._state_handlers.append(handler)
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self.reflector.run)
+            while True:
+                await anyio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
+                for obj in self.store.all():
+                    self._notify(Change(obj, obj, routine=True))
+
+    def await_write(self, write: Write, finished_at: float, arrived: Callable[[], None]) -> bool:
+        """False if the store has this write already, or will never see it. Otherwise `arrived` is called later."""
+        obj = write.object
+        if self.reflector.listed_at > finished_at:
+            return False
+        if _removes(write) and not self._shows_removal(write):
+            self._awaited_removals.setdefault(obj.key, []).append((write, arrived))
+            return True
+        version = int(obj.metadata.resource_version or 0)
+        # An object that a write takes out of scope arrives as a delete. One that never was in it does not arrive.
+        visible = self.scope.covers(obj) or self.store.peek(obj.key) is not None
+        if write.deleted or version <= self.reflector.version or not visible:
+            return False
+        heapq.heappush(self._awaited_versions, (version, next(self._order), finished_at, arrived))
+        return True
+
+    # The rest is the reflector's sink.
+
+    def replace(self, items: list[R | SetAside]) -> None:
+        listed = {item.key for item in items}
+        for key in self.store.keys():  # noqa: SIM118 (a list)
+            if key not in listed:
+                self._remove(key)
+        for item in items:
+            self.put(item)
+        self.synced = True
+        # After a restore from backup, a version that is waited for may never come.
+        waiting, self._awaited_versions = self._awaited_versions, []
+        for entry in waiting:
+            _, _, finished_at, arrived = entry
+            if finished_at < self.reflector.listed_at:
+                arrived()
+            else:
+                heapq.heappush(self._awaited_versions, entry)
+
+    def put(self, item: R | SetAside) -> None:
+        key = item.key
+        old = self.store.peek(key)
+        if old is not None and old.metadata.uid != item.metadata.uid:
+            self._remove(key)
+            old = None
+        if not isinstance(item, SetAside):
+            item = self.transform(item)
+        # Not by resourceVersion alone: after a restore from backup, one number can be given out twice.
+        if old is not None and old == item:
+            if not isinstance(old, SetAside):
+                self._notify(Change(old, old, routine=True))
+            return
+        stored = self.store.put(item)
+        if isinstance(stored, SetAside):
+            log.error("cannot read an object", kind=self.scope.resource.api.kind, object=str(key), error=stored.error)
+            self._notify_unreadable(stored, True)
+        elif isinstance(old, SetAside):
+            self._notify_unreadable(old, False)
+            self._notify(Change(None, stored))
+        else:
+            self._notify(Change(old, stored, routine=not self.synced))
+        self._settle_removals(key)
+
+    def delete(self, item: R | SetAside) -> None:
+        self._remove(item.key)
+
+    def progressed(self) -> None:
+        while self._awaited_versions and self._awaited_versions[0][0] <= self.reflector.version:
+            heapq.heappop(self._awaited_versions)[3]()
+        if (state := (self.synced, self.reflector.absent, self.reflector.denied)) != self._state:
+            self._state = state
+            for handler in self._state_handlers:
+                self._call(handler)
+
+    def _remove(self, key: Key) -> None:
+        old = self.store.peek(key)
+        self.store.remove(key)
+        if isinstance(old, SetAside):
+            self._notify_unreadable(old, False)
+        elif old is not None:
+            self._notify(Change(old, None))
+        self._settle_removals(key)
+
+    def _shows_removal(self, write: Write) -> bool:
+        cached = self.store.peek(write.object.key)
+        if cached is None or cached.metadata.uid != write.object.metadata.uid:
+            return True
+        return cached.metadata.deletion_timestamp is not None and (write.deleted or not cached.metadata.finalizers)
+
+    def _settle_removals(self, key: Key) -> None:
+        for write, arrived in self._awaited_removals.pop(key, ()):
+            if self._shows_removal(write):
+                arrived()
+            else:
+                self._awaited_removals.setdefault(key, []).append((write, arrived))
+
+    def _notify(self, change: Change[R]) -> None:
+        for handler in self._handlers:
+            self._call(handler, change)
+
+    def _notify_unreadable(self, item: SetAside, present: bool) -> None:
+        for handler in self._unreadable_handlers:
+            self._call(handler, item, present)
+
+    def _call(self, handler: Callable[..., None], *arguments: Any) -> None:
+        try:
+            handler(*arguments)
+        except Exception:
+            log.exception("an informer's handler failed", kind=self.scope.resource.api.kind)
+
+
+def _removes(write: Write) -> bool:
+    """Dropping the last finalizer deletes too, and the reply then carries the old resourceVersion."""
+    obj: Resource = write.object
+    return write.deleted or (obj.deleting and not obj.metadata.finalizers)

@@ -1,0 +1,65 @@
+"""A pool of HTTP connections whose idle members can be dropped."""
+
+from __future__ import annotations
+
+import socket
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import aiohttp
+import anyio
+
+_KEEP_ALIVE = 30
+_UNLIMITED = 1 << 30
+
+
+def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, _, _ = address
+    connection = socket.socket(family, kind, protocol)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, True)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE", "TCP_KEEPINTVL"):  # macOS has the second for the first.
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEP_ALIVE)
+    return connection
+
+
+class Pool:
+    """aiohttp cannot close just the idle connections, so the session is retired and closed after its last request."""
+
+    def __init__(self, limit: int = _UNLIMITED) -> None:
+        self._slots = anyio.Semaphore(limit, fast_acquire=True)
+        self._current: aiohttp.ClientSession | None = None
+        self._users: Counter[aiohttp.ClientSession] = Counter()
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[aiohttp.ClientSession]:
+        """Waits for a free slot."""
+        async with self._slots:
+            if self._current is None:
+                self._current = aiohttp.ClientSession(
+                    connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket),
+                    cookie_jar=aiohttp.DummyCookieJar(),
+                    timeout=aiohttp.ClientTimeout(total=None, connect=10),
+                    trust_env=False,
+                )
+            session = self._current
+            self._users[session] += 1
+            try:
+                yield session
+            finally:
+                self._users[session] -= 1
+                if session is not self._current:
+                    await self._close_if_unused(session)
+
+    async def drop_idle(self) -> None:
+        """No later request uses a connection that exists now. Requests under way go on."""
+        retired, self._current = self._current, None
+        if retired:
+            await self._close_if_unused(retired)
+
+    async def _close_if_unused(self, session: aiohttp.ClientSession) -> None:
+        if not self._users[session]:
+            del self._users[session]
+            with anyio.move_on_after(0.2, shield=True):  # A dead peer never answers the TLS goodbye.
+                await session.close()

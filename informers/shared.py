@@ -1,0 +1,86 @@
+"""All informers of a process: one for each scope, however many controllers declare it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import anyio
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from api.core import CustomResourceDefinition
+from api.model import Kind, ObjectMeta, R, replace
+from informers.client import Client
+from informers.clock import Clock
+from informers.informer import Change, Informer
+from informers.scope import Scope
+
+
+def _name_only(crd: CustomResourceDefinition) -> CustomResourceDefinition:
+    """`kubectl apply` copies a CRD's whole schema into an annotation."""
+    kept = crd.metadata
+    return replace(crd, metadata=ObjectMeta(name=kept.name, uid=kept.uid, resource_version=kept.resource_version))
+
+
+class SharedInformers:
+    """Also a Prometheus collector. Only what is declared before `run` is ever cached."""
+
+    def __init__(self, client: Client, clock: Clock) -> None:
+        self._client, self._clock = client, clock
+        self._informers: dict[tuple[type, str], Informer[Any]] = {}
+        self._by_resource: defaultdict[str, list[Informer[Any]]] = defaultdict(list)
+        self._started = False
+
+    def __iter__(self) -> Iterator[Informer[Any]]:
+        return iter(self._informers.values())
+
+    def declare(self, scope: Scope[R]) -> Informer[R]:
+        if self._started:
+            raise RuntimeError(f"{scope.resource.api.kind} must be declared before the manager starts")
+        identity = (scope.resource, scope.path())
+        if identity not in self._informers:
+            self._informers[identity] = informer = Informer(self._client, scope, self._clock)
+            self._by_resource[scope.resource.api.resource].append(informer)
+        return self._informers[identity]
+
+    def of_kind(self, kind: Kind) -> list[Informer[Any]]:
+        """In any version, scope or type."""
+        return self._by_resource.get(kind.resource, [])
+
+    def follow_crds(self) -> None:
+        """Lets an absent kind be noticed the moment that its CRD arrives. Without this it takes up to 30 s."""
+        crds = self.declare(Scope(CustomResourceDefinition))
+        crds.transform = _name_only
+        crds.on_change(self._crd_changed)
+
+    async def run(self) -> None:
+        self._started = True
+        async with anyio.create_task_group() as tasks:
+            for informer in self:
+                tasks.start_soon(informer.run)
+
+    def _crd_changed(self, change: Change[CustomResourceDefinition]) -> None:
+        if change.new:
+            for informer in self._by_resource.get(change.new.name, ()):
+                informer.reflector.poke()
+
+    def collect(self) -> Iterator[Metric]:
+        def family(shape: Any, name: str, text: str) -> Any:
+            return shape(f"watchbill_informer_{name}", text, labels=("group", "kind"))
+
+        objects = family(GaugeMetricFamily, "objects", "Objects in the cache.")
+        undecodable = family(GaugeMetricFamily, "undecodable_objects", "Objects that do not fit our types.")
+        contact = family(GaugeMetricFamily, "last_contact_timestamp_seconds", "When the server last answered.")
+        lists = family(CounterMetricFamily, "lists", "Complete lists.")
+        errors = family(CounterMetricFamily, "errors", "Failed lists and watches.")
+        epoch = self._clock.now().timestamp() - self._clock.monotonic()
+        for informers in self._by_resource.values():
+            kind = informers[0].scope.resource.api
+            labels = (kind.group, kind.kind)
+            objects.add_metric(labels, sum(len(each.store) for each in informers))
+            undecodable.add_metric(labels, sum(len(each.store.unreadable()) for each in informers))
+            contact.add_metric(labels, max(0, epoch + min(each.reflector.last_contact for each in informers)))
+            lists.add_metric(labels, sum(each.reflector.lists for each in informers))
+            errors.add_metric(labels, sum(each.reflector.errors for each in informers))
+        yield from (objects, undecodable, contact, lists, errors)

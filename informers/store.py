@@ -1,0 +1,128 @@
+"""The objects of one informer, with their indexes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, KeysView
+from typing import Generic
+
+from api.model import Key, R, Resource
+from informers.errors import Unreadable
+from informers.wire import SetAside
+
+
+class Index(Generic[R]):
+    """Finds objects by the values that a pure function gives for each. Unreadable objects are in no index."""
+
+    def __init__(self, values: Callable[[R], Iterable[Hashable]]) -> None:
+        self._values = values
+        self._buckets: dict[Hashable, dict[Key, R]] = {}
+
+    def get(self, value: Hashable) -> list[R]:
+        """Sorted by key."""
+        bucket = self._buckets.get(value, {})
+        return [bucket[key] for key in sorted(bucket)]
+
+    def keys(self, value: Hashable) -> KeysView[Key]:
+        """A live, unsorted view, for counting or enqueueing at no cost. Do not keep it across an await."""
+        return self._buckets.get(value, {}).keys()
+
+    def values(self) -> KeysView[Hashable]:
+        """A live view of the values that some object has."""
+        return self._buckets.keys()
+
+    def _add(self, key: Key, obj: R, values: Iterable[Hashable]) -> None:
+        for value in values:
+            self._buckets.setdefault(value, {})[key] = obj
+
+    def _remove(self, key: Key, obj: R) -> None:
+        for value in set(self._values(obj)):
+            bucket = self._buckets[value]
+            del bucket[key]
+            if not bucket:
+                del self._buckets[value]
+
+
+def _controller_uid(obj: Resource | SetAside) -> tuple[str, ...]:
+    owner = obj.metadata.controller
+    return (owner.uid,) if owner else ()
+
+
+class Store(Generic[R]):
+    """Readers get the stored objects themselves, and must not change the dicts inside them.
+
+    An object that does not fit its type is *set aside*: `get` and `owned_by` raise Unreadable for it,
+    other lists leave it out, and `unreadable` names it. Check there before acting on an absence from a list.
+    """
+
+    def __init__(self, resource: type[R]) -> None:
+        self._resource = resource
+        self._objects: dict[Key, R] = {}
+        self._set_aside: dict[Key, SetAside] = {}
+        self._indexes: dict[str, Index[R]] = {}
+        self._by_namespace = self.index("namespace", lambda obj: (obj.metadata.namespace,) * resource.api.namespaced)
+        self._by_owner = self.index("owner", _controller_uid)
+
+    def index(self, name: str, values: Callable[[R], Iterable[Hashable]]) -> Index[R]:
+        """Declares an index, before the informer starts. Those who share a store share an index by its name."""
+        if name not in self._indexes:
+            if self._objects:
+                raise RuntimeError(f"the index {name!r} must be declared before the informer starts")
+            self._indexes[name] = Index(values)
+        return self._indexes[name]
+
+    def __len__(self) -> int:
+        return len(self._objects)
+
+    def get(self, key: Key) -> R | None:
+        if key in self._set_aside:
+            raise Unreadable(self._resource.api, key, self._set_aside[key].error)
+        return self._objects.get(key)
+
+    def peek(self, key: Key) -> R | SetAside | None:
+        """Like `get`, but returns what was set aside in place of raising."""
+        return self._objects.get(key) or self._set_aside.get(key)
+
+    def keys(self) -> list[Key]:
+        """Unsorted, and with those of unreadable objects."""
+        return [*self._objects, *self._set_aside]
+
+    def all(self) -> list[R]:
+        """Sorted by key."""
+        return [self._objects[key] for key in sorted(self._objects)]
+
+    def in_namespace(self, namespace: str) -> list[R]:
+        return self._by_namespace.get(namespace)
+
+    def owned_by(self, owner: Resource) -> list[R]:
+        """The objects whose controller is `owner`."""
+        for item in self._set_aside.values():
+            if owner.metadata.uid in _controller_uid(item):
+                raise Unreadable(self._resource.api, item.key, item.error)
+        return self._by_owner.get(owner.metadata.uid)
+
+    def unreadable(self) -> list[SetAside]:
+        return [self._set_aside[key] for key in sorted(self._set_aside)]
+
+    def put(self, item: R | SetAside) -> R | SetAside:
+        """For the informer alone. Returns what was stored: an object that breaks an index function is set aside."""
+        key = item.key
+        self.remove(key)
+        if not isinstance(item, SetAside):
+            try:
+                entries = [(index, tuple(index._values(item))) for index in self._indexes.values()]
+            except Exception as error:
+                item = SetAside(item.metadata, f"it cannot be indexed: {error!r}")
+            else:
+                self._objects[key] = item
+                for index, values in entries:
+                    index._add(key, item, values)
+                return item
+        self._set_aside[key] = item
+        return item
+
+    def remove(self, key: Key) -> None:
+        """For the informer alone."""
+        self._set_aside.pop(key, None)
+        if (old := self._objects.pop(key, None)) is not None:
+            for index in self._indexes.values():
+                index._remove(key, old)

@@ -1,0 +1,191 @@
+"""Bytes to and from the API server: pools, deadlines, retries and the write fence."""
+
+from __future__ import annotations
+
+import os
+import ssl
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Literal
+
+import aiohttp
+import anyio
+import structlog
+from aiohttp.abc import AbstractStreamWriter
+from prometheus_client import CollectorRegistry, Counter, Histogram
+from yarl import URL
+
+from informers.clock import Clock
+from informers.credentials import Credentials
+from informers.endpoint import Endpoint
+from informers.errors import TransportError, Unreachable, error_from
+from informers.pool import Pool
+
+log = structlog.get_logger()
+
+JSON = "application/json"
+Lane = Literal["watch", "ordinary", "election"]
+Fence = Callable[[], None]
+"""Raises if this process may not write at this instant."""
+
+_MAX_RESENDS = 10
+_DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
+
+
+@dataclass(kw_only=True, slots=True)
+class Request:
+    method: str
+    path: str
+    """With its query, already escaped."""
+    body: bytes = b""
+    content_type: str = JSON
+    accept: str = JSON
+    lane: Lane = "ordinary"
+    timeout: float = 60
+    fence: Fence | None = None
+
+
+class _FencedBody(aiohttp.BytesPayload):
+    """Asks the fence after the wait for a connection, with no await left before the bytes go out."""
+
+    def __init__(self, body: bytes, fence: Fence) -> None:
+        super().__init__(body)
+        self._fence = fence
+
+    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
+        self._fence()
+        await super().write_with_length(writer, content_length)
+
+
+async def _never_resend(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """aiohttp repeats a PUT or DELETE on these errors, as it does a GET, and the first may have happened."""
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        if isinstance(error, aiohttp.ClientConnectorError):
+            raise
+        raise aiohttp.ClientConnectionError(_describe(error)) from error
+
+
+def _describe(error: Exception) -> str:
+    cause = error.os_error if isinstance(error, aiohttp.ClientConnectorError) else error
+    if isinstance(cause, OSError) and not isinstance(cause, ssl.SSLError) and (cause.errno or 0) > 0:
+        return os.strerror(cause.errno or 0)
+    return str(cause) or type(cause).__name__
+
+
+class Transport:
+    """Three pools that never share a connection, so that neither watches nor a burst of writes can delay the Lease."""
+
+    def __init__(self, endpoint: Endpoint, clock: Clock, registry: CollectorRegistry) -> None:
+        self._endpoint, self._clock = endpoint, clock
+        self._credentials = Credentials(endpoint, clock)
+        self._pools: dict[Lane, Pool] = {"watch": Pool(), "ordinary": Pool(32), "election": Pool()}
+        self._headers = (("User-Agent", f"watchbill/{version('watchbill')}"), *endpoint.impersonation)
+        self._host = URL(endpoint.server).host_port_subcomponent
+        self._reachable = True
+        self._requests = Counter(
+            "rest_client_requests", "Requests to the API server.", ("code", "method", "host"), registry=registry
+        )
+        self._durations = Histogram(
+            "rest_client_request_duration_seconds",
+            "Time until the API server began to answer.",
+            ("verb", "host"),
+            buckets=_DURATION_BUCKETS,
+            registry=registry,
+        )
+
+    async def send(self, request: Request) -> bytes:
+        """The body of a successful reply. Raises ApiError, or what the fence raises."""
+        with anyio.move_on_after(request.timeout):
+            async with self.open(request) as response:
+                return await response.read()
+        await self._pools[request.lane].drop_idle()
+        raise TransportError(f"{request.method} {request.path}: no reply within {request.timeout:g} s")
+
+    @asynccontextmanager
+    async def open(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful reply, still to be read. The caller sets the deadline."""
+        try:
+            async with self._pools[request.lane].session() as session:
+                response = await self._answer(session, request)
+                try:
+                    yield response
+                finally:
+                    response.release()
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
+            why = f"the proxy answered {error.status}" if isinstance(error, aiohttp.ClientHttpProxyError) else None
+            message = f"cannot reach the API server at {self._endpoint.server}: {why or _describe(error)}"
+            if self._reachable:  # Said once here, and not by each informer and each retry.
+                log.error(message)
+            self._reachable = False
+            raise Unreachable(message) from error
+        except (aiohttp.ClientError, OSError) as error:
+            if request.fence:
+                request.fence()  # If it stopped the body, aiohttp has wrapped its error.
+            raise TransportError(f"{request.method} {request.path}: {_describe(error)}") from error
+
+    async def drop_idle_connections(self) -> None:
+        """One connection was found dead, so the others cannot be trusted. This is also how a transport is closed."""
+        for pool in self._pools.values():
+            await pool.drop_idle()
+
+    async def _answer(self, session: aiohttp.ClientSession, request: Request) -> aiohttp.ClientResponse:
+        give_up = self._clock.monotonic() + request.timeout
+        resends, refreshed = 0, False
+        while True:
+            identity = await self._credentials.current()
+            response = await self._exchange(session, request, identity.authorization, identity.tls)
+            if 200 <= response.status < 300:
+                return response
+            error = error_from(await response.read(), response.status)
+            if response.status == 401 and not refreshed:
+                self._credentials.rejected(identity)
+                refreshed = True
+                continue
+            delay = _retry_after(request.method, response)
+            if delay is None or resends == _MAX_RESENDS or self._clock.monotonic() + delay >= give_up:
+                raise error
+            resends += 1
+            await anyio.sleep(delay)
+
+    async def _exchange(
+        self, session: aiohttp.ClientSession, request: Request, authorization: str, tls: ssl.SSLContext
+    ) -> aiohttp.ClientResponse:
+        headers = [*self._headers, ("Accept", request.accept)]
+        if authorization:
+            headers.append(("Authorization", authorization))
+        if request.body:
+            headers.append(("Content-Type", request.content_type))
+        if request.fence:
+            request.fence()
+        began, code = self._clock.monotonic(), "<error>"
+        try:
+            response = await session.request(
+                request.method,
+                URL(self._endpoint.server + request.path, encoded=True),
+                headers=headers,
+                data=_FencedBody(request.body, request.fence) if request.fence else request.body or None,
+                ssl=tls,
+                server_hostname=self._endpoint.tls_server_name or None,
+                proxy=self._endpoint.proxy or None,
+                allow_redirects=False,
+                middlewares=(_never_resend,) if request.method in ("PUT", "DELETE") else None,
+            )
+            code = str(response.status)
+        finally:
+            self._requests.labels(code, request.method, self._host).inc()
+            self._durations.labels(request.method, self._host).observe(self._clock.monotonic() - began)
+        if not self._reachable:
+            log.info("the API server answers again")
+            self._reachable = True
+        return response
+
+
+def _retry_after(method: str, response: aiohttp.ClientResponse) -> int | None:
+    """A POST that got a 5xx may have created something, and is never sent again."""
+    retriable = response.status == 429 or (response.status >= 500 and method != "POST")
+    seconds = response.headers.get("Retry-After", "")
+    return int(seconds) if retriable and seconds.isdecimal() and len(seconds) < 10 else None

@@ -1,0 +1,80 @@
+"""Decoding lists and watch streams, one object at a time so that a bad one affects no other."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import cast
+
+import msgspec
+
+from api.model import Key, M, Model, ObjectMeta, R, Resource
+from informers.errors import ApiError
+
+MAX_LINE = 64 << 20
+"""etcd takes objects of 1.5 MiB by default, and JSON can make one six times longer."""
+
+
+@dataclass(frozen=True)
+class SetAside:
+    """What is known of an object that does not fit its type."""
+
+    metadata: ObjectMeta
+    error: str
+
+    @property
+    def key(self) -> Key:
+        return self.metadata.key
+
+
+class ListMeta(Model):
+    resource_version: str = ""
+    next_page: str = msgspec.field(default="", name="continue")
+
+
+class Page(Model):
+    metadata: ListMeta
+    items: list[msgspec.Raw] | None = None
+
+
+class WatchEvent(Model):
+    type: str
+    object: msgspec.Raw
+
+
+_decoder = cache(msgspec.json.Decoder)
+
+
+def decode_envelope(data: bytes, shape: type[M]) -> M:
+    """Raises ApiError, since what is broken is then the reply and not one object in it."""
+    try:
+        return cast(M, _decoder(shape).decode(data))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise ApiError(f"the reply is not what an API server sends: {error}") from None
+
+
+def decode_object(data: bytes, resource: type[R]) -> R | SetAside:
+    try:
+        return cast(R, _decoder(resource).decode(data))
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        return SetAside(decode_envelope(data, Resource).metadata, str(error))
+
+
+class LineSplitter:
+    """Cuts a stream into lines in linear time. aiohttp's own gives up on lines that legal objects produce."""
+
+    def __init__(self, limit: int = MAX_LINE) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+
+    def feed(self, chunk: bytes) -> Iterator[bytes]:
+        """The lines that `chunk` completes, without blank ones. Raises ApiError past the limit."""
+        *lines, rest = chunk.split(b"\n")
+        if lines and self._partial:
+            lines[0] = bytes(self._partial) + lines[0]
+            self._partial.clear()
+        self._partial += rest
+        yield from (line for line in lines if line and not line.isspace())
+        if len(self._partial) > self._limit:
+            raise ApiError(f"a watch event is longer than {self._limit >> 20} MiB")
