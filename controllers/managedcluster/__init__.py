@@ -1,0 +1,1 @@
+"""Open Cluster Management's hub-side registration of clusters."""

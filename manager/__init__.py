@@ -1,0 +1,45 @@
+"""When work runs: work queues, controllers, leader election, events, probes, metrics and the command line.
+
+The names below are public. They are imported on first use, because the `watchbill` command lives in this
+package and a node-side subcommand must not pay for an HTTP client that it never uses.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from manager.cache import Cache, Children, adopt, restore, restore_workload
+    from manager.events import Recorder
+    from manager.plugin import Controller, Plugin
+    from manager.reconcile import Requeue, TerminalError
+    from manager.settings import Setting
+    from manager.setup import Setup
+    from manager.sources import generation_changed
+    from manager.writer import Writer
+
+__all__ = [
+    "Cache",
+    "Children",
+    "Controller",
+    "Plugin",
+    "Recorder",
+    "Requeue",
+    "Setting",
+    "Setup",
+    "TerminalError",
+    "Writer",
+    "adopt",
+    "generation_changed",
+    "restore",
+    "restore_workload",
+]
+
+_MODULES = ("plugin", "reconcile", "settings", "cache", "events", "setup", "sources", "writer")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module 'manager' has no attribute {name!r}")
+        modules = (import_module(f"manager.{module}") for module in _MODULES)
+        return next(getattr(module, name) for module in modules if hasattr(module, name))

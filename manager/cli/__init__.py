@@ -1,0 +1,27 @@
+"""The `watchbill` command. Each subcommand is imported only when it is run."""
+
+from __future__ import annotations
+
+from importlib.metadata import EntryPoint, entry_points
+
+import click
+
+ENTRY_POINTS = "watchbill.commands"
+
+
+class _Subcommands(click.Group):
+    """Ours come through the entry points too, like those of any other package."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(entry_points(group=ENTRY_POINTS).names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        point: EntryPoint | None = next(iter(entry_points(group=ENTRY_POINTS, name=cmd_name)), None)
+        command: click.Command | None = point.load() if point else None
+        return command
+
+
+@click.group(cls=_Subcommands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="watchbill", prog_name="watchbill")
+def main() -> None:
+    """A Kubernetes controller manager."""

@@ -1,0 +1,47 @@
+"""`watchbill crds` and `watchbill rbac`. Neither needs a cluster."""
+
+from __future__ import annotations
+
+import click
+
+from api.model import Key
+from manager.cli.flags import lease_flags, leases, metrics_secure_flag
+from manager.cli.parameters import NAME, NAMESPACE, switch
+from manager.cli.plugins import Chosen, PluginCommand
+from manager.manifests import as_yaml, definitions, rights
+from manager.options import Options
+
+
+@click.command(cls=PluginCommand)
+def crds(*, controllers: Chosen) -> None:
+    """Print the CRDs and admission policies."""
+    click.echo(as_yaml(definitions(controllers.plugins)), nl=False)
+
+
+@click.command(cls=PluginCommand, context_settings={"show_default": True})
+@click.option("--namespace", type=NAMESPACE, default="watchbill-system", help="Where the manager runs.")
+@click.option("--service-account", type=NAME, default="watchbill", help="Also the name of the roles and bindings.")
+@switch("--leader-elect", "Include the rights on the Lease.", default=True)
+@lease_flags
+@metrics_secure_flag
+def rbac(
+    *,
+    controllers: Chosen,
+    namespace: str,
+    service_account: str,
+    leader_elect: bool,
+    leader_election_id: list[list[Key]],
+    leader_election_namespace: str | None,
+    metrics_secure: bool,
+) -> None:
+    """Print the account and the rights that the manager needs.
+
+    Give it the flags and the environment that `watchbill run` will get.
+    """
+    options = Options(
+        namespace=namespace,
+        leases=leases(leader_election_id, leader_election_namespace or namespace) if leader_elect else (),
+        metrics_secure=metrics_secure,
+        flags=controllers.flags,
+    )
+    click.echo(as_yaml(rights(controllers.plugins, options, service_account)), nl=False)

@@ -1,0 +1,72 @@
+"""Commands that take `--controllers`, and with it the flags of the controllers that it selects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from informers.errors import ConfigError
+from manager.plugin import Plugin, load
+from manager.settings import Setting, declared_settings
+
+_PLUGINS = "watchbill.plugins"
+_PREFIX = "setting_"
+
+
+@dataclass(frozen=True)
+class Chosen:
+    plugins: dict[str, Plugin]
+    flags: dict[str, str]
+    """The plug-ins' flags that were given, under their first spelling."""
+
+
+def _controllers_option() -> click.Option:
+    text = "The controllers to use: names, * and -NAME, separated by commas.  [default: *]"
+    return click.Option(["--controllers"], multiple=True, metavar="NAMES", help=text)
+
+
+class PluginCommand(click.Command):
+    """Passes its callback a `Chosen` as `controllers`, and shows a ConfigError as one plain message.
+
+    The arguments are read twice, because a controller that is switched off is not even imported.
+    """
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        scout = click.Command(None, params=[_controllers_option()], add_help_option=False)
+        found = scout.make_context(self.name, list(args), ignore_unknown_options=True, allow_extra_args=True)
+        try:
+            ctx.meta[_PLUGINS] = load(",".join(found.params["controllers"] or ["*"]))
+        except ConfigError as error:
+            raise click.BadParameter(str(error), ctx, param_hint="'--controllers'") from None
+        return super().parse_args(ctx, args)
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        options = [
+            click.Option([*setting.flags, name], multiple=True, metavar="TEXT", help=f"{plugin}: {setting.help}")
+            for name, (plugin, setting) in _flags(ctx).items()
+        ]
+        return [_controllers_option(), *options, *super().get_params(ctx)]
+
+    def invoke(self, ctx: click.Context) -> Any:
+        flags = {
+            setting.flags[0]: ",".join(given) if setting.repeats else given[-1]
+            for name, (_, setting) in _flags(ctx).items()
+            if (given := ctx.params.pop(name))
+        }
+        ctx.params["controllers"] = Chosen(ctx.meta[_PLUGINS], flags)
+        try:
+            return super().invoke(ctx)
+        except ConfigError as error:
+            raise click.ClickException(str(error)) from None
+
+
+def _flags(ctx: click.Context) -> dict[str, tuple[str, Setting]]:
+    """By parameter name. Two plug-ins that declare the same flag share it."""
+    return {
+        _PREFIX + setting.flags[0].lstrip("-").replace("-", "_"): (name, setting)
+        for name, plugin in ctx.meta.get(_PLUGINS, {}).items()
+        for _, setting in declared_settings(plugin.settings)
+        if setting.flags
+    }

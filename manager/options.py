@@ -1,0 +1,39 @@
+"""How one manager process is configured."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from api.model import Key
+from manager.lease import Timing
+
+
+class Address(NamedTuple):
+    """An empty host is every interface, IPv4 and IPv6."""
+
+    host: str
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    namespace: str
+    leases: Sequence[Key] = ()
+    """With none, there is no election."""
+    timing: Timing = field(default_factory=Timing)
+    graceful_shutdown: timedelta = timedelta(seconds=20)
+    probe_address: Address | None = None
+    metrics_address: Address | None = None
+    metrics_secure: bool = False
+    metrics_cert_path: Path | None = None
+    flags: Mapping[str, str] = field(default_factory=dict)
+    """The plug-ins' flags that were given, with their text."""
+    environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)

@@ -1,0 +1,75 @@
+"""A manager as a process: the event loop, signals and the exit status."""
+
+from __future__ import annotations
+
+import gc
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+
+import anyio
+import prometheus_client
+import structlog
+
+from informers.errors import ConfigError
+from manager.lease import LeadershipLost
+from manager.runtime import Manager
+from manager.workers import leaves
+
+log = structlog.get_logger()
+
+_LAST_WORDS_SECONDS = 2
+# The API server takes JSON that is nested 10,000 deep, and one such object must not make a whole list undecodable.
+_RECURSION_LIMIT = 12_000
+
+
+def run_process(build: Callable[[], Manager]) -> int:
+    """Returns the exit status. Raises ConfigError."""
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
+    sys.setrecursionlimit(_RECURSION_LIMIT)
+    try:
+        anyio.run(_main, build, backend_options={"use_uvloop": True})
+    except Exception as error:
+        cause = next(leaves(error))
+        if isinstance(cause, ConfigError):
+            raise cause from None
+        if isinstance(cause, LeadershipLost):
+            log.error("leadership lost", error=str(cause))
+        else:
+            log.error("the manager failed", exc_info=error)
+        return 1
+    log.info("stopped")
+    return 0
+
+
+async def _main(build: Callable[[], Manager]) -> None:
+    stop = anyio.Event()
+    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+
+        async def await_signals() -> None:
+            async for _ in signals:
+                if stop.is_set():
+                    log.error("a second signal: exiting at once")
+                    os._exit(1)
+                stop.set()
+
+        manager = build()
+        gc.freeze()  # Modules and declarations live for good, so full collections need not walk them.
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(await_signals)
+            await manager.run(stop, on_failure=_exit_soon)
+            tasks.cancel_scope.cancel()
+
+
+def _exit_soon() -> None:
+    """A reconcile that ignores its cancellation must not keep a deposed process alive."""
+
+    def give_up() -> None:
+        log.error("the manager failed and a task does not end; exiting")
+        os._exit(1)
+
+    timer = threading.Timer(_LAST_WORDS_SECONDS, give_up)
+    timer.daemon = True
+    timer.start()

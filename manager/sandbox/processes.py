@@ -1,0 +1,94 @@
+"""Child processes that cannot outlive their parent."""
+
+from __future__ import annotations
+
+import os
+import random
+import signal
+import socket
+import subprocess
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+_REAP = 'read -r _; kill -s KILL -- "-$1" 2>/dev/null; rm -rf "$2" 2>/dev/null || { sleep 1; rm -rf "$2"; }'
+
+
+def free_port() -> int:
+    """Below the range that the kernel hands out, so that no outgoing connection takes it before it is bound."""
+    while True:
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port := random.SystemRandom().randrange(10_000, 32_000)))
+            return port
+
+
+class Process:
+    """A child whose output goes to `log`."""
+
+    def __init__(self, argv: Sequence[str], log: Path, env: Mapping[str, str] | None, group: int) -> None:
+        self.argv, self.log, self._env, self._group = argv, log, env, group
+        self.start()
+
+    def start(self) -> None:
+        """Starts it, or after it has ended starts it again."""
+        with self.log.open("ab") as output:
+            self._child = subprocess.Popen(
+                self.argv,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=self._env,
+                process_group=self._group,
+            )
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def output(self) -> str:
+        return self.log.read_text(errors="replace")
+
+    def signal(self, number: int) -> None:
+        self._child.send_signal(number)
+
+    def wait(self, timeout: float = 60) -> int:
+        """The exit status."""
+        return self._child.wait(timeout)
+
+    def stop(self) -> int:
+        """SIGTERM, and the exit status."""
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+    def kill(self) -> None:
+        self._child.kill()
+        self._child.wait()
+
+
+class ProcessGroup:
+    """A shell outside the group reads a pipe from us. However we end, it then kills them and removes `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._members: list[Process] = []
+        self._leader = subprocess.Popen(["cat"], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0)
+        self._reaper = subprocess.Popen(
+            ["sh", "-c", _REAP, "reaper", str(self._leader.pid), os.fspath(folder)],
+            stdin=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def spawn(self, name: str, argv: Sequence[str], env: Mapping[str, str] | None = None) -> Process:
+        log = self._folder / f"{len(self._members)}-{name}.log"
+        self._members.append(Process(argv, log, env, self._leader.pid))
+        return self._members[-1]
+
+    def close(self) -> None:
+        for member in reversed(self._members):
+            member.kill()
+        self._reaper.communicate()
+        self._leader.communicate()

@@ -1,0 +1,170 @@
+"""A loopback relay in front of the sandbox's API server, for making the network fail."""
+
+from __future__ import annotations
+
+import asyncio
+import socket
+import ssl
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from manager.sandbox.plane import Sandbox
+
+
+@dataclass(frozen=True)
+class Seen:
+    """A request that reached the relay. The names of its headers are in lower case."""
+
+    method: str
+    path: str
+    headers: dict[str, str]
+    body: bytes
+
+    @property
+    def is_watch(self) -> bool:
+        return "watch=true" in self.path
+
+
+@dataclass(frozen=True)
+class Reply:
+    """An answer of the relay's own. The request goes no further."""
+
+    status: int
+    body: bytes = b""
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def encode(self) -> bytes:
+        headers = {"Content-Length": str(len(self.body)), **self.headers}
+        lines = [f"HTTP/1.1 {self.status} Relayed", *(f"{name}: {value}" for name, value in headers.items())]
+        return "\r\n".join([*lines, "", ""]).encode() + self.body
+
+
+@dataclass(frozen=True)
+class Cut:
+    """The request is passed on, and the connection is reset after this many bytes of the answer."""
+
+    after: int = 0
+
+
+@dataclass(eq=False)
+class _Link:
+    client: asyncio.StreamWriter
+    watching: bool = False
+    silent: bool = False
+    budget: int | None = None
+
+    def reset(self) -> None:
+        with suppress(OSError, AttributeError, TypeError):  # It is closed already.
+            linger = struct.pack("ii", 1, 0)
+            self.client.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+        self.client.transport.abort()
+
+
+class Relay:
+    """A context manager. Point a kubeconfig at `port`. It speaks HTTP/1.1 over TLS to both sides."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._sandbox = sandbox
+        self._upstream_tls = ssl.create_default_context(cafile=sandbox.certificate_authority)
+        self._links: set[_Link] = set()
+        self.requests: list[Seen] = []
+        self.intercept: Callable[[Seen], Reply | Cut | None] = lambda _: None
+        """Called on the relay's thread for each request."""
+        self.down = False
+        """While set, each new connection is reset."""
+        self.holding_watches = False
+        """While set, what watches deliver is kept back."""
+
+    def __enter__(self) -> Relay:
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port: int = self._listener.getsockname()[1]
+        self._loop, self._stop = asyncio.new_event_loop(), asyncio.Event()
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._loop.call_soon_threadsafe(self._stop.set)
+        self._thread.join()
+
+    def reset_connections(self) -> None:
+        self._each_link(_Link.reset)
+
+    def silence_connections(self) -> None:
+        """Those that exist now stay open and never deliver again, as when a load balancer has forgotten them."""
+        self._each_link(lambda link: setattr(link, "silent", True))
+
+    def _each_link(self, action: Callable[[_Link], None]) -> None:
+        async def act() -> None:
+            for link in list(self._links):
+                action(link)
+
+        asyncio.run_coroutine_threadsafe(act(), self._loop).result()
+
+    def _run(self) -> None:
+        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+            runner.run(self._serve())
+
+    async def _serve(self) -> None:
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(self._sandbox.folder / "serving.crt", self._sandbox.folder / "serving.key")
+        server = await asyncio.start_server(self._accept, sock=self._listener)
+        await self._stop.wait()
+        server.close()
+
+    async def _accept(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        link = _Link(client)
+        self._links.add(link)
+        try:
+            if not self.down:
+                await client.start_tls(self._tls)
+                await self._connect(link, requests)
+        except (OSError, EOFError, ExceptionGroup, asyncio.CancelledError):
+            pass  # One side has gone, or the relay is stopping. Either way the link ends.
+        finally:
+            self._links.discard(link)
+            link.reset()
+
+    async def _connect(self, link: _Link, requests: asyncio.StreamReader) -> None:
+        answers, server = await asyncio.open_connection("127.0.0.1", self._sandbox.port, ssl=self._upstream_tls)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._pass_requests(link, requests, server))
+                tasks.create_task(self._pass_answers(link, answers))
+        finally:
+            server.transport.abort()
+
+    async def _pass_requests(self, link: _Link, requests: asyncio.StreamReader, server: asyncio.StreamWriter) -> None:
+        while True:
+            head = await requests.readuntil(b"\r\n\r\n")
+            start, *lines = head.decode().strip().split("\r\n")
+            headers = {name.lower(): value for name, _, value in (line.partition(": ") for line in lines)}
+            method, path, _ = start.split()
+            seen = Seen(method, path, headers, await requests.readexactly(int(headers.get("content-length", 0))))
+            if link.silent:
+                continue
+            self.requests.append(seen)
+            link.watching, verdict = seen.is_watch, self.intercept(seen)
+            if isinstance(verdict, Reply):
+                link.client.write(verdict.encode())
+            else:
+                link.budget = verdict.after if verdict else None
+                server.write(head + seen.body)
+
+    async def _pass_answers(self, link: _Link, answers: asyncio.StreamReader) -> None:
+        while chunk := await answers.read(1 << 16):
+            while link.watching and self.holding_watches:  # noqa: ASYNC110 (another thread sets it)
+                await asyncio.sleep(0.01)
+            if link.silent:
+                continue
+            link.client.write(chunk[: link.budget])
+            await link.client.drain()
+            if link.budget is not None:
+                link.budget -= len(chunk)
+                if link.budget <= 0:
+                    raise EOFError
+        if not link.silent:
+            raise EOFError

@@ -1,0 +1,147 @@
+"""Where a controller declares what it reads and writes. Its informers and its RBAC both follow from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Generic, TypedDict, Unpack
+
+from prometheus_client import CollectorRegistry
+
+from api.model import Key, M, Model, R, Resource
+from api.rbac import PolicyRule
+from api.selectors import LabelSelector
+from informers.clock import Clock
+from informers.informer import Informer
+from informers.scope import Scope
+from informers.shared import SharedInformers
+from manager.cache import Cache, Children
+from manager.events import Recorder
+from manager.permissions import Permissions
+from manager.sources import Filter, Sources
+from manager.workqueue import WorkQueue
+from manager.writer import Writer
+
+
+class Declaration(TypedDict, Generic[R], total=False):
+    """The options of `reconciles`, `owns` and `watches`."""
+
+    namespace: str | None
+    """Only this one. Rights are then asked for there alone."""
+    labels: Mapping[str, str] | LabelSelector
+    fields: Mapping[str, str]
+    """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
+    optional: bool
+    """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
+    when: Filter[R]
+    writes: str
+    """The verbs needed beside get, list and watch, such as `"patch delete status:patch"`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    """What all controllers of a process have in common."""
+
+    client: Writer
+    clock: Clock
+    informers: SharedInformers
+    permissions: Permissions
+    registry: CollectorRegistry
+    namespace: str
+    environ: Mapping[str, str]
+
+
+class Setup:
+    def __init__(
+        self, shared: Shared, settings: Model, events: Recorder, queue: WorkQueue[Key], sources: Sources
+    ) -> None:
+        self.client = shared.client
+        """For writes, and for the rare read that must be live."""
+        self.clock = shared.clock
+        self.events = events
+        self.registry = shared.registry
+        """For the controller's own metrics."""
+        self.namespace = shared.namespace
+        """The manager's own."""
+        self.environ = shared.environ
+        self._shared, self._settings, self._queue, self._sources = shared, settings, queue, sources
+
+    def settings(self, shape: type[M]) -> M:
+        """The plug-in's settings, as the flags and the environment gave them."""
+        if not isinstance(self._settings, shape):
+            raise TypeError(f"the plug-in does not declare settings={shape.__name__}")
+        return self._settings
+
+    def reconciles(self, kind: type[R], **options: Unpack[Declaration[R]]) -> Cache[R]:
+        """The primary kind: each change enqueues the object's own key. By default it and its status may be patched."""
+        informer = self._declare(kind, options, "patch status:patch" if kind.api.status_subresource else "patch")
+        self._sources.enqueue_own(informer, options.get("when"))
+        return Cache(informer)
+
+    def owns(
+        self,
+        kind: type[R],
+        keys: Callable[[R], Iterable[Key]] | None = None,
+        *,
+        delay: timedelta = timedelta(),
+        **options: Unpack[Declaration[R]],
+    ) -> Children[R]:
+        """A kind that this controller creates, patches and deletes.
+
+        A change enqueues the object's controlling owner or, for objects without owner references, what
+        `keys` gives. With a `delay`, the changes of that long are dealt with in one run.
+        """
+        informer = self._declare(kind, options, "create patch delete")
+        if keys:
+            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay.total_seconds())
+        else:
+            self._sources.enqueue_owner(informer, options.get("when"), delay.total_seconds())
+        if not keys and (owner := self._sources.primary):
+            self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
+        return Children(informer, self.client)
+
+    def watches(
+        self,
+        kind: type[R],
+        keys: Callable[[R], Iterable[Key]] | None = None,
+        *,
+        delay: timedelta = timedelta(),
+        **options: Unpack[Declaration[R]],
+    ) -> Cache[R]:
+        """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
+        informer = self._declare(kind, options, "")
+        if keys:
+            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay.total_seconds())
+        return Cache(informer)
+
+    def uses(
+        self, kind: type[Resource], verbs: str, *, namespace: str | None = None, names: Iterable[str] = ()
+    ) -> None:
+        """Rights on a kind, for requests that go through `client` with no cache."""
+        self._shared.permissions.grant_on(kind.api, verbs, namespace, tuple(names))
+
+    def needs(self, *rules: PolicyRule, namespace: str | None = None) -> None:
+        """Any further rights, such as those in a role that the controller grants to others."""
+        for rule in rules:
+            self._shared.permissions.grant(rule, namespace)
+
+    def always(self, key: Key) -> None:
+        """Reconciles this key at the start whether or not it has an object, as for a default that must be created."""
+        self._sources.always(key)
+
+    def enqueue(self, key: Key, *, after: timedelta = timedelta()) -> None:
+        """For a handler or a reconcile that finds out by itself which key must run."""
+        self._queue.add(key, after=after.total_seconds())
+
+    def _declare(self, kind: type[R], options: Declaration[Any], writes: str) -> Informer[R]:
+        if unknown := options.keys() - Declaration.__optional_keys__:
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        labels, fields = options.get("labels", {}), options.get("fields", {})
+        selector = labels if isinstance(labels, LabelSelector) else LabelSelector(match_labels=dict(labels))
+        scope = Scope(kind, options.get("namespace"), selector, fields)
+        names = [fields["metadata.name"]] if "metadata.name" in fields else []
+        self.uses(kind, f"get list watch {options.get('writes', writes)}", namespace=scope.namespace, names=names)
+        informer = self._shared.informers.declare(scope)
+        self._sources.add(informer, optional=options.get("optional", False))
+        return informer

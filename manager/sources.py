@@ -1,0 +1,142 @@
+"""The informers that one controller reads: whether they can be relied on, and what their changes enqueue."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+
+from api.model import Key, ObjectMeta, R, Resource
+from informers.informer import Change, Informer
+from informers.wire import SetAside
+from manager.workqueue import LOW_PRIORITY, WorkQueue
+
+STALE_AFTER = 120
+
+Filter = Callable[[R, R], bool]
+"""Given the old and the new version, whether an update matters. Adds and deletes always do."""
+
+
+def generation_changed(old: Resource, new: Resource) -> bool:
+    """Hides changes to labels, annotations, finalizers and status. Useless on a kind without a generation."""
+    return old.metadata.generation != new.metadata.generation
+
+
+@dataclass
+class _Source:
+    informer: Informer[Any]
+    optional: bool
+    was_absent: bool = False
+
+    def obstacle(self) -> str:
+        reflector, resource = self.informer.reflector, self.informer.scope.resource.api.resource
+        if reflector.denied:
+            return reflector.denied
+        if not self.informer.synced:
+            return f"{resource} is not listed yet"
+        return f"{resource} is not served" if reflector.absent and not self.optional else ""
+
+
+class Sources:
+    def __init__(self, queue: WorkQueue[Key]) -> None:
+        self._queue = queue
+        self._sources: list[_Source] = []
+        self._primary: Informer[Any] | None = None
+        self._usable = True
+        self._changed = anyio.Event()
+        self._always: set[Key] = set()
+
+    @property
+    def primary(self) -> type[Resource] | None:
+        return self._primary.scope.resource if self._primary else None
+
+    @property
+    def usable(self) -> bool:
+        """Every informer is synced and permitted, and every required kind is served."""
+        return self._usable
+
+    async def wait_until_usable(self) -> None:
+        while not self._usable:
+            await self._changed.wait()
+
+    def problem(self) -> str:
+        """Why the controller is not ready, or nothing."""
+        for source in self._sources:
+            if obstacle := source.obstacle():
+                return obstacle
+            if source.informer.reflector.failing_for >= STALE_AFTER:
+                return f"the cache of {source.informer.scope.resource.api.resource} is stale"
+        return ""
+
+    def add(self, informer: Informer[Any], *, optional: bool) -> None:
+        source = _Source(informer, optional)
+        self._sources.append(source)
+        self._usable = False
+        informer.on_state(partial(self._state_changed, source))
+
+    def always(self, key: Key) -> None:
+        """A key that runs at the start, and whenever all keys do, whether or not it has an object."""
+        self._always.add(key)
+        self._queue.add(key, priority=LOW_PRIORITY)
+
+    def enqueue_own(self, informer: Informer[R], when: Filter[R] | None) -> None:
+        if self._primary:
+            raise ValueError("a controller reconciles one kind; declare further ones with `owns` or `watches`")
+        self._primary = informer
+        self._enqueue(informer, lambda obj: (obj.key,), when, 0)
+        informer.on_unreadable(lambda item, present: None if present else self._queue.add(item.key))
+
+    def enqueue_owner(self, informer: Informer[R], when: Filter[R] | None, delay: float) -> None:
+        if not (primary := self.primary):
+            raise ValueError("declare the owner with `reconciles` before the kinds that it owns")
+
+        def owner_of(metadata: ObjectMeta) -> Iterable[Key]:
+            if (owner := metadata.controller) and owner.is_a(primary.api):
+                yield Key(metadata.namespace if primary.api.namespaced else "", owner.name)
+
+        self._enqueue(informer, lambda obj: owner_of(obj.metadata), when, delay)
+        informer.on_unreadable(lambda item, _: self._add_all(owner_of(item.metadata), 0))
+
+    def enqueue_mapped(
+        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: float
+    ) -> None:
+        known: set[Key] = set()
+
+        def unreadable(item: SetAside, present: bool) -> None:
+            # `keys` cannot say whom such an object concerns, so its coming and going concern everyone.
+            if not present or item.key not in known:
+                self.enqueue_everything()
+            (known.add if present else known.discard)(item.key)
+
+        self._enqueue(informer, keys, when, delay)
+        informer.on_unreadable(unreadable)
+
+    def enqueue_everything(self) -> None:
+        self._add_all([*self._always, *(self._primary.store.keys() if self._primary else ())], LOW_PRIORITY)
+
+    def _enqueue(
+        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: float
+    ) -> None:
+        def changed(change: Change[R]) -> None:
+            old, new = change.old, change.new
+            if when and old and new and not change.routine and not when(old, new):
+                return
+            found = dict.fromkeys(key for obj in (old, new) if obj for key in keys(obj))
+            self._add_all(found, LOW_PRIORITY if change.routine else 0, delay)
+
+        informer.on_change(changed)
+
+    def _add_all(self, keys: Iterable[Key], priority: int, delay: float = 0) -> None:
+        for key in keys:
+            self._queue.add(key, priority=priority, after=delay)
+
+    def _state_changed(self, source: _Source) -> None:
+        if source.informer.reflector.absent != source.was_absent:
+            source.was_absent = not source.was_absent
+            self.enqueue_everything()
+        self._usable = not any(each.obstacle() for each in self._sources)
+        self._changed.set()
+        self._changed = anyio.Event()

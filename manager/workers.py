@@ -1,0 +1,134 @@
+"""A controller's workers: they take keys from its queue, reconcile them, and act on the outcome."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import anyio
+import structlog
+
+from api.model import Key
+from informers.clock import Clock
+from informers.errors import ApiError, Conflict, Unreadable
+from manager.election import NotLeading
+from manager.metrics import ControllerMetrics
+from manager.ownwrites import OwnWrites
+from manager.plugin import Controller
+from manager.reconcile import Reconciler, Run, TerminalError, current_run
+from manager.sources import Sources
+from manager.workqueue import WorkQueue
+
+log = structlog.get_logger()
+
+
+class Workers:
+    def __init__(
+        self,
+        controller: Controller,
+        reconciler: Reconciler,
+        *,
+        queue: WorkQueue[Key],
+        sources: Sources,
+        own_writes: OwnWrites,
+        metrics: ControllerMetrics,
+        clock: Clock,
+    ) -> None:
+        self.controller, self.sources = controller, sources
+        self._reconciler, self._queue, self._own_writes = reconciler, queue, own_writes
+        self._metrics, self._clock = metrics, clock
+        self._stopping = False
+        self._pauses: set[anyio.CancelScope] = set()
+
+    async def run(self) -> None:
+        """Returns once `stop` has been called and the running reconciles have ended."""
+        async with anyio.create_task_group() as helpers:
+            helpers.start_soon(self._own_writes.run)
+            async with anyio.create_task_group() as workers:
+                for _ in range(self.controller.workers):
+                    workers.start_soon(self._work)
+            helpers.cancel_scope.cancel()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._queue.shut_down()
+        for pause in self._pauses:
+            pause.cancel()
+
+    async def _work(self) -> None:
+        while not self._stopping:
+            if not self.sources.usable:
+                await self._pause()
+            elif taken := await self._queue.get():
+                key, priority = taken
+                run = Run(self.controller.name, key)
+                try:
+                    if self.sources.usable:
+                        await self._reconcile(run, priority)
+                    else:  # A CRD went, and took its objects with it, while we waited for a key.
+                        self._queue.add(key, priority=priority)
+                finally:
+                    self._own_writes.finish(key, priority, run.writes)
+
+    async def _pause(self) -> None:
+        with anyio.CancelScope() as pause:
+            self._pauses.add(pause)
+            await self.sources.wait_until_usable()
+        self._pauses.discard(pause)
+
+    async def _reconcile(self, run: Run, priority: int) -> None:
+        token, began = current_run.set(run), self._clock.monotonic()
+        self._metrics.active.inc()
+        try:
+            result = await self._attempt(run.key, priority)
+            self._metrics.results[result].inc()
+            if result == "error":
+                self._metrics.errors.inc()
+        finally:
+            self._metrics.active.dec()
+            self._metrics.time.observe(self._clock.monotonic() - began)
+            current_run.reset(token)
+
+    async def _attempt(self, key: Key, priority: int) -> str:
+        """Returns the `result` label."""
+        try:
+            with anyio.move_on_after(self.controller.timeout.total_seconds()):
+                requeue = await self._reconciler.reconcile(key)
+                delay = requeue.after.total_seconds() if requeue else None
+                self._queue.forget(key)
+                if delay is None:
+                    return "success"
+                self._queue.add(key, priority=priority, after=max(delay, 0.001))
+                return "requeue_after"
+        except Exception as error:
+            return self._failed(key, priority, error)
+        log.error("reconcile timed out", seconds=self.controller.timeout.total_seconds())
+        self._metrics.timeouts.inc()
+        self._queue.retry(key, priority=priority)
+        return "error"
+
+    def _failed(self, key: Key, priority: int, error: Exception) -> str:
+        causes = list(leaves(error))
+        if all(isinstance(cause, TerminalError) for cause in causes):
+            log.error("reconcile failed, and will not be retried", error=str(causes[0]))
+            self._metrics.terminal.inc()
+            self._queue.forget(key)
+            return "error"
+        self._queue.retry(key, priority=priority)
+        if not (serious := [cause for cause in causes if not isinstance(cause, Conflict | NotLeading)]):
+            log.debug("reconcile will run again", error=str(causes[0]))
+            return "requeue"
+        if all(isinstance(cause, ApiError | Unreadable | TerminalError) for cause in serious):
+            log.error("reconcile failed", error=str(serious[0]), failures=len(serious))
+        else:
+            log.error("reconcile raised an unexpected error", exc_info=error)
+            self._metrics.panics.inc()
+        return "error"
+
+
+def leaves(error: Exception) -> Iterator[Exception]:
+    """A reconcile that writes from a task group raises a group."""
+    if isinstance(error, ExceptionGroup):
+        for member in error.exceptions:
+            yield from leaves(member)
+    else:
+        yield error

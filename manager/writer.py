@@ -1,0 +1,88 @@
+"""The writes that every reconciler needs: a change under the resourceVersion, status, and finalizers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from api.conditions import ConditionStatus, with_condition
+from api.diff import json_patch
+from api.model import Json, Model, R, replace, with_metadata
+from informers.client import Client, Write
+from informers.clock import Clock
+from informers.errors import Conflict, Invalid, NotFound
+from informers.transport import Fence, Transport
+
+# All that the server says when a JSON patch does not fit the object.
+_PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
+
+
+class Vanished(NotFound, Conflict):
+    """The object was deleted after it was read. Like any Conflict, that is a race and not a failure."""
+
+
+class Writer(Client):
+    """A client for reconcilers. Each method returns the object as it now is: use that for the next write."""
+
+    def __init__(self, transport: Transport, clock: Clock, *, fence: Fence, on_write: Callable[[Write], None]) -> None:
+        super().__init__(transport, fence=fence, on_write=on_write)
+        self._clock = clock
+
+    async def patch(self, live: R, changed: R, *, subresource: str = "") -> R:
+        """Writes what differs between the two, if anything does, and leaves every other field alone.
+
+        Raises Conflict if the object is no longer `live`, so it is safe on lists that others write too.
+        """
+        operations = json_patch(live, changed)
+        return await self.patch_at_version(live, operations, subresource=subresource) if operations else live
+
+    async def patch_at_version(self, live: R, operations: list[Json], *, subresource: str = "") -> R:
+        """A JSON patch that raises Conflict if the object is no longer `live`."""
+        version = live.metadata.resource_version
+        if not version:
+            raise ValueError(f"cannot patch {live.api.kind} {live.key} without its resourceVersion; read it first")
+        # With `replace` a stale version is a 409. With `test` it would be a 422 that names no cause.
+        guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+        try:
+            return await self.json_patch(live, [guard, *operations], subresource=subresource)
+        except NotFound as error:
+            raise Vanished(str(error), error.code) from error
+        except Invalid as error:
+            if _PATCH_DID_NOT_APPLY in str(error):
+                now = await self.get(type(live), live.key)
+                if now is None or now.metadata.resource_version != version:
+                    raise Conflict(f"{live.api.kind} {live.key} has changed since it was read", 409) from error
+            raise
+
+    async def patch_status(self, live: R, status: Model) -> R:
+        """Writes the status if it differs, through the subresource if the kind has one."""
+        subresource = "status" if live.api.status_subresource else ""
+        return await self.patch(live, replace(live, status=status), subresource=subresource)
+
+    async def set_condition(self, live: R, type: str, status: bool | None, *, reason: str, message: str = "") -> R:
+        """Sets one of `status.conditions`, for the present generation. For several, use `patch_status` once."""
+        old: ConditionStatus = live.status  # type: ignore[attr-defined]
+        # Without the subresource each status write raises the generation, and would call for the next.
+        generation = live.metadata.generation if live.api.status_subresource else 0
+        conditions = with_condition(
+            old.conditions,
+            type,
+            status,
+            reason=reason,
+            message=message,
+            now=self._clock.now(),
+            observed_generation=generation,
+        )
+        return await self.patch_status(live, replace(old, conditions=conditions))
+
+    async def add_finalizer(self, live: R, finalizer: str) -> R:
+        """Does nothing to an object that is being deleted, since the server would refuse."""
+        if live.deleting or finalizer in live.metadata.finalizers:
+            return live
+        return await self.patch(live, with_metadata(live, finalizers=(*live.metadata.finalizers, finalizer)))
+
+    async def remove_finalizer(self, live: R, finalizer: str) -> R:
+        released = with_metadata(live, finalizers=tuple(name for name in live.metadata.finalizers if name != finalizer))
+        try:
+            return await self.patch(live, released)
+        except Vanished:
+            return released
