@@ -3,6 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
 
+# The tests start hundreds of Python processes, which should not each compile the project anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install demo test lint format lock clean
 
 install: $(INSTALLED)

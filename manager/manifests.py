@@ -36,7 +36,7 @@ def rights(plugins: Mapping[str, Plugin], options: Options, account: str) -> lis
     return [manifest(obj) for obj in (*manager.permissions.manifests(account, options.namespace), *manager.accounts)]
 
 
-class _Dumper(yaml.SafeDumper):
+class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         return True
 

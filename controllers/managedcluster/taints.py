@@ -39,7 +39,7 @@ async def write_taints(client: Writer, live: ManagedCluster, changed: ManagedClu
         return await client.patch(live, tainted(stamped(taints, now)))
     except ApiError as error:
         # While Open Cluster Management's mutating webhook is installed, it insists on setting the time itself.
-        if error.code != 400 or "timeAdded" not in str(error):
+        if error.code != 400 or "timeadded" not in str(error).lower():
             raise
         return await client.patch(live, tainted(taints))
 

@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -23,6 +24,7 @@ from manager.sandbox.programs import control_plane
 from manager.sandbox.replica import Replica
 
 WATCHBILL = (sys.executable, "-P", "-m", "manager")
+_ACCOUNT = "name-of-the-account"
 _HOUSEKEEPING = {"leases", "events", "subjectaccessreviews", "tokenreviews"}
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -131,7 +133,7 @@ class Sandbox:
 
     def install(self, controllers: str = "*", *, env: Mapping[str, str] | None = None) -> None:
         """Applies `watchbill crds`. The server begins to enforce the policies about a second later."""
-        self.admin.apply(*_manifests("crds", f"--controllers={controllers}", env=env))
+        self.admin.apply(*_parse(_printed(("crds", f"--controllers={controllers}"), frozenset((env or {}).items()))))
 
     def start_manager(
         self,
@@ -148,7 +150,8 @@ class Sandbox:
         """
         account = f"watchbill-{next(self._numbers)}"
         common = [f"--controllers={controllers}", f"--namespace={self.namespace}", *flags]
-        rights = _manifests("rbac", *common, f"--service-account={account}", env=env)
+        printed = _printed(("rbac", *common, f"--service-account={_ACCOUNT}"), frozenset((env or {}).items()))
+        rights = _parse(printed.replace(_ACCOUNT, account))
         for namespace in {obj["metadata"].get("namespace") for obj in rights} - {None}:
             self.admin.ensure_namespace(namespace)
         self.admin.apply(*rights)
@@ -252,5 +255,11 @@ def _output(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
     return done.stdout
 
 
-def _manifests(*arguments: str, env: Mapping[str, str] | None) -> list[Json]:
-    return list(yaml.safe_load_all(_output([*WATCHBILL, *arguments], env)))
+@cache
+def _printed(arguments: tuple[str, ...], env: frozenset[tuple[str, str]]) -> str:
+    """From a process of its own, since `env` may put other plug-ins on the path."""
+    return _output([*WATCHBILL, *arguments], dict(env))
+
+
+def _parse(text: str) -> list[Json]:
+    return list(yaml.load_all(text, yaml.CSafeLoader))

@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import cast
 
 from manager.sandbox.plane import Sandbox
 
@@ -52,6 +53,8 @@ class Cut:
 @dataclass(eq=False)
 class _Link:
     client: asyncio.StreamWriter
+    transport: asyncio.Transport
+    """The connection beneath TLS."""
     watching: bool = False
     silent: bool = False
     budget: int | None = None
@@ -59,8 +62,8 @@ class _Link:
     def reset(self) -> None:
         with suppress(OSError, AttributeError, TypeError):  # It is closed already.
             linger = struct.pack("ii", 1, 0)
-            self.client.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-        self.client.transport.abort()
+            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
+        self.transport.abort()
 
 
 class Relay:
@@ -116,11 +119,11 @@ class Relay:
         server.close()
 
     async def _accept(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
-        link = _Link(client)
+        link = _Link(client, cast(asyncio.Transport, client.transport))
         self._links.add(link)
         try:
             if not self.down:
-                await client.start_tls(self._tls)
+                link.transport.pause_reading()  # Until TLS takes the bytes.
                 await self._connect(link, requests)
         except (OSError, EOFError, ExceptionGroup, asyncio.CancelledError):
             pass  # One side has gone, or the relay is stopping. Either way the link ends.
@@ -131,6 +134,7 @@ class Relay:
     async def _connect(self, link: _Link, requests: asyncio.StreamReader) -> None:
         answers, server = await asyncio.open_connection("127.0.0.1", self._sandbox.port, ssl=self._upstream_tls)
         try:
+            await link.client.start_tls(self._tls)
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._pass_requests(link, requests, server))
                 tasks.create_task(self._pass_answers(link, answers))

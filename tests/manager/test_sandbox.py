@@ -1,0 +1,41 @@
+import os
+import shlex
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from informers import ConfigError
+from manager.sandbox import Sandbox, wait_for
+from manager.sandbox.plane import WATCHBILL
+
+
+def processes_in(folder):
+    listing = subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
+    return [line for line in listing.splitlines() if str(folder) in line]
+
+
+@pytest.mark.parametrize(("ending", "status"), [(signal.SIGINT, 0), (signal.SIGKILL, -signal.SIGKILL)])
+def test_the_command_serves_kubectl_and_leaves_nothing_behind_even_when_killed(tmp_path, ending, status):
+    log = tmp_path / "log"
+    with log.open("w") as output:
+        command = subprocess.Popen([*WATCHBILL, "sandbox", "--controllers=managedcluster"], stdout=output)
+    try:
+        lines = wait_for(lambda: "Ctrl-C" in log.read_text() and log.read_text().splitlines(), timeout=180)
+        at = next(number for number, line in enumerate(lines) if "export KUBECONFIG=" in line)
+        kubeconfig = Path(shlex.split(lines[at])[1].partition("=")[2])
+        env = os.environ | {"KUBECONFIG": str(kubeconfig), "HOME": str(tmp_path)}
+        assert "managedclusters" in subprocess.check_output(shlex.split(lines[at + 1]), env=env, text=True)
+        assert len(processes_in(kubeconfig.parent)) >= 5
+        command.send_signal(ending)
+        assert command.wait(60) == status
+    finally:
+        command.kill()
+    wait_for(lambda: not processes_in(kubeconfig.parent) and not kubeconfig.parent.exists())
+
+
+def test_assets_without_the_programs_are_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("KUBEBUILDER_ASSETS", str(tmp_path))
+    with pytest.raises(ConfigError, match=r"cannot start .*etcd"), Sandbox():
+        pass

@@ -1,0 +1,12 @@
+"""Gives the taint reconciler work, as a way to see whether a manager is working."""
+
+from manager.sandbox import wait_for
+from tests.support.live import unique
+from tests.support.objects import cluster, taint_keys
+
+
+def prove_work(sandbox):
+    """Creates a cluster, and returns it once it is tainted."""
+    stored = sandbox.admin.create(cluster(unique("cluster")))
+    wait_for(lambda: taint_keys(sandbox.admin.refresh(stored)), "a new cluster's taint", interval=0.005)
+    return stored
