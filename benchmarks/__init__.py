@@ -1,0 +1,1 @@
+"""Measurements on the sandbox. Run one with `python -m benchmarks.NAME`."""
