@@ -1,0 +1,1 @@
+"""Intel's device plugins: one DaemonSet for each resource."""

@@ -1,0 +1,1 @@
+"""KubeVirt's HostPathProvisioner: the CSI driver, its storage pools and their mounter."""

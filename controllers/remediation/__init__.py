@@ -1,0 +1,1 @@
+"""Self Node Remediation: the manager's side, and the agent on each node."""

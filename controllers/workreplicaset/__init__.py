@@ -1,0 +1,1 @@
+"""Open Cluster Management's ManifestWorkReplicaSet: one work for each selected cluster."""
