@@ -1,0 +1,37 @@
+"""Which node a remediation is for. The manager and the agents must agree, or one node reboots and another is freed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from api.machine import Machine
+from api.model import Key, Resource
+from controllers.remediation.names import NODE_NAME_ANNOTATION
+
+
+class NoNodeRef(Exception):
+    """The Machine that owns a remediation names no node yet."""
+
+
+def owning_machine(remediation: Resource) -> Key | None:
+    """The Machine that names the node. A NodeHealthCheck among the owners outranks it."""
+    owners = remediation.metadata.owner_references
+    if any(owner.kind == "NodeHealthCheck" for owner in owners):
+        return None
+    return next((Key(remediation.metadata.namespace, owner.name) for owner in owners if owner.kind == "Machine"), None)
+
+
+def named_node(remediation: Resource) -> str:
+    """The node of a remediation that has no owning Machine."""
+    return remediation.metadata.annotations.get(NODE_NAME_ANNOTATION) or remediation.name
+
+
+def target_node(remediation: Resource, find_machine: Callable[[Key], Machine | None]) -> str | None:
+    """The node's name, or None if the owning Machine is gone. Raises NoNodeRef."""
+    if (key := owning_machine(remediation)) is None:
+        return named_node(remediation)
+    if (machine := find_machine(key)) is None:
+        return None
+    if machine.status.node_ref is None or not machine.status.node_ref.name:
+        raise NoNodeRef(f"Machine {key} has no status.nodeRef")
+    return machine.status.node_ref.name
