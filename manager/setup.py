@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
-from typing import Any, Generic, TypedDict, Unpack
+from typing import Any, Generic, TypedDict, TypeVar, Unpack, cast
 
 from prometheus_client import CollectorRegistry
 
@@ -22,6 +22,8 @@ from manager.permissions import Permissions
 from manager.sources import Filter, Sources
 from manager.workqueue import WorkQueue
 from manager.writer import Writer
+
+T = TypeVar("T")
 
 
 class Declaration(TypedDict, Generic[R], total=False):
@@ -50,6 +52,7 @@ class Shared:
     registry: CollectorRegistry
     namespace: str
     environ: Mapping[str, str]
+    built_once: dict[object, object] = field(default_factory=dict)
 
 
 class Setup:
@@ -72,6 +75,12 @@ class Setup:
         if not isinstance(self._settings, shape):
             raise TypeError(f"the plug-in does not declare settings={shape.__name__}")
         return self._settings
+
+    def once(self, build: Callable[[Setup], T]) -> T:
+        """What `build` gave the first controller of this manager that asked, such as a metric that several report."""
+        if build not in self._shared.built_once:
+            self._shared.built_once[build] = build(self)
+        return cast(T, self._shared.built_once[build])
 
     def reconciles(self, kind: type[R], **options: Unpack[Declaration[R]]) -> Cache[R]:
         """The primary kind: each change enqueues the object's own key. By default it and its status may be patched."""
