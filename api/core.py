@@ -47,6 +47,7 @@ class ObjectReference(Model):
     name: str = ""
     uid: str = ""
     resource_version: str = ""
+    field_path: str = ""
 
 
 def reference_to(obj: Resource) -> ObjectReference:

@@ -15,7 +15,7 @@ from api import Resource
 def built_in_kinds():
     modules = (importlib.import_module(f"api.{module.name}") for module in pkgutil.iter_modules(api.__path__))
     classes = {value for module in modules for value in vars(module).values() if isinstance(value, type)}
-    kinds = (kind for kind in classes if issubclass(kind, Resource) and kind is not Resource)
+    kinds = (kind for kind in classes if issubclass(kind, Resource) and hasattr(kind, "api"))
     return sorted((kind for kind in kinds if "." not in kind.api.group or kind.api.group.endswith(".k8s.io")), key=str)
 
 
