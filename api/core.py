@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from datetime import datetime, timedelta
+
 from api.model import Model, Resource
-from api.times import Timestamp
+from api.times import Timestamp, parse_time
 
 
 class Namespace(Resource, api_version="v1", plural="namespaces", namespaced=False):
@@ -38,6 +40,12 @@ class LeaseSpec(Model):
 
 class Lease(Resource, api_version="coordination.k8s.io/v1", plural="leases"):
     spec: LeaseSpec = LeaseSpec()
+
+    def is_held(self, now: datetime) -> bool:
+        """By the time of day, which is good enough for a report. An election must not compare two clocks."""
+        if not (self.spec.holder_identity and self.spec.renew_time):
+            return False
+        return now < parse_time(self.spec.renew_time) + timedelta(seconds=self.spec.lease_duration_seconds)
 
 
 class ObjectReference(Model):

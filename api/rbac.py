@@ -106,6 +106,10 @@ class SubjectAccessReviewSpec(Model):
     non_resource_attributes: NonResourceAttributes | None = None
 
 
+class SelfSubjectAccessReviewSpec(Model):
+    resource_attributes: ResourceAttributes
+
+
 class SubjectAccessReviewStatus(Model):
     allowed: bool = False
     evaluation_error: str = ""
@@ -115,4 +119,11 @@ class SubjectAccessReview(
     Resource, api_version="authorization.k8s.io/v1", plural="subjectaccessreviews", namespaced=False
 ):
     spec: SubjectAccessReviewSpec
+    status: SubjectAccessReviewStatus = SubjectAccessReviewStatus()
+
+
+class SelfSubjectAccessReview(
+    Resource, api_version="authorization.k8s.io/v1", plural="selfsubjectaccessreviews", namespaced=False
+):
+    spec: SelfSubjectAccessReviewSpec
     status: SubjectAccessReviewStatus = SubjectAccessReviewStatus()

@@ -47,3 +47,10 @@ def parse_duration(text: str) -> timedelta:
 def format_duration(duration: timedelta) -> str:
     text: str = durationpy.to_str(duration)
     return text
+
+
+def age(since: Timestamp, now: datetime) -> str:
+    """How far apart the two are, in the largest unit that gives at least 2: `90s`, `5m`, `3h`, `12d`."""
+    seconds = int(abs((now - parse_time(since)).total_seconds()))
+    size, unit = next((each for each in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * each[0]), (1, "s"))
+    return f"{seconds // size}{unit}"

@@ -42,6 +42,10 @@ class Listing(Generic[R]):
     resource_version: str
     items: list[R | SetAside]
 
+    @property
+    def readable(self) -> list[R]:
+        return [item for item in self.items if not isinstance(item, SetAside)]
+
 
 class Client:
     """Every method raises ApiError, and those that return an object raise Unreadable if it does not fit its type.

@@ -79,7 +79,9 @@ def _describe(error: Exception) -> str:
 class Transport:
     """Three pools that never share a connection, so that neither watches nor a burst of writes can delay the Lease."""
 
-    def __init__(self, endpoint: Endpoint, clock: Clock, registry: CollectorRegistry) -> None:
+    def __init__(self, endpoint: Endpoint, clock: Clock, registry: CollectorRegistry | None = None) -> None:
+        self.registry = registry = registry or CollectorRegistry()
+        """Where its metrics are, and those of whoever uses it."""
         self._endpoint, self._clock = endpoint, clock
         self._credentials = Credentials(endpoint, clock)
         self._pools: dict[Lane, Pool] = {"watch": Pool(), "ordinary": Pool(32), "election": Pool()}

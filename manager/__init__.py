@@ -10,19 +10,26 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from manager.cache import Cache, Children, adopt, restore, restore_workload
     from manager.events import Recorder
+    from manager.plan.findings import Blocker, Original, PlannedWrite
     from manager.plugin import Controller, Plugin
     from manager.reconcile import Requeue, TerminalError
     from manager.settings import Setting
     from manager.setup import Setup
     from manager.sources import generation_changed
+    from manager.status.report import Health, Report
     from manager.writer import Writer
 
 __all__ = [
+    "Blocker",
     "Cache",
     "Children",
     "Controller",
+    "Health",
+    "Original",
+    "PlannedWrite",
     "Plugin",
     "Recorder",
+    "Report",
     "Requeue",
     "Setting",
     "Setup",
@@ -34,7 +41,18 @@ __all__ = [
     "restore_workload",
 ]
 
-_MODULES = ("plugin", "reconcile", "settings", "cache", "events", "setup", "sources", "writer")
+_MODULES = (
+    "plugin",
+    "plan.findings",
+    "status.report",
+    "reconcile",
+    "settings",
+    "cache",
+    "events",
+    "setup",
+    "sources",
+    "writer",
+)
 
 if not TYPE_CHECKING:
 

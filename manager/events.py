@@ -68,6 +68,10 @@ class EventSink:
             self._buffer.append(correlated)
             self._filled.set()
 
+    @property
+    def unsent(self) -> list[Event]:
+        return list(self._buffer)
+
     async def run(self) -> None:
         while True:
             await self._filled.wait()

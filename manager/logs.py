@@ -11,6 +11,7 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from manager.reconcile import current_run
+from manager.terminal import printable
 
 LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "warning": logging.WARNING}
 LEVELS |= {"error": logging.ERROR, "panic": logging.CRITICAL}
@@ -41,7 +42,7 @@ def _as_json(_logger: Any, _method: str, line: EventDict) -> str:
 def _escape_message(_logger: Any, _method: str, line: EventDict) -> EventDict:
     """Text from the cluster must not reach a terminal as control codes. The renderer quotes the other values."""
     for name in line.keys() & {"event", "exception"}:
-        line[name] = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(line[name]))
+        line[name] = printable(str(line[name]), keep="\n")
     return line
 
 

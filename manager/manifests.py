@@ -11,6 +11,7 @@ from api.crd import crd
 from api.model import Json, manifest
 from informers.clock import Clock
 from informers.endpoint import Endpoint
+from informers.transport import Transport
 from manager.options import Options
 from manager.plugin import Plugin
 from manager.runtime import Manager
@@ -30,7 +31,8 @@ def rights(plugins: Mapping[str, Plugin], options: Options, account: str) -> lis
     """Builds a manager that never connects, and asks it what its controllers declared."""
 
     async def declare() -> Manager:
-        return Manager(plugins, Endpoint(server="https://127.0.0.1", insecure=True), options, Clock())
+        nowhere = Transport(Endpoint(server="https://127.0.0.1", insecure=True), clock := Clock())
+        return Manager(plugins, nowhere, options, clock)
 
     manager = anyio.run(declare)
     return [manifest(obj) for obj in (*manager.permissions.manifests(account, options.namespace), *manager.accounts)]

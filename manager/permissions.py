@@ -31,6 +31,11 @@ class Permissions:
             limit = () if word == "create" else names
             self._verbs[namespace if kind.namespaced else None][kind.group, resource, limit].add(verb)
 
+    def __iter__(self) -> Iterator[tuple[str | None, str, str, tuple[str, ...], list[str]]]:
+        """Each namespace, group, resource and names, with its verbs."""
+        for namespace, targets in self._verbs.items():
+            yield from ((namespace, *target, sorted(verbs)) for target, verbs in sorted(targets.items()))
+
     def rules(self, namespace: str | None) -> tuple[PolicyRule, ...]:
         """One rule for the resources of a group that have the same names and verbs, in a stable order."""
         merged = defaultdict(list)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from importlib.metadata import entry_points
@@ -14,9 +14,11 @@ from informers.errors import ConfigError
 from manager.settings import comma_list
 
 if TYPE_CHECKING:
+    from manager.plan.findings import Original, PlannedWrite
     from manager.reconcile import Reconciler
     from manager.sandbox.tour import Tour
     from manager.setup import Setup
+    from manager.status.report import Report
 
 ENTRY_POINTS = "watchbill.controllers"
 
@@ -43,6 +45,8 @@ class Plugin:
 
     `controllers` may be a function of the settings. `accounts` takes the settings and the manager's
     namespace, and gives further objects for `watchbill rbac`, such as the account of a node-side program.
+    `reports` are its part of `watchbill status`. For `watchbill plan`, `original` describes the operator that
+    it replaces, and `disruptions` says which of all the planned writes its users would feel.
     """
 
     controllers: Sequence[Controller] | Callable[[Any], Sequence[Controller]]
@@ -51,6 +55,9 @@ class Plugin:
     policies: Sequence[Policy] = ()
     accounts: Callable[[Any, str], Sequence[Resource]] | None = None
     tours: Sequence[Tour] = ()
+    reports: Sequence[Report[Any]] = ()
+    original: Original | None = None
+    disruptions: Callable[[Sequence[PlannedWrite]], Iterable[str]] | None = None
 
 
 def installed() -> list[str]:

@@ -11,14 +11,13 @@ from uuid import uuid4
 import anyio
 import structlog
 from anyio.abc import TaskGroup
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import ProcessCollector
 
 from api.core import CustomResourceDefinition, Event, Lease
 from api.model import Key, Model, Resource, metadata_only
 from api.rbac import SubjectAccessReview, TokenReview
 from informers.client import Client, Write
 from informers.clock import Clock
-from informers.endpoint import Endpoint
 from informers.errors import ConfigError
 from informers.informer import Informer
 from informers.scope import Scope
@@ -51,32 +50,35 @@ _FLUSH_SECONDS = 1
 class Manager:
     """Constructing one connects to nothing, and raises ConfigError for whatever can be found wrong by then."""
 
-    def __init__(self, plugins: Mapping[str, Plugin], endpoint: Endpoint, options: Options, clock: Clock) -> None:
+    def __init__(self, plugins: Mapping[str, Plugin], transport: Transport, options: Options, clock: Clock) -> None:
         self._options, self._clock = options, clock
         self.identity = f"{socket.gethostname()}_{uuid4()}"
         self.permissions = Permissions()
         self.accounts: list[Resource] = []
         """What the plug-ins add to `watchbill rbac`."""
-        self.registry = CollectorRegistry()
+        self.registry = transport.registry
         self._metrics = Metrics(self.registry)
-        self._transport = Transport(endpoint, clock, self.registry)
-        self._informers = SharedInformers(Client(self._transport), clock)
+        self._transport = transport
+        self.informers = SharedInformers(Client(self._transport), clock)
         self._election = Election([self._lock(key) for key in options.leases], clock, self._metrics.leading)
-        self._sink = EventSink(Client(self._transport, fence=self._election.fence), clock)
-        self._events = Recorder(self._sink, "watchbill")
+        self.events = EventSink(Client(self._transport, fence=self._election.fence), clock)
+        self._recorder = Recorder(self.events, "watchbill")
         self._stopping = False
-        self._workers: dict[str, Workers] = {}
+        self.workers: dict[str, Workers] = {}
         self._shared = Shared(
             client=Writer(self._transport, clock, fence=self._election.fence, on_write=self._note_write),
             clock=clock,
-            informers=self._informers,
+            informers=self.informers,
             permissions=self.permissions,
             registry=self.registry,
             namespace=options.namespace,
             environ=options.environ,
         )
-        for plugin in plugins.values():
-            self._add_plugin(plugin)
+        self.settings = {
+            name: read_settings(each.settings, options.flags, options.environ) for name, each in plugins.items()
+        }
+        for name, plugin in plugins.items():
+            self._add_plugin(plugin, self.settings[name])
         self._declare_own_needs()
 
     async def run(self, stop: anyio.Event, on_failure: Callable[[], None] = lambda: None) -> None:
@@ -101,16 +103,16 @@ class Manager:
             await self._transport.drop_idle_connections()
 
     async def _run_until(self, stop: anyio.Event, tasks: TaskGroup) -> None:
-        for service in (self._election.run, self._sink.run, partial(self._metrics.measure_loop_lag, self._clock)):
+        for service in (self._election.run, self.events.run, partial(self._metrics.measure_loop_lag, self._clock)):
             tasks.start_soon(service)
-        informers = _start(tasks, self._informers.run)
+        informers = _start(tasks, self.informers.run)
         async with anyio.create_task_group() as work:
             standby = _start(work, partial(self._lead_when_elected, work))
             await stop.wait()
             log.info("stopping")
             self._stopping = True
             standby.cancel()
-            for workers in self._workers.values():
+            for workers in self.workers.values():
                 workers.stop()
             # The Lease is still renewed while the running reconciles use their grace period.
             work.cancel_scope.deadline = anyio.current_time() + self._options.graceful_shutdown.total_seconds()
@@ -118,22 +120,22 @@ class Manager:
         if self._election.elected.is_set():
             self._announce("stopped leading")
             with anyio.move_on_after(_FLUSH_SECONDS):
-                await self._sink.flush()
+                await self.events.flush()
 
     async def _lead_when_elected(self, work: TaskGroup) -> None:
         await self._election.elected.wait()
-        log.info("starting the controllers", controllers=list(self._workers))
+        log.info("starting the controllers", controllers=list(self.workers))
         self._announce("became leader")
-        for informer in self._informers:
+        for informer in self.informers:
             for item in informer.store.unreadable():
                 self._report_unreadable(informer, item, True)
-        for workers in self._workers.values():
+        for workers in self.workers.values():
             work.start_soon(workers.run)
 
     async def _serve(self, stack: AsyncExitStack) -> ServingCertificate | None:
         options, certificate = self._options, None
         if options.probe_address:
-            checks = {name: workers.sources.problem for name, workers in self._workers.items()}
+            checks = {name: workers.sources.problem for name, workers in self.workers.items()}
             checks["shutdown"] = lambda: "the manager is stopping" if self._stopping else ""
             await stack.enter_async_context(serve(probes_app(checks), options.probe_address, "the probes"))
         if options.metrics_address:
@@ -145,8 +147,7 @@ class Manager:
             await stack.enter_async_context(serve(app, options.metrics_address, "the metrics", tls))
         return certificate
 
-    def _add_plugin(self, plugin: Plugin) -> None:
-        settings = read_settings(plugin.settings, self._options.flags, self._options.environ)
+    def _add_plugin(self, plugin: Plugin, settings: Model) -> None:
         for controller in plugin.controllers(settings) if callable(plugin.controllers) else plugin.controllers:
             self._add_controller(controller, settings)
         if plugin.accounts:
@@ -154,17 +155,17 @@ class Manager:
 
     def _add_controller(self, controller: Controller, settings: Model) -> None:
         name = controller.name
-        if name in self._workers:
+        if name in self.workers:
             raise ConfigError(f"two controllers are named {name}")
         max_backoff = controller.max_backoff.total_seconds()
         queue = WorkQueue[Key](self._clock, QueueMetrics(self._metrics, name), max_backoff=max_backoff)
         sources = Sources(queue)
-        self._workers[name] = Workers(
+        self.workers[name] = Workers(
             controller,
-            controller.build(Setup(self._shared, settings, Recorder(self._sink, name), queue, sources)),
+            controller.build(Setup(self._shared, settings, Recorder(self.events, name), queue, sources)),
             queue=queue,
             sources=sources,
-            own_writes=OwnWrites(self._informers, queue, self._clock),
+            own_writes=OwnWrites(self.informers, queue, self._clock),
             metrics=ControllerMetrics(self._metrics, name, controller.workers),
             clock=self._clock,
         )
@@ -172,21 +173,21 @@ class Manager:
     def _lock(self, key: Key) -> LeaseLock:
         client = Client(self._transport, lane="election", timeout=self._options.timing.request_timeout)
         lock = LeaseLock(client, key, self.identity, self._options.timing, self._clock)
-        watch = self._informers.declare(Scope(Lease, key.namespace, fields={"metadata.name": key.name}))
+        watch = self.informers.declare(Scope(Lease, key.namespace, fields={"metadata.name": key.name}))
         watch.on_change(lambda change: lock.watched(change.new))
         self.permissions.grant_on(Lease.api, "get list watch create update", key.namespace, (key.name,))
         return lock
 
     def _declare_own_needs(self) -> None:
-        self._informers.follow_crds()
+        self.informers.follow_crds()
         self.permissions.grant_on(CustomResourceDefinition.api, "list watch")
         self.permissions.grant_on(Event.api, "create patch")
         if self._options.metrics_secure:
             self.permissions.grant_on(TokenReview.api, "create")
             self.permissions.grant_on(SubjectAccessReview.api, "create")
-        for informer in self._informers:
+        for informer in self.informers:
             informer.on_unreadable(partial(self._report_unreadable, informer))
-        self.registry.register(self._informers)
+        self.registry.register(self.informers)
         ProcessCollector(registry=self.registry)
 
     def _note_write(self, write: Write) -> None:
@@ -195,12 +196,12 @@ class Manager:
 
     def _announce(self, what: str) -> None:
         for lock in self._election.locks:
-            self._events.normal(lock.seen, "LeaderElection", f"{self.identity} {what}")
+            self._recorder.normal(lock.seen, "LeaderElection", f"{self.identity} {what}")
 
     def _report_unreadable(self, informer: Informer[Resource], item: SetAside, present: bool) -> None:
         if present and self._election.elected.is_set():
             about = metadata_only(informer.scope.resource)(metadata=item.metadata)
-            self._events.warning(about, "Unreadable", f"This object is ignored until it is corrected: {item.error}")
+            self._recorder.warning(about, "Unreadable", f"This object is ignored until it is corrected: {item.error}")
 
 
 def _start(tasks: TaskGroup, job: Callable[[], Awaitable[None]]) -> anyio.CancelScope:

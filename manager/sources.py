@@ -62,6 +62,19 @@ class Sources:
         while not self._usable:
             await self._changed.wait()
 
+    async def wait_until_settled(self) -> None:
+        """Until the server has answered every informer, if only to refuse it."""
+        while not all(each.informer.synced or each.informer.reflector.denied for each in self._sources):
+            await self._changed.wait()
+
+    def kinds(self) -> set[str]:
+        return {source.informer.scope.resource.api.kind for source in self._sources}
+
+    def absent(self) -> str:
+        """A required resource that is not served, or nothing."""
+        missing = (each.informer for each in self._sources if each.informer.reflector.absent and not each.optional)
+        return next((informer.scope.resource.api.resource for informer in missing), "")
+
     def problem(self) -> str:
         """Why the controller is not ready, or nothing."""
         for source in self._sources:

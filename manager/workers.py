@@ -34,7 +34,7 @@ class Workers:
         clock: Clock,
     ) -> None:
         self.controller, self.sources = controller, sources
-        self._reconciler, self._queue, self._own_writes = reconciler, queue, own_writes
+        self.reconciler, self.queue, self._own_writes = reconciler, queue, own_writes
         self._metrics, self._clock = metrics, clock
         self._stopping = False
         self._pauses: set[anyio.CancelScope] = set()
@@ -50,7 +50,7 @@ class Workers:
 
     def stop(self) -> None:
         self._stopping = True
-        self._queue.shut_down()
+        self.queue.shut_down()
         for pause in self._pauses:
             pause.cancel()
 
@@ -58,14 +58,14 @@ class Workers:
         while not self._stopping:
             if not self.sources.usable:
                 await self._pause()
-            elif taken := await self._queue.get():
+            elif taken := await self.queue.get():
                 key, priority = taken
                 run = Run(self.controller.name, key)
                 try:
                     if self.sources.usable:
                         await self._reconcile(run, priority)
                     else:  # A CRD went, and took its objects with it, while we waited for a key.
-                        self._queue.add(key, priority=priority)
+                        self.queue.add(key, priority=priority)
                 finally:
                     self._own_writes.finish(key, priority, run.writes)
 
@@ -92,18 +92,18 @@ class Workers:
         """Returns the `result` label."""
         try:
             with anyio.move_on_after(self.controller.timeout.total_seconds()):
-                requeue = await self._reconciler.reconcile(key)
+                requeue = await self.reconciler.reconcile(key)
                 delay = requeue.after.total_seconds() if requeue else None
-                self._queue.forget(key)
+                self.queue.forget(key)
                 if delay is None:
                     return "success"
-                self._queue.add(key, priority=priority, after=max(delay, 0.001))
+                self.queue.add(key, priority=priority, after=max(delay, 0.001))
                 return "requeue_after"
         except Exception as error:
             return self._failed(key, priority, error)
         log.error("reconcile timed out", seconds=self.controller.timeout.total_seconds())
         self._metrics.timeouts.inc()
-        self._queue.retry(key, priority=priority)
+        self.queue.retry(key, priority=priority)
         return "error"
 
     def _failed(self, key: Key, priority: int, error: Exception) -> str:
@@ -111,9 +111,9 @@ class Workers:
         if all(isinstance(cause, TerminalError) for cause in causes):
             log.error("reconcile failed, and will not be retried", error=str(causes[0]))
             self._metrics.terminal.inc()
-            self._queue.forget(key)
+            self.queue.forget(key)
             return "error"
-        self._queue.retry(key, priority=priority)
+        self.queue.retry(key, priority=priority)
         if not (serious := [cause for cause in causes if not isinstance(cause, Conflict | NotLeading)]):
             log.debug("reconcile will run again", error=str(causes[0]))
             return "requeue"

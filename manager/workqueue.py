@@ -119,13 +119,19 @@ class WorkQueue(Generic[K]):
     def shut_down(self) -> None:
         """Drops every entry, ignores later adds, and ends every `get`."""
         self._shut_down = True
+        self.take_all()
+        while self._getters:
+            self._wake_one()
+
+    def take_all(self) -> list[K]:
+        """Removes every entry, ready or waiting, and returns the keys."""
+        keys = list(self._entries)
         for entry in self._entries.values():
             if entry.ready:
                 self._metrics.depth(entry.priority).dec()
         self._entries.clear()
         self._compact()
-        while self._getters:
-            self._wake_one()
+        return keys
 
     def _become_ready(self, key: K, priority: int) -> None:
         self._metrics.adds.inc()

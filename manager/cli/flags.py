@@ -39,6 +39,7 @@ lease_flags = _together(
     click.option("--leader-election-namespace", type=NAMESPACE, help="Where the Lease is.  [default: --namespace]"),
 )
 metrics_secure_flag = switch("--metrics-secure", "Serve the metrics over TLS, to those who may get /metrics.")
+output_flag = click.option("-o", "--output", type=click.Choice(["text", "json"]), default="text", show_default=True)
 log_flags = _together(
     click.option("--log-level", "--zap-log-level", type=Parsed("level", log_level), default="info", show_default=True),
     click.option(

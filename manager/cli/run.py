@@ -11,6 +11,7 @@ import click
 from api.model import Key
 from informers.clock import Clock
 from informers.endpoint import find_endpoint
+from informers.transport import Transport
 from manager.cli.flags import cluster_flags, lease_flags, leases, log_flags, metrics_secure_flag
 from manager.cli.parameters import ADDRESS, DURATION, NAMESPACE, switch
 from manager.cli.plugins import Chosen, PluginCommand
@@ -81,6 +82,6 @@ def run(
             metrics_cert_path=metrics_cert_path,
             flags=controllers.flags,
         )
-        return Manager(controllers.plugins, endpoint, options, Clock())
+        return Manager(controllers.plugins, Transport(endpoint, clock := Clock()), options, clock)
 
     sys.exit(run_process(build))

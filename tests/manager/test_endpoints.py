@@ -66,7 +66,7 @@ async def test_a_cache_that_has_been_failing_for_two_minutes_is_unready(sandbox,
     clock = ShiftedClock()
     plugin = Plugin(controllers=[Controller("test", lambda setup: setup.watches(ConfigMap))])
     async with running(sandbox, plugin, port=relay.port, clock=clock) as manager:
-        problem = manager._workers["test"].sources.problem
+        problem = manager.workers["test"].sources.problem
         await until(lambda: not problem())
         relay.down = True
         relay.reset_connections()

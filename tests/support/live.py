@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 
 import anyio
-from prometheus_client import CollectorRegistry
 
 from informers import Clock
 from informers.endpoint import Endpoint, Pem
@@ -33,7 +32,7 @@ def endpoint_of(sandbox, port=None, **fields):
 
 @asynccontextmanager
 async def connected(endpoint, clock=None, registry=None):
-    transport = Transport(endpoint, clock or Clock(), registry or CollectorRegistry())
+    transport = Transport(endpoint, clock or Clock(), registry)
     try:
         yield transport
     finally:
@@ -52,8 +51,8 @@ async def in_background(*jobs):
 @asynccontextmanager
 async def running(sandbox, *plugins, port=None, clock=None, **options):
     """A manager with the administrator's rights, which stops cleanly at the end."""
-    options = Options(**{"namespace": sandbox.namespace, **options})
-    manager = Manager(dict(enumerate(plugins)), endpoint_of(sandbox, port), options, clock or Clock())
+    options, clock = Options(**{"namespace": sandbox.namespace, **options}), clock or Clock()
+    manager = Manager(dict(enumerate(plugins)), Transport(endpoint_of(sandbox, port), clock), options, clock)
     stop = anyio.Event()
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(manager.run, stop)

@@ -1,0 +1,23 @@
+"""Admission webhooks, which Watchbill has none of and must find to take over from an operator that has."""
+
+from __future__ import annotations
+
+from api.model import Model, Resource
+
+_API_VERSION = "admissionregistration.k8s.io/v1"
+
+
+class Webhook(Model):
+    name: str
+
+
+class ValidatingWebhookConfiguration(
+    Resource, api_version=_API_VERSION, plural="validatingwebhookconfigurations", namespaced=False
+):
+    webhooks: tuple[Webhook, ...] = ()
+
+
+class MutatingWebhookConfiguration(
+    Resource, api_version=_API_VERSION, plural="mutatingwebhookconfigurations", namespaced=False
+):
+    webhooks: tuple[Webhook, ...] = ()

@@ -1,0 +1,70 @@
+"""`watchbill plan`."""
+
+from __future__ import annotations
+
+import json
+import logging
+import sys
+
+import anyio
+import click
+
+from api.model import Key
+from informers.clock import Clock
+from informers.endpoint import find_endpoint
+from informers.errors import ApiError
+from manager.cli.flags import cluster_flags, lease_flags, leases, output_flag
+from manager.cli.parameters import NAME, NAMESPACE
+from manager.cli.plugins import Chosen, PluginCommand
+from manager.logs import configure_logs
+from manager.options import Options
+from manager.plan.output import as_json, as_text
+from manager.plan.planner import Plan, Planner
+
+
+class _PlanCommand(PluginCommand):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:  # It would exit with 2, which here means "there are changes".
+            raise click.ClickException(error.format_message()) from None
+
+
+@click.command(cls=_PlanCommand)
+@cluster_flags
+@click.option("--namespace", type=NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
+@click.option("--service-account", type=NAME, help="Check the rights of this account in --namespace, and not yours.")
+@lease_flags
+@output_flag
+def plan(
+    *,
+    controllers: Chosen,
+    kubeconfig: str | None,
+    context: str | None,
+    namespace: str | None,
+    service_account: str | None,
+    leader_election_id: list[list[Key]],
+    leader_election_namespace: str | None,
+    output: str,
+) -> None:
+    """Show what the manager would change, and change nothing.
+
+    Give it the flags and the environment that `watchbill run` will get. It exits with 0 if there are no
+    changes, 2 if there are, and 1 after an error.
+    """
+    configure_logs(logging.CRITICAL, "console")
+    endpoint = find_endpoint(kubeconfig, context)
+    namespace = namespace or endpoint.namespace
+    own_leases = leases(leader_election_id, leader_election_namespace or namespace)
+    options = Options(namespace=namespace, leases=own_leases, flags=controllers.flags)
+    account = Key(namespace, service_account) if service_account else None
+
+    async def make() -> Plan:
+        return await Planner(controllers.plugins, endpoint, options, account, Clock()).run()
+
+    try:
+        made = anyio.run(make)
+    except ApiError as error:
+        raise click.ClickException(str(error)) from None
+    click.echo(json.dumps(as_json(made), indent=2) if output == "json" else "\n".join(as_text(made)))
+    sys.exit(1 if made.errors else 2 if made.changes else 0)

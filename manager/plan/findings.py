@@ -1,0 +1,73 @@
+"""What a plan is made of, and what a plug-in adds to it."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal
+
+import msgspec
+
+from api.model import Json, Key, R, Resource
+
+if TYPE_CHECKING:
+    from informers.client import Client
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedWrite:
+    """A write that the server accepted as a dry run. `before` is None for a create, and `after` for a delete."""
+
+    controller: str
+    before: Json | None
+    after: Json | None
+
+    @property
+    def action(self) -> Literal["create", "change", "delete"]:
+        return "create" if self.before is None else "delete" if self.after is None else "change"
+
+    @property
+    def kind(self) -> str:
+        return str(self._either["kind"])
+
+    @property
+    def key(self) -> Key:
+        metadata = self._either["metadata"]
+        return Key(metadata.get("namespace", ""), metadata["name"])
+
+    @property
+    def _either(self) -> Json:
+        return self.before or self.after or {}
+
+    def is_a(self, kind: type[Resource]) -> bool:
+        return self.kind == kind.api.kind and self._either["apiVersion"].rpartition("/")[0] == kind.api.group
+
+    def typed(self, kind: type[R]) -> tuple[R | None, R | None]:
+        """`before` and `after`, for a write that `is_a` that kind."""
+        before, after = (msgspec.json.encode(side) for side in (self.before, self.after))
+        decoder: msgspec.json.Decoder[R | None] = msgspec.json.Decoder(kind | None)
+        return decoder.decode(before), decoder.decode(after)
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """Something in the way of a take-over, and the shell command that clears it."""
+
+    what: str
+    command: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Original:
+    """The operator that a plug-in replaces.
+
+    `lease` is its Lease's name, in any namespace. `stop` is the command that stops it, in which `{namespace}`
+    is where that Lease was found. `webhooks` is a regular expression that is found in the names of its
+    admission webhooks. `blockers` finds whatever else stands in the way, given a client and the settings.
+    """
+
+    name: str
+    lease: str
+    stop: str
+    webhooks: str = ""
+    blockers: Callable[[Client, Any], Awaitable[Iterable[Blocker]]] | None = None

@@ -1,0 +1,164 @@
+"""Puts a plan together."""
+
+from __future__ import annotations
+
+import math
+import shlex
+from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+import anyio
+
+from api.model import Key
+from api.times import format_duration
+from informers.client import Client
+from informers.clock import Clock
+from informers.endpoint import Endpoint
+from informers.errors import ApiError
+from manager.options import Options
+from manager.plan import takeover
+from manager.plan.fields import FieldChange, changed_fields
+from manager.plan.findings import Blocker, PlannedWrite
+from manager.plan.rehearsal import Outcome, RecordingTransport, Rehearsal
+from manager.plugin import Plugin
+from manager.runtime import Manager
+from manager.workers import Workers
+
+_SYNC_SECONDS = 120
+
+
+@dataclass
+class Plan:
+    changes: list[tuple[PlannedWrite, list[FieldChange]]] = field(default_factory=list)
+    disruptions: list[str] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """The Warning Events that the manager would record."""
+    unseen: list[str] = field(default_factory=list)
+    errors: list[str] = field(default_factory=list)
+
+
+def restarts(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+    """What disrupts whichever controller does it."""
+    for write in writes:
+        if write.kind == "Pod" and write.action == "delete":
+            yield f"The Pod {write.key} would be deleted."
+        elif write.kind in ("DaemonSet", "Deployment") and write.before:
+            if write.after is None:
+                yield f"The Pods of {write.kind} {write.key} would stop."
+            elif write.before["spec"]["template"] != write.after["spec"]["template"]:
+                yield f"The Pods of {write.kind} {write.key} would restart."
+
+
+class Planner:
+    """`options.leases` only says how to recognise Watchbill's own leader. `account` is whose rights to check."""
+
+    def __init__(
+        self, plugins: Mapping[str, Plugin], endpoint: Endpoint, options: Options, account: Key | None, clock: Clock
+    ) -> None:
+        self._plugins, self._options, self._account, self._clock = plugins, options, account, clock
+        self._transport = RecordingTransport(endpoint, clock)
+        self._client = Client(self._transport)
+        self._manager = Manager(plugins, self._transport, replace(options, leases=()), clock)
+        self._plan = Plan()
+
+    async def run(self) -> Plan:
+        """Raises ApiError if the server cannot be asked at all."""
+        try:
+            await self._client.request("GET", "/api")
+            await self._find_blockers()
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._manager.informers.run)
+                for workers in self._manager.workers.values():
+                    await self._rehearse(workers)
+                tasks.cancel_scope.cancel()
+        finally:
+            await self._transport.drop_idle_connections()
+        self._sum_up()
+        return self._plan
+
+    async def _find_blockers(self) -> None:
+        ours, now = await self._own_leaders(), self._clock.now()
+        for name, plugin in self._plugins.items():
+            if original := plugin.original:
+                await self._ask(
+                    f"whether {original.name} runs", takeover.running_original(self._client, original, ours, now)
+                )
+                await self._ask(f"the webhooks of {original.name}", takeover.webhooks(self._client, original))
+                if original.blockers:
+                    await self._ask(
+                        f"what {original.name} has left", original.blockers(self._client, self._manager.settings[name])
+                    )
+        grant = [
+            "watchbill",
+            "rbac",
+            f"--controllers={','.join(self._plugins)}",
+            f"--namespace={self._options.namespace}",
+        ]
+        grant += [f"{flag}={text}" for flag, text in self._options.flags.items()]
+        grant += [f"--service-account={self._account.name}"] if self._account else []
+        command = f"{shlex.join(grant)} | kubectl apply -f -"
+        await self._ask(
+            "the rights", takeover.missing_rights(self._client, self._manager.permissions, self._account, command)
+        )
+
+    async def _own_leaders(self) -> set[str]:
+        try:
+            found = [await takeover.leases_named(self._client, key.name) for key in self._options.leases]
+        except ApiError:  # The search for the originals' Leases fails in the same way, and says so.
+            return set()
+        return {lease.spec.holder_identity for leases in found for lease in leases}
+
+    async def _ask(self, what: str, question: Awaitable[Iterable[Blocker]]) -> None:
+        try:
+            self._plan.blockers += [blocker for blocker in await question if blocker not in self._plan.blockers]
+        except ApiError as error:
+            self._plan.unseen.append(f"Cannot check {what}: {error}")
+
+    async def _rehearse(self, workers: Workers) -> None:
+        name, sources = workers.controller.name, workers.sources
+        with anyio.move_on_after(_SYNC_SECONDS):
+            await sources.wait_until_settled()
+        if sources.usable:
+            self._report(name, await Rehearsal(workers, self._transport).run())
+        elif absent := sources.absent():
+            self._plan.unseen.append(f"{name} was not run, because {absent} is not served.")
+            crds = shlex.join(["watchbill", "crds", f"--controllers={','.join(self._plugins)}"])
+            install = Blocker("CRDs are missing", f"{crds} | kubectl apply --server-side --force-conflicts -f -")
+            self._plan.blockers += [] if install in self._plan.blockers else [install]
+        else:
+            self._plan.errors.append(f"{name} was not run: {sources.problem()}")
+
+    def _report(self, name: str, outcome: Outcome) -> None:
+        self._plan.unseen += [f"{name} {key}: {why}" for key, why in sorted(outcome.stuck.items())]
+        self._plan.errors += [f"{name} {key}: {why}" for key, why in sorted(outcome.failed.items())]
+        if outcome.timers:
+            after, key = min((after, key) for key, after in outcome.timers.items())
+            first = format_duration(timedelta(seconds=math.ceil(after.total_seconds())))
+            self._plan.unseen.append(
+                f"{name} would set timers for {len(outcome.timers)} keys. The first, for {key}, ends in {first}."
+            )
+
+    def _sum_up(self) -> None:
+        plan = self._plan
+        accepted = (write for _, writes in sorted(self._transport.writes.items()) for write in writes)
+        described = ((write, changed_fields(write)) for write in accepted)
+        plan.changes = [(write, fields) for write, fields in described if fields or write.action != "change"]
+        writes = [write for write, _ in plan.changes]
+        judges = [restarts, *(plugin.disruptions for plugin in self._plugins.values() if plugin.disruptions)]
+        plan.disruptions = list(dict.fromkeys(line for judge in judges for line in judge(writes)))
+        plan.warnings = [
+            f"{event.involved_object.kind} {event.involved_object.name}: {event.reason}: {event.message}"
+            for event in self._manager.events.unsent
+            if event.type == "Warning"
+        ]
+        for informer in self._manager.informers:
+            kind = informer.scope.resource.api.kind
+            plan.unseen += [f"{kind} {item.key} cannot be read: {item.error}" for item in informer.store.unreadable()]
+        changed = {write.kind for write in writes}
+        for name, workers in self._manager.workers.items():
+            if kinds := sorted(changed & workers.sources.kinds()):
+                plan.unseen.append(
+                    f"{name} would run again on the changes to {', '.join(kinds)}, and might then do more."
+                )

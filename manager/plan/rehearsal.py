@@ -1,0 +1,118 @@
+"""Runs each key of each controller once, and notes what it writes and where it gets stuck."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import cast
+
+import anyio
+import msgspec
+
+from api.model import Json, Key
+from informers.clock import Clock
+from informers.dryrun import DryRunTransport
+from informers.endpoint import Endpoint
+from informers.errors import AlreadyExists, ApiError, Conflict, Invalid, NotFound, Unreadable
+from informers.transport import Request
+from manager.plan.findings import PlannedWrite
+from manager.reconcile import Run, TerminalError, current_run
+from manager.workers import Workers, leaves
+
+_OBJECT = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/[^/?]+/[^/?]+")
+_SOON = timedelta(seconds=1)
+_MOST_PASSES = 30
+
+
+class RecordingTransport(DryRunTransport):
+    """Keeps each accepted write of a reconcile, with the object as it is stored and as it would become."""
+
+    def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
+        super().__init__(endpoint, clock)
+        self.writes: defaultdict[tuple[str, Key], list[PlannedWrite]] = defaultdict(list)
+
+    async def send(self, request: Request) -> bytes:
+        if request.method == "GET" or not (run := current_run.get()):
+            return await super().send(request)
+        before = await self._stored(request) if request.method != "POST" else None
+        reply = await super().send(request)
+        after = None if request.method == "DELETE" else msgspec.json.decode(reply)
+        if (before or after or {}).get("metadata", {}).get("uid"):  # A review is answered, and never stored.
+            self.writes[run.controller, run.key].append(
+                PlannedWrite(controller=run.controller, before=before, after=after)
+            )
+        return reply
+
+    async def _stored(self, request: Request) -> Json | None:
+        path = _OBJECT.match(request.path)
+        try:
+            return (
+                cast(Json, msgspec.json.decode(await super().send(Request(method="GET", path=path[0]))))
+                if path
+                else None
+            )
+        except NotFound:
+            return None
+
+
+@dataclass
+class Outcome:
+    """Of one controller."""
+
+    stuck: dict[Key, str] = field(default_factory=dict)
+    """Keys whose next step needed an earlier one to have been carried out."""
+    failed: dict[Key, str] = field(default_factory=dict)
+    timers: dict[Key, timedelta] = field(default_factory=dict)
+
+
+class Rehearsal:
+    def __init__(self, workers: Workers, transport: RecordingTransport) -> None:
+        self._workers, self._transport = workers, transport
+        self._outcome = Outcome()
+
+    async def run(self) -> Outcome:
+        done: set[Key] = set()
+        while keys := sorted(set(self._workers.queue.take_all()) - done):  # A reconcile may enqueue further keys.
+            done.update(keys)
+            pending = iter(keys)
+            async with anyio.create_task_group() as tasks:
+                for _ in range(self._workers.controller.workers):
+                    tasks.start_soon(self._work, pending)
+        return self._outcome
+
+    async def _work(self, keys: Iterator[Key]) -> None:
+        for key in keys:
+            run = Run(self._workers.controller.name, key)
+            current_run.set(run)
+            try:
+                with anyio.fail_after(self._workers.controller.timeout.total_seconds()):
+                    await self._reconcile(run)
+            except Exception as error:
+                self._note_failure(run, list(leaves(error)))
+
+    async def _reconcile(self, run: Run) -> None:
+        """A key that writes nothing and asks to run again at once is still making up its mind."""
+        for _ in range(_MOST_PASSES):
+            if not (requeue := await self._workers.reconciler.reconcile(run.key)):
+                return
+            if requeue.after >= _SOON or self._has_written(run):
+                break
+            await anyio.sleep(max(requeue.after.total_seconds(), 0))
+        if requeue:
+            self._outcome.timers[run.key] = requeue.after
+
+    def _has_written(self, run: Run) -> bool:
+        return (run.controller, run.key) in self._transport.writes
+
+    def _note_failure(self, run: Run, causes: list[Exception]) -> None:
+        for cause in causes:
+            if isinstance(cause, NotFound | AlreadyExists | Invalid) and self._has_written(run):
+                self._outcome.stuck[run.key] = f"its next step depends on one that was not carried out ({cause})"
+            elif isinstance(cause, Conflict):
+                self._outcome.stuck[run.key] = f"an object is not as the reconcile expected it ({cause})"
+            else:
+                expected = isinstance(cause, ApiError | Unreadable | TerminalError)
+                self._outcome.failed[run.key] = str(cause) if expected else repr(cause)

@@ -1,0 +1,1 @@
+"""`watchbill status`: who leads, and how each controller's resources are doing."""

@@ -1,0 +1,64 @@
+"""A survey as one screen of text, and as JSON."""
+
+from __future__ import annotations
+
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+import click
+from tabulate import tabulate
+
+from api.model import Json
+from manager.status.survey import Section
+from manager.terminal import printable
+
+_LONGEST_DETAIL = 400
+
+
+def as_json(sections: Sequence[Section]) -> Json:
+    kinds = [
+        {
+            "controller": section.controller,
+            "kind": section.kind,
+            "problem": section.problem,
+            "objects": [{"namespace": key.namespace, "name": key.name, **vars(health)} for key, health in section.rows],
+        }
+        for section in sections
+    ]
+    return {"kinds": kinds}
+
+
+def as_text(sections: Sequence[Section], *, most_rows: int | None, width: int) -> Iterator[str]:
+    """Each kind is summed up by state. Of more than `most_rows` objects, only the first that are not well are named."""
+    for controller, group in groupby(sections, lambda section: section.controller):
+        yield click.style(controller, bold=True)
+        filled, empty = [], defaultdict(list)
+        for section in group:
+            if section.rows:
+                filled.append(section)
+            else:
+                empty[section.problem or "none"].append(section.kind)
+        for section in filled:
+            yield from _kind(section, most_rows, width)
+        yield from (printable(f"  {', '.join(kinds)}: {why}") for why, kinds in empty.items())
+
+
+def _kind(section: Section, most_rows: int | None, width: int) -> Iterator[str]:
+    states = Counter(health.state for _, health in section.rows).most_common()
+    summary = ", ".join(f"{count:,} {state}" for state, count in states)
+    yield printable(f"  {section.kind}: {summary}" + (section.problem and f" ({section.problem})"))
+    rows = sorted(section.rows, key=lambda row: (row[1].well, row[0]))
+    if most_rows is not None and len(rows) > most_rows:
+        rows = [row for row in rows if not row[1].well]
+    if not rows:
+        return
+    cells = [[printable(text) for text in (str(key), health.state, health.detail)] for key, health in rows[:most_rows]]
+    room = max(width - 8 - sum(max(len(row[column]) for row in cells) for column in (0, 1)), 30)
+    for row in cells:
+        whole = most_rows is None or len(row[2]) <= _LONGEST_DETAIL
+        row[2] = textwrap.fill(row[2] if whole else f"{row[2][:_LONGEST_DETAIL]}...", room)
+    yield textwrap.indent(tabulate(cells, tablefmt="plain", disable_numparse=True), "    ")
+    if left := len(rows) - len(cells):
+        yield f"    and {left:,} more that are not well; --all shows every object"

@@ -1,0 +1,28 @@
+"""What a plug-in tells `watchbill status` about its resources."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from datetime import datetime
+from typing import Generic
+
+from api.model import R
+
+
+@dataclass(frozen=True)
+class Health:
+    """`state` is a word or two, by which objects are counted. `detail` gives the reason, progress or deadline."""
+
+    state: str
+    detail: str = ""
+    _: KW_ONLY
+    well: bool = True
+
+
+@dataclass(frozen=True)
+class Report(Generic[R]):
+    """A kind, and a pure function from one of its objects and the time of day to its health."""
+
+    kind: type[R]
+    health: Callable[[R, datetime], Health]

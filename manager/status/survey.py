@@ -1,0 +1,116 @@
+"""Reads the kinds that the plug-ins report on: once with lists, or continuously with informers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import anyio
+
+from api.core import Lease
+from api.model import Key, Resource
+from api.times import age
+from informers.client import Client
+from informers.clock import Clock
+from informers.errors import Forbidden, NotFound
+from informers.informer import Informer
+from informers.scope import Scope
+from informers.shared import SharedInformers
+from informers.wire import SetAside
+from manager.plugin import Plugin
+from manager.status.report import Health, Report
+
+_NOT_SERVED = "its CRD is not installed"
+_REFRESH_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Section:
+    controller: str
+    kind: str
+    rows: list[tuple[Key, Health]]
+    problem: str
+    """Why there are no rows, or why they may be out of date."""
+
+
+def _leader(lease: Lease, now: datetime) -> Health:
+    spec = lease.spec
+    if not spec.holder_identity or not spec.renew_time:
+        return Health("Released", "no replica leads", well=False)
+    if not lease.is_held(now):
+        return Health("Expired", f"{spec.holder_identity} last renewed it {age(spec.renew_time, now)} ago", well=False)
+    return Health("Held", f"by {spec.holder_identity}, for {age(spec.acquire_time or spec.renew_time, now)}")
+
+
+@dataclass(frozen=True)
+class _Subject:
+    controller: str
+    report: Report[Any]
+    scope: Scope[Any]
+
+    def section(self, items: Sequence[Resource | SetAside], problem: str, now: datetime) -> Section:
+        rows = [(item.key, self._health(item, now)) for item in items]
+        return Section(self.controller, self.report.kind.api.kind, rows, problem)
+
+    def _health(self, item: Resource | SetAside, now: datetime) -> Health:
+        if isinstance(item, SetAside):
+            return Health("Unreadable", item.error, well=False)
+        try:
+            return self.report.health(item, now)
+        except ValueError as error:  # Such as a time that is none. One odd object must not hide the others.
+            return Health("Unreadable", str(error), well=False)
+
+
+class Survey:
+    """A Lease with no namespace is looked for in all of them."""
+
+    def __init__(self, plugins: Mapping[str, Plugin], leases: Sequence[Key], client: Client, clock: Clock) -> None:
+        self._client, self._clock = client, clock
+        self._subjects = [
+            _Subject(
+                "leader",
+                Report(Lease, _leader),
+                Scope(Lease, key.namespace or None, fields={"metadata.name": key.name}),
+            )
+            for key in leases
+        ]
+        for name, plugin in plugins.items():
+            self._subjects += (_Subject(name, report, Scope(report.kind)) for report in plugin.reports)
+
+    async def once(self) -> list[Section]:
+        """Raises ApiError if the server cannot be asked."""
+        sections = []
+        for subject in self._subjects:
+            try:
+                items, problem = (await self._client.list(subject.scope)).items, ""
+            except (NotFound, Forbidden) as error:
+                items, problem = [], _NOT_SERVED if isinstance(error, NotFound) else str(error)
+            sections.append(subject.section(items, problem, self._clock.now()))
+        return sections
+
+    async def follow(self, show: Callable[[list[Section]], None]) -> None:
+        """Calls `show` every second, for ever."""
+        shared = SharedInformers(self._client, self._clock)
+        informers = [shared.declare(subject.scope) for subject in self._subjects]
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(shared.run)
+            while True:
+                await anyio.sleep(_REFRESH_SECONDS)
+                now = self._clock.now()
+                show(
+                    [
+                        subject.section([*informer.store.all(), *informer.store.unreadable()], _problem(informer), now)
+                        for subject, informer in zip(self._subjects, informers, strict=True)
+                    ]
+                )
+
+
+def _problem(informer: Informer[Any]) -> str:
+    reflector = informer.reflector
+    if reflector.absent:
+        return _NOT_SERVED
+    if reflector.failing_for:
+        return reflector.denied or "the API server does not answer, so this may be out of date"
+    return "" if informer.synced else "still loading"
