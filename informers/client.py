@@ -115,7 +115,10 @@ class Client:
         async with self._transport.open(request) as response:
             yield _events(response)
 
-    async def drop_idle_connections(self) -> None:
+    async def drop_idle_connections(self, *, hurry: bool = False) -> None:
+        """With `hurry`, requests under way are given up within a few seconds too."""
+        if hurry:
+            self._transport.hurry()
         await self._transport.drop_idle_connections()
 
     async def create(self, obj: R) -> R:

@@ -120,7 +120,7 @@ def _in_cluster(environ: Mapping[str, str], service_account: Path) -> Endpoint:
 def _from_kubeconfigs(paths: Sequence[Path], context: str | None) -> Endpoint:
     # kubernetes_asyncio takes 40 MiB on import and would keep it for good, so a child process reads the files.
     command = [sys.executable, "-P", "-m", "informers.kubeconfig", context or "", *map(str, paths)]
-    reader = subprocess.run(command, capture_output=True, check=False)
+    reader = subprocess.run(command, capture_output=True, close_fds=False, check=False)  # For `<(command)`.
     if reader.returncode:
         raise ConfigError(reader.stderr.decode(errors="replace").strip())
     return msgspec.json.decode(reader.stdout, type=Endpoint)

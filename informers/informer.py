@@ -7,6 +7,7 @@ import itertools
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Generic
 
 import anyio
@@ -34,6 +35,15 @@ class Change(Generic[R]):
     routine: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class _AwaitedState:
+    """A write whose resourceVersion the watch may never deliver, so its object is looked at instead."""
+
+    shows: Callable[[], bool]
+    finished_at: float
+    arrived: Callable[[], None]
+
+
 class Informer(Generic[R]):
     """For one event the store, its indexes and then the handlers are updated with no await between them."""
 
@@ -51,12 +61,14 @@ class Informer(Generic[R]):
         self._state = (False, False, "")
         self._order = itertools.count()
         self._awaited_versions: list[tuple[int, int, float, Callable[[], None]]] = []
-        self._awaited_removals: dict[Key, list[tuple[Write, Callable[[], None]]]] = {}
+        self._awaited_states: dict[Key, list[_AwaitedState]] = {}
+        self._last_readable: dict[Key, R] = {}
 
     def on_change(self, handler: Callable[[Change[R]], None]) -> None:
         """A handler only works out keys and enqueues them. One that comes late first gets an add for each object.
 
-        An object that becomes unreadable is not reported here, so that nothing takes it for deleted.
+        An object that becomes unreadable is not reported here, so that nothing takes it for deleted. When it
+        is mended or deleted, `old` is its last readable version.
         """
         self._handlers.append(handler)
         for obj in self.store.all():
@@ -83,15 +95,19 @@ class Informer(Generic[R]):
         obj = write.object
         if self.reflector.listed_at > finished_at:
             return False
-        if _removes(write) and not self._shows_removal(write):
-            self._awaited_removals.setdefault(obj.key, []).append((write, arrived))
-            return True
         version = int(obj.metadata.resource_version or 0)
-        # An object that a write takes out of scope arrives as a delete. One that never was in it does not arrive.
-        visible = self.scope.covers(obj) or self.store.peek(obj.key) is not None
-        if write.deleted or version <= self.reflector.version or not visible:
+        if _removes(write) and not self._shows_removal(write):
+            shows: Callable[[], bool] = partial(self._shows_removal, write)
+        elif write.deleted or version <= self.reflector.version:
             return False
-        heapq.heappush(self._awaited_versions, (version, next(self._order), finished_at, arrived))
+        elif self.scope.covers(obj):
+            heapq.heappush(self._awaited_versions, (version, next(self._order), finished_at, arrived))
+            return True
+        elif self.store.peek(obj.key) is None:
+            return False
+        else:  # It has left the scope, by this write or an earlier one, and will arrive as a delete.
+            shows = partial(self._shows_departure, obj.key, version)
+        self._awaited_states.setdefault(obj.key, []).append(_AwaitedState(shows, finished_at, arrived))
         return True
 
     # The rest is the reflector's sink.
@@ -104,7 +120,9 @@ class Informer(Generic[R]):
         for item in items:
             self.put(item)
         self.synced = True
-        # After a restore from backup, a version that is waited for may never come.
+        # After a restore from backup, a write that is waited for may never come.
+        for key in list(self._awaited_states):
+            self._settle(key)
         waiting, self._awaited_versions = self._awaited_versions, []
         for entry in waiting:
             _, _, finished_at, arrived = entry
@@ -129,13 +147,15 @@ class Informer(Generic[R]):
         stored = self.store.put(item)
         if isinstance(stored, SetAside):
             log.error("cannot read an object", kind=self.scope.resource.api.kind, object=str(key), error=stored.error)
+            if old is not None and not isinstance(old, SetAside):
+                self._last_readable[key] = old
             self._notify_unreadable(stored, True)
         elif isinstance(old, SetAside):
             self._notify_unreadable(old, False)
-            self._notify(Change(None, stored))
+            self._notify(Change(self._last_readable.pop(key, None), stored))
         else:
             self._notify(Change(old, stored, routine=not self.synced))
-        self._settle_removals(key)
+        self._settle(key)
 
     def delete(self, item: R | SetAside) -> None:
         self._remove(item.key)
@@ -153,9 +173,10 @@ class Informer(Generic[R]):
         self.store.remove(key)
         if isinstance(old, SetAside):
             self._notify_unreadable(old, False)
-        elif old is not None:
+            old = self._last_readable.pop(key, None)
+        if old is not None:
             self._notify(Change(old, None))
-        self._settle_removals(key)
+        self._settle(key)
 
     def _shows_removal(self, write: Write) -> bool:
         cached = self.store.peek(write.object.key)
@@ -163,12 +184,15 @@ class Informer(Generic[R]):
             return True
         return cached.metadata.deletion_timestamp is not None and (write.deleted or not cached.metadata.finalizers)
 
-    def _settle_removals(self, key: Key) -> None:
-        for write, arrived in self._awaited_removals.pop(key, ()):
-            if self._shows_removal(write):
-                arrived()
+    def _shows_departure(self, key: Key, version: int) -> bool:
+        return self.store.peek(key) is None or version <= self.reflector.version
+
+    def _settle(self, key: Key) -> None:
+        for awaited in self._awaited_states.pop(key, ()):
+            if awaited.shows() or awaited.finished_at < self.reflector.listed_at:
+                awaited.arrived()
             else:
-                self._awaited_removals.setdefault(key, []).append((write, arrived))
+                self._awaited_states.setdefault(key, []).append(awaited)
 
     def _notify(self, change: Change[R]) -> None:
         for handler in self._handlers:

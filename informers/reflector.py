@@ -146,7 +146,7 @@ class Reflector(Generic[R]):
                 self._log.debug("abandoning a silent watch")
                 if self._watching_since is None and self._failing_since is None:
                     self._failing_since = self._clock.monotonic()
-                await self._client.drop_idle_connections()
+                await self._client.drop_idle_connections(hurry=anyio.current_time() >= self._watch_scope.deadline - 1)
             elif not events and not self._watch_lasted():
                 raise _StreamFailed("the watch ended at once")
         finally:

@@ -31,6 +31,7 @@ Fence = Callable[[], None]
 """Raises if this process may not write at this instant."""
 
 _MAX_RESENDS = 10
+_SUSPECT_SECONDS = 5
 _DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 
 
@@ -88,6 +89,7 @@ class Transport:
         self._headers = (("User-Agent", f"watchbill/{version('watchbill')}"), *endpoint.impersonation)
         self._host = URL(endpoint.server).host_port_subcomponent
         self._reachable = True
+        self._under_way: dict[anyio.CancelScope, float] = {}
         self._requests = Counter(
             "rest_client_requests", "Requests to the API server.", ("code", "method", "host"), registry=registry
         )
@@ -101,11 +103,16 @@ class Transport:
 
     async def send(self, request: Request) -> bytes:
         """The body of a successful reply. Raises ApiError, or what the fence raises."""
-        with anyio.move_on_after(request.timeout):
-            async with self.open(request) as response:
-                return await response.read()
+        began = anyio.current_time()
+        with anyio.CancelScope(deadline=began + request.timeout) as deadline:
+            self._under_way[deadline] = began
+            try:
+                async with self.open(request) as response:
+                    return await response.read()
+            finally:
+                del self._under_way[deadline]
         await self._pools[request.lane].drop_idle()
-        raise TransportError(f"{request.method} {request.path}: no reply within {request.timeout:g} s")
+        raise TransportError(f"{request.method} {request.path}: no reply within {deadline.deadline - began:.3g} s")
 
     @asynccontextmanager
     async def open(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
@@ -129,8 +136,13 @@ class Transport:
                 request.fence()  # If it stopped the body, aiohttp has wrapped its error.
             raise TransportError(f"{request.method} {request.path}: {_describe(error)}") from error
 
+    def hurry(self) -> None:
+        """A connection has died silently, so a request under way may be on another such. Each gets 5 s in all."""
+        for deadline, began in self._under_way.items():
+            deadline.deadline = min(deadline.deadline, began + _SUSPECT_SECONDS)
+
     async def drop_idle_connections(self) -> None:
-        """One connection was found dead, so the others cannot be trusted. This is also how a transport is closed."""
+        """Later requests get new connections. This is also how a transport is closed."""
         for pool in self._pools.values():
             await pool.drop_idle()
 

@@ -23,6 +23,7 @@ from informers.wire import decode_envelope
 log = structlog.get_logger()
 
 _JITTER = 1.2
+_RELEASE_TRIES = 3
 
 
 class LeadershipLost(Exception):
@@ -113,13 +114,17 @@ class LeaseLock:
         if not self._claimed:
             return
         now = format_micro_time(self._clock.now())
-        try:
-            await self._read()  # A renewal that was cancelled may have landed.
-            if self._stored and self._holder == self._identity:
-                # The server refuses a duration of 0.
-                await self._write(holderIdentity="", leaseDurationSeconds=1, acquireTime=now, renewTime=now)
-        except ApiError as error:
-            self._complain("cannot release the Lease; it will expire", error)
+        for _ in range(_RELEASE_TRIES):
+            try:
+                await self._read()
+                if self._stored and self._holder == self._identity:
+                    # The server refuses a duration of 0.
+                    await self._write(holderIdentity="", leaseDurationSeconds=1, acquireTime=now, renewTime=now)
+            except Conflict:  # A renewal that was cancelled has landed after all.
+                continue
+            except ApiError as error:
+                self._complain("cannot release the Lease; it will expire", error)
+            return
 
     @property
     def _holder(self) -> str:

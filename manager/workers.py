@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import math
 from collections.abc import Iterator
 
 import anyio
@@ -101,12 +103,18 @@ class Workers:
                 return "requeue_after"
         except Exception as error:
             return self._failed(key, priority, error)
+        except asyncio.CancelledError as error:
+            # If we are not being cancelled, it came from some future that the reconcile awaited. Passed on, it
+            # would end all workers without a word.
+            if anyio.current_effective_deadline() == -math.inf:
+                raise
+            return self._failed(key, priority, error)
         log.error("reconcile timed out", seconds=self.controller.timeout.total_seconds())
         self._metrics.timeouts.inc()
         self.queue.retry(key, priority=priority)
         return "error"
 
-    def _failed(self, key: Key, priority: int, error: Exception) -> str:
+    def _failed(self, key: Key, priority: int, error: BaseException) -> str:
         causes = list(leaves(error))
         if all(isinstance(cause, TerminalError) for cause in causes):
             log.error("reconcile failed, and will not be retried", error=str(causes[0]))
@@ -125,7 +133,7 @@ class Workers:
         return "error"
 
 
-def leaves(error: Exception) -> Iterator[Exception]:
+def leaves(error: BaseException) -> Iterator[BaseException]:
     """A reconcile that writes from a task group raises a group."""
     if isinstance(error, ExceptionGroup):
         for member in error.exceptions:

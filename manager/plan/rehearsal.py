@@ -107,7 +107,7 @@ class Rehearsal:
     def _has_written(self, run: Run) -> bool:
         return (run.controller, run.key) in self._transport.writes
 
-    def _note_failure(self, run: Run, causes: list[Exception]) -> None:
+    def _note_failure(self, run: Run, causes: list[BaseException]) -> None:
         for cause in causes:
             if isinstance(cause, NotFound | AlreadyExists | Invalid) and self._has_written(run):
                 self._outcome.stuck[run.key] = f"its next step depends on one that was not carried out ({cause})"

@@ -169,6 +169,15 @@ async def test_a_request_on_a_silent_connection_times_out_and_the_next_uses_a_ne
     assert await client.get(ConfigMap, Key(ns, "a"))
 
 
+async def test_a_request_that_is_stuck_is_given_up_when_a_watch_is_found_dead(client, ns, relay, monkeypatch):
+    monkeypatch.setattr("informers.transport._SUSPECT_SECONDS", 0.1)
+    stored = await client.create(page(ns))
+    relay.silence_connections()
+    async with in_background(lambda: client.drop_idle_connections(hurry=True)):
+        with pytest.raises(TransportError, match=r"no reply within 0\.1 s"):
+            await client.delete(stored)
+
+
 async def test_neither_watches_nor_stuck_writes_keep_the_lease_waiting(transport, client, ns, relay):
     version = await client.latest_version(Scope(ConfigMap, ns))
     opened = []

@@ -13,7 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from api import Key, ObjectMeta, Resource
+from api import Key, LabelSelector, ObjectMeta, Resource, with_metadata
 from api.model import OwnerReference
 from informers import ApiError, Forbidden, Gone, NotFound, Scope, TooManyRequests, TransportError, Unreadable
 from informers.client import Listing, Write
@@ -84,7 +84,7 @@ class Log:
         await self._call("probe")
         return str(len(self.history))
 
-    async def drop_idle_connections(self):
+    async def drop_idle_connections(self, hurry):
         self.drops, self.deaf = self.drops + 1, False
 
     @asynccontextmanager
@@ -271,6 +271,9 @@ async def test_an_unreadable_object_is_set_aside_and_never_looks_deleted():
     log.put("a", 3, ownerReferences=owners)
     await asyncio.sleep(1)
     assert [thing.size for thing in informer.store.owned_by(owner)] == [3]
+    log.put("a", "large"), log.delete("a")
+    await asyncio.sleep(1)
+    assert story(informer)[2:] == [(1, 3), (3, None)]
 
 
 @on_virtual_time
@@ -308,6 +311,22 @@ async def test_a_write_is_awaited_only_if_the_scope_will_see_it():
     log.delete("a")
     await asyncio.sleep(1)
     assert arrivals == ["create", "delete"]
+
+
+@on_virtual_time
+async def test_a_write_that_will_never_arrive_is_not_awaited_for_ever():
+    log, arrivals = Log(), []
+    left, undeleted = (msgspec.convert(log.put(name), Thing) for name in "ab")
+    informer = await started(log)
+    informer.scope = Scope(Thing, labels=LabelSelector(match_labels={"in": "scope"}))
+    assert informer.await_write(Write(with_metadata(left, resource_version="99")), 2, lambda: arrivals.append("left"))
+    assert informer.await_write(Write(undeleted, deleted=True), 2, lambda: arrivals.append("restored"))
+    log.delete("a")  # An earlier write took it out of scope.
+    await asyncio.sleep(1)
+    assert arrivals == ["left"]
+    log.interrupt(410)
+    await asyncio.sleep(1)
+    assert arrivals == ["left", "restored"]
 
 
 names = st.sampled_from("abcd")

@@ -1,5 +1,6 @@
 """Reconcile outcomes, sources and reading our own writes, with a manager inside the test's process."""
 
+import asyncio
 from datetime import timedelta
 from types import SimpleNamespace
 
@@ -61,6 +62,7 @@ def counts(manager):
         (ExceptionGroup("writes", [Conflict("stale")]), {"requeue": 1}, "debug"),
         (Forbidden("no"), {"error": 1, "errors": 1}, "error"),
         (KeyError("bug"), {"error": 1, "errors": 1, "panics": 1}, "error"),
+        (asyncio.CancelledError(), {"error": 1, "errors": 1, "panics": 1}, "error"),
         ("hang", {"error": 1, "errors": 1, "timeouts": 1}, "error"),
     ],
 )
@@ -70,7 +72,7 @@ async def test_each_outcome_is_counted_and_the_key_runs_again(sandbox, ns, outco
             return None
         if outcome == "hang":
             await anyio.sleep_forever()
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, BaseException):
             raise outcome
         return outcome
 

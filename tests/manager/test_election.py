@@ -132,6 +132,16 @@ async def test_the_fields_of_acquire_renew_and_release():
 
 
 @on_virtual_time
+async def test_a_release_that_meets_a_conflict_reads_again():
+    cells = Cells()
+    leader = Candidate(cells, "a")
+    await leader.elected_at()
+    asyncio.get_running_loop().call_later(0.015, lambda: cells.store(cells.leases["lock"]))
+    await leader.stop()
+    assert cells.spec()["holderIdentity"] == ""
+
+
+@on_virtual_time
 async def test_what_others_put_on_the_lease_stays():
     cells = Cells()
     cells.foreign(metadata={"labels": {"team": "x"}}, holderIdentity="", strategy="OldestEmulationVersion")
