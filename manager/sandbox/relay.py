@@ -8,9 +8,11 @@ import ssl
 import struct
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
-from typing import cast
+
+import anyio
+from anyio.abc import TaskGroup
 
 from manager.sandbox.plane import Sandbox
 
@@ -53,17 +55,12 @@ class Cut:
 @dataclass(eq=False)
 class _Link:
     client: asyncio.StreamWriter
-    transport: asyncio.Transport
-    """The connection beneath TLS."""
     watching: bool = False
     silent: bool = False
     budget: int | None = None
 
     def reset(self) -> None:
-        with suppress(OSError, AttributeError, TypeError):  # It is closed already.
-            linger = struct.pack("ii", 1, 0)
-            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
-        self.transport.abort()
+        self.client.transport.abort()
 
 
 class Relay:
@@ -72,6 +69,8 @@ class Relay:
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
         self._upstream_tls = ssl.create_default_context(cafile=sandbox.certificate_authority)
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._tls.load_cert_chain(sandbox.folder / "serving.crt", sandbox.folder / "serving.key")
         self._links: set[_Link] = set()
         self.requests: list[Seen] = []
         self.intercept: Callable[[Seen], Reply | Cut | None] = lambda _: None
@@ -92,6 +91,7 @@ class Relay:
     def __exit__(self, *_: object) -> None:
         self._loop.call_soon_threadsafe(self._stop.set)
         self._thread.join()
+        self._listener.close()
 
     def reset_connections(self) -> None:
         self._each_link(_Link.reset)
@@ -112,34 +112,36 @@ class Relay:
             runner.run(self._serve())
 
     async def _serve(self) -> None:
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self._tls.load_cert_chain(self._sandbox.folder / "serving.crt", self._sandbox.folder / "serving.key")
-        server = await asyncio.start_server(self._accept, sock=self._listener)
-        await self._stop.wait()
-        server.close()
+        self._listener.setblocking(False)
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._accept, tasks)
+            await self._stop.wait()
+            tasks.cancel_scope.cancel()
 
-    async def _accept(self, requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
-        link = _Link(client, cast(asyncio.Transport, client.transport))
-        self._links.add(link)
-        try:
-            if not self.down:
-                link.transport.pause_reading()  # Until TLS takes the bytes.
-                await self._connect(link, requests)
-        except (OSError, EOFError, ExceptionGroup, asyncio.CancelledError):
-            pass  # One side has gone, or the relay is stopping. Either way the link ends.
-        finally:
-            self._links.discard(link)
-            link.reset()
+    async def _accept(self, tasks: TaskGroup) -> None:
+        while True:
+            connection, _ = await self._loop.sock_accept(self._listener)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))  # Closing resets.
+            tasks.start_soon(self._relay, connection)
 
-    async def _connect(self, link: _Link, requests: asyncio.StreamReader) -> None:
-        answers, server = await asyncio.open_connection("127.0.0.1", self._sandbox.port, ssl=self._upstream_tls)
-        try:
-            await link.client.start_tls(self._tls)
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._pass_requests(link, requests, server))
-                tasks.create_task(self._pass_answers(link, answers))
-        finally:
-            server.transport.abort()
+    async def _relay(self, connection: socket.socket) -> None:
+        """The server is dialled first, so that while it is down the client cannot even shake hands."""
+        with suppress(OSError, ExceptionGroup), ExitStack() as ending:  # One side has gone.
+            ending.callback(connection.close)
+            if self.down:
+                return
+            answers, server = await asyncio.open_connection("127.0.0.1", self._sandbox.port, ssl=self._upstream_tls)
+            ending.callback(server.transport.abort)
+            protocol = asyncio.StreamReaderProtocol(requests := asyncio.StreamReader())
+            transport, _ = await self._loop.connect_accepted_socket(lambda: protocol, connection.dup(), ssl=self._tls)
+            connection.close()
+            link = _Link(asyncio.StreamWriter(transport, protocol, requests, self._loop))
+            ending.callback(link.reset)
+            self._links.add(link)
+            ending.callback(self._links.discard, link)
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(self._pass_requests, link, requests, server)
+                tasks.start_soon(self._pass_answers, link, answers)
 
     async def _pass_requests(self, link: _Link, requests: asyncio.StreamReader, server: asyncio.StreamWriter) -> None:
         while True:
