@@ -118,6 +118,11 @@ class Sandbox:
         options = [f"--kubeconfig={self.kubeconfig()}", f"--cache-dir={self.folder / 'kubectl'}"]
         return _output([str(self.programs / "kubectl"), *options, *arguments])
 
+    def watchbill(self, *arguments: str, env: Mapping[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+        """Runs a command such as `status` or `plan` to its end, as the administrator unless given a kubeconfig."""
+        env = {**os.environ, "KUBECONFIG": str(self.kubeconfig()), **(env or {})}
+        return subprocess.run([*WATCHBILL, *arguments], capture_output=True, text=True, env=env, check=False)
+
     def start_controller_manager(self, controllers: str = "garbagecollector,namespace") -> Process:
         """Start it after installing CRDs, since the garbage collector looks for new kinds only every 30 s."""
         return self._start_component(
@@ -168,14 +173,18 @@ class Sandbox:
         process = self.spawn("watchbill", [*WATCHBILL, "run", f"--kubeconfig={kubeconfig}", *addresses, *flags], env)
         return Replica(process, "", probes, metrics)
 
-    def writes(self, replica: Replica, *, housekeeping: bool = False) -> list[Json]:
-        """The audit records of its writes, refused ones too. `housekeeping` includes Leases, Events and reviews."""
+    def writes(self, who: Replica | str, *, housekeeping: bool = False) -> list[Json]:
+        """The audit records of a replica's or a user's writes, refused ones too.
+
+        `housekeeping` includes those of Leases, Events and reviews.
+        """
+        user = who if isinstance(who, str) else who.user
         lines = (self.folder / "audit.log").read_text().split("\n")[:-1]
-        records = (json.loads(line) for line in lines if replica.user in line)
+        records = (json.loads(line) for line in lines if user in line)
         return [
             record
             for record in records
-            if record["user"]["username"] == replica.user
+            if record["user"]["username"] == user
             and (housekeeping or record["objectRef"]["resource"] not in _HOUSEKEEPING)
         ]
 

@@ -1,0 +1,160 @@
+"""`watchbill plan`, for a plug-in made here and for a real one."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from api import Key, ObjectMeta, child_of, replace
+from api.core import ConfigMap, Secret
+from api.times import format_micro_time
+from informers import Clock
+from manager import Controller, Original, PlannedWrite, Plugin, Requeue
+from manager.options import Options
+from manager.plan.fields import changed_fields
+from manager.plan.output import as_json, as_text
+from manager.plan.planner import Planner, restarts
+from tests.support.live import endpoint_of, new_namespace
+from tests.support.objects import cluster, config_map
+
+
+def busy_plugin(ns, **fields):
+    """Does to each ConfigMap what its name says."""
+
+    class Busy:
+        def __init__(self, setup):
+            self.setup, self.pages = setup, setup.reconciles(ConfigMap, namespace=ns)
+
+        async def reconcile(self, key):
+            page, client = self.pages.get(key), self.setup.client
+            if key.name == "change":
+                await client.patch(page, replace(page, data={"text": "\x1b[2Jnew"}))
+                self.setup.events.warning(page, "Careful", "it changes")
+            elif key.name == "delete":
+                await client.delete(page)
+            elif key.name == "create":
+                secret = await client.create(Secret(metadata=child_of(page, "made"), data={"key": b"hunter2"}))
+                await client.merge_patch(secret, {"immutable": True})
+            elif key.name == "fail":
+                await client.create(Secret(metadata=ObjectMeta(name="Not_A_Name", namespace=ns)))
+            return Requeue(after=timedelta(minutes=3)) if key.name == "wait" else None
+
+    return Plugin(controllers=[Controller("busy", Busy)], **fields)
+
+
+async def plan_for(sandbox, plugin, account=None):
+    options = Options(namespace=sandbox.namespace, leases=[Key(sandbox.namespace, "watchbill")])
+    return await Planner({"busy": plugin}, endpoint_of(sandbox), options, account, Clock()).run()
+
+
+async def test_each_write_is_shown_field_by_field_and_none_happens(sandbox):
+    ns = new_namespace(sandbox)
+    names = ("change", "create", "delete", "fail", "wait")
+    before = [sandbox.admin.create(config_map(name, ns, text="old")) for name in names]
+    plan = await plan_for(sandbox, busy_plugin(ns))
+    assert (sandbox.admin.list("ConfigMap", ns), sandbox.admin.list("Secret", ns)) == (before, [])
+    text = "\n".join(as_text(plan))
+    assert [(change["action"], change["name"]) for change in as_json(plan)["changes"]] == [
+        ("change", "change"),
+        ("create", "made"),
+        ("delete", "delete"),
+    ]
+    assert '~ data.text: "old" -> "\\u001b[2Jnew"' in text
+    assert "+ data.key: (hidden)" in text
+    assert "aHVudGVyMg" not in text + json.dumps(as_json(plan))
+    assert plan.warnings == ["ConfigMap change: Careful: it changes"]
+    assert [f"{ns}/fail" in line and "Not_A_Name" in line for line in plan.errors] == [True]
+    for words in (
+        f"{ns}/create: its next step depends on one",
+        f"{ns}/wait, ends in 3m",
+        "again on the changes to ConfigMap",
+    ):
+        assert any(words in line for line in plan.unseen)
+
+
+async def test_a_running_original_its_webhooks_and_missing_rights_each_come_with_a_command(sandbox):
+    ns, kube = new_namespace(sandbox), sandbox.admin
+    held = {"holderIdentity": "go_1", "leaseDurationSeconds": 600, "renewTime": format_micro_time(datetime.now(UTC))}
+    kube.create({"kind": "Lease", "metadata": {"name": "old-lock", "namespace": ns}, "spec": held})
+    hook = {"admissionReviewVersions": ["v1"], "sideEffects": "None", "clientConfig": {"url": "https://127.0.0.1:1"}}
+    for name, hook_name in (("generated-x7", "vbusy.example.test"), ("someone-elses", "policy.example.test")):
+        kube.create(
+            {
+                "kind": "ValidatingWebhookConfiguration",
+                "metadata": {"name": name},
+                "webhooks": [hook | {"name": hook_name}],
+            }
+        )
+    plugin = busy_plugin(
+        ns, original=Original(name="Old", lease="old-lock", stop="stop -n {namespace}", webhooks="^vbusy")
+    )
+
+    plan = await plan_for(sandbox, plugin, Key(ns, "powerless"))
+    assert [blocker.command.partition(" --")[0] for blocker in plan.blockers] == [
+        f"stop -n {ns}",
+        "kubectl delete validatingwebhookconfiguration generated-x7",
+        "watchbill rbac",
+    ]
+    assert f"get, list, patch, watch configmaps in {ns}" in plan.blockers[2].what
+
+    kube.create({"kind": "Lease", "metadata": {"name": "watchbill", "namespace": sandbox.namespace}, "spec": held})
+    assert len((await plan_for(sandbox, plugin)).blockers) == 1  # That holder is Watchbill, and this user may do all.
+
+
+def test_the_exit_status_tells_changes_from_errors_and_the_audit_log_shows_only_dry_runs(sandbox):
+    sandbox.admin.apply(
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "planner", "namespace": "default"}}
+    )
+    subjects = [{"kind": "ServiceAccount", "name": "planner", "namespace": "default"}]
+    role = {"kind": "ClusterRole", "name": "cluster-admin"}
+    sandbox.admin.create(
+        {"kind": "ClusterRoleBinding", "metadata": {"name": "planner"}, "roleRef": role, "subjects": subjects}
+    )
+    sandbox.install("managedcluster")
+    sandbox.admin.create(cluster("new", hubAcceptsClient=True))
+    flags = [
+        "plan",
+        "--controllers=managedcluster",
+        f"--kubeconfig={sandbox.kubeconfig(sandbox.token_for('planner', 'default'))}",
+    ]
+
+    changes = sandbox.watchbill(*flags, "-o", "json")
+    assert changes.returncode == 2, changes.stdout + changes.stderr
+    assert "unreachable" in json.dumps(json.loads(changes.stdout)["changes"])
+    writes = sandbox.writes("system:serviceaccount:default:planner", housekeeping=True)
+    assert writes
+    assert all("dryRun=All" in write["requestURI"] for write in writes)
+    assert not {write["objectRef"]["resource"] for write in writes} & {"events"}
+
+    with sandbox.start_manager("managedcluster") as replica:
+        replica.wait_until_idle()
+    assert sandbox.watchbill(*flags).returncode == 0
+    assert sandbox.watchbill(*flags, "--no-such-flag").returncode == 1
+    forbidden = sandbox.watchbill(
+        *flags, f"--kubeconfig={sandbox.kubeconfig(user={'token': sandbox.token, 'as': 'nobody'})}"
+    )
+    assert (forbidden.returncode, "this user may not" in forbidden.stdout) == (1, True)
+
+
+def daemon_set(*containers, **spec):
+    template = {"spec": {"containers": [{"name": name, "image": name} for name in containers]}}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "DaemonSet",
+        "metadata": {"name": "a"},
+        "spec": {"template": template, **spec},
+    }
+
+
+@pytest.mark.parametrize(
+    ("after", "paths", "restart"),
+    [
+        (daemon_set("a", "b", minReadySeconds=1), ["spec.minReadySeconds"], False),
+        (daemon_set("b", "a"), ["spec.template.spec.containers[order]"], True),
+        (daemon_set("b"), ["spec.template.spec.containers[a].name", "spec.template.spec.containers[a].image"], True),
+    ],
+)
+def test_list_items_are_followed_by_name_and_only_a_changed_template_restarts_pods(after, paths, restart):
+    write = PlannedWrite(controller="c", before=daemon_set("a", "b"), after=after)
+    assert [field.path for field in changed_fields(write)] == paths
+    assert bool(list(restarts([write]))) == restart

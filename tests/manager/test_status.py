@@ -1,0 +1,67 @@
+import json
+
+from api import Key
+from api.core import ConfigMap
+from informers import Client, Clock
+from manager import Health, Plugin, Report
+from manager.status.output import as_text
+from manager.status.survey import Section, Survey
+from tests.support.clusters import prove_work
+from tests.support.live import connected, endpoint_of, in_background, until
+from tests.support.objects import config_map
+
+
+def screen(rows, most_rows=8):
+    return "\n".join(as_text([Section("test", "Thing", rows, "")], most_rows=most_rows, width=100))
+
+
+def test_ten_thousand_objects_fit_on_a_screen_and_those_that_are_not_well_are_named():
+    rows = [
+        (Key("", f"c{n:05}"), Health("Up") if n % 100 else Health("Down", "no word", well=False)) for n in range(10_000)
+    ]
+    lines = screen(rows).splitlines()
+    assert (lines[1], lines[2].split()) == ("  Thing: 9,900 Up, 100 Down", ["c00000", "Down", "no", "word"])
+    assert (len(lines), lines[-1].split()[:2]) == (11, ["and", "92"])
+    assert len(screen(rows, None).splitlines()) == 10_002
+
+
+def test_text_from_the_cluster_cannot_control_the_terminal():
+    hostile = "\x1b]0;x\x07\x9b2J\u202e\r\n[bold]"
+    shown = screen([(Key("", "a"), Health(hostile, hostile * 1000))])
+    assert all(line.isprintable() for line in shown.splitlines()[1:])
+    assert "[bold]" in shown
+    assert len(shown) < 2000
+
+
+def test_it_names_the_leader_and_says_when_a_kind_is_missing_or_forbidden(sandbox):
+    def status(*flags, **user):
+        kubeconfig = sandbox.kubeconfig(user={"token": sandbox.token, **user})
+        done = sandbox.watchbill("status", "--controllers=managedcluster", f"--kubeconfig={kubeconfig}", *flags)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    assert "its CRD is not installed" in status()
+    assert "is forbidden" in status(**{"as": "nobody"})
+    sandbox.install("managedcluster")
+    with sandbox.start_manager("managedcluster", "--leader-elect"):
+        name = prove_work(sandbox)["metadata"]["name"]
+        holder = sandbox.admin.get("Lease", "watchbill", sandbox.namespace)["spec"]["holderIdentity"]
+        kinds = {kind["kind"]: kind["objects"] for kind in json.loads(status("-o", "json"))["kinds"]}
+    assert holder in kinds["Lease"][0]["detail"]
+    assert [row["name"] for row in kinds["ManagedCluster"]] == [name]
+
+
+async def test_watching_follows_the_cluster(sandbox):
+    report = Report(ConfigMap, lambda page, now: Health(page.data.get("state", "")))
+    states = set()
+
+    def show(sections):
+        states.update(health.state for _, health in sections[0].rows)
+
+    async with connected(endpoint_of(sandbox)) as transport:
+        survey = Survey({"test": Plugin(controllers=[], reports=[report])}, [], Client(transport), Clock())
+        async with in_background(lambda: survey.follow(show)):
+            page = sandbox.admin.create(config_map("watched", "default", state="first"))
+            await until(lambda: "first" in states)
+            sandbox.admin.patch(page, {"data": {"state": "second"}})
+            await until(lambda: "second" in states)
