@@ -58,6 +58,10 @@ class Cache(Generic[R]):
         """For state that must follow the cache, such as counts. It runs on standbys too, and must be quick."""
         self._informer.on_change(handler)
 
+    def on_unreadable(self, handler: Callable[[SetAside, bool], None]) -> None:
+        """What `on_change` leaves out: True for each unreadable version, and False when it is mended or deleted."""
+        self._informer.on_unreadable(handler)
+
 
 def adopt(live: R, wanted: R) -> R:
     """`live` with the labels, annotations and finalizers of `wanted` merged in, and with its controller."""

@@ -20,6 +20,7 @@ from informers.client import Listing, Write
 from informers.errors import Unreachable
 from informers.informer import Informer
 from informers.wire import WatchEvent, decode_object
+from manager import Cache
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 clock = FakeClock()
@@ -274,6 +275,15 @@ async def test_an_unreadable_object_is_set_aside_and_never_looks_deleted():
     log.put("a", "large"), log.delete("a")
     await asyncio.sleep(1)
     assert story(informer)[2:] == [(1, 3), (3, None)]
+
+
+@on_virtual_time
+async def test_a_cache_reports_the_coming_and_going_of_an_unreadable_object():
+    log, seen = Log(), []
+    Cache(await started(log)).on_unreadable(lambda item, present: seen.append((item.key.name, present)))
+    log.put("a", "large"), log.delete("a")
+    await asyncio.sleep(1)
+    assert seen == [("a", True), ("a", False)]
 
 
 @on_virtual_time
