@@ -97,6 +97,7 @@ class OwnerReference(Model):
 
 class ObjectMeta(Model):
     name: str = ""
+    generate_name: str = ""
     namespace: str = ""
     uid: str = ""
     resource_version: str = ""
