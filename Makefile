@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # The tests start hundreds of Python processes, which should not each compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint format lock clean
+.PHONY: install demo test lint bench format lock clean
 
 install: $(INSTALLED)
 
@@ -29,6 +29,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks.hub $(ARGS)
 
 format: install
 	$(BIN)/ruff format .

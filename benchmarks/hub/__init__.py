@@ -1,0 +1,1 @@
+"""A fleet's life on the hub, stage by stage, under Watchbill or under any other managers."""
