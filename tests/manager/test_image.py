@@ -1,0 +1,8 @@
+from importlib.metadata import version
+
+from manager.image import own_image
+
+
+def test_the_variable_names_the_image_and_an_empty_one_is_unset():
+    assert own_image({"WATCHBILL_IMAGE": "example.test/watchbill:1\n"}) == "example.test/watchbill:1"
+    assert own_image({"WATCHBILL_IMAGE": " "}) == own_image({}) == f"watchbill:{version('watchbill')}"
