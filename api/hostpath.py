@@ -1,0 +1,132 @@
+"""KubeVirt's HostPathProvisioner."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from api.model import Model, Resource
+from api.scheduling import Affinity, Toleration
+from api.schema import AGE, Column, Rule, Schema, condition_column
+from api.storage import ClaimSpec, ClaimStatus
+from api.times import Timestamp
+
+MOST_POOLS, LONGEST_POOL_NAME, LONGEST_POOL_PATH = 64, 50, 255
+
+_ONE_MODE = Rule(
+    "has(self.pathConfig) != (has(self.storagePools) && size(self.storagePools) > 0)",
+    "set either pathConfig or storagePools, and not both",
+)
+_DISTINCT_NAMES = Rule("self.all(a, self.exists_one(b, a.name == b.name))", "two storagePools have the same name")
+_DISTINCT_PATHS = Rule("self.all(a, self.exists_one(b, a.path == b.path))", "two storagePools have the same path")
+
+
+class PathConfig(Model):
+    """Deprecated: use storagePools. With it, the old provisioner runs beside the CSI driver."""
+
+    path: Annotated[str, Schema(required=True, min_length=1), "The directory on each node that holds the volumes."] = ""
+    use_naming_prefix: Annotated[bool, "Begin the name of each volume's directory with that of its claim."] = False
+
+
+class StoragePool(Model):
+    """A directory on each node, in which the driver makes volumes."""
+
+    name: Annotated[str, Schema(min_length=1, max_length=LONGEST_POOL_NAME), "What a StorageClass calls the pool."]
+    path: Annotated[str, Schema(min_length=1, max_length=LONGEST_POOL_PATH), "Where the pool is on each node."]
+    pvc_template: Annotated[ClaimSpec | None, "Backs the pool with a claim, in place of the node's own disk."] = None
+    snapshot_provider: Annotated[str | None, "How snapshots are taken: reflink."] = None
+    overlay_class_name: Annotated[str, "The StorageClass to make for a shared pool. Unset means hpp-overlay."] = ""
+
+    @property
+    def shared(self) -> bool:
+        """Whether all nodes mount one claim."""
+        return self.pvc_template is not None and "ReadWriteMany" in self.pvc_template.access_modes
+
+
+class Workload(Model):
+    """Which nodes the driver runs on."""
+
+    node_selector: dict[str, str] = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+
+
+class HostPathProvisionerSpec(Model):
+    image_pull_policy: Annotated[str, "For every container."] = ""
+    path_config: PathConfig | None = None
+    storage_pools: Annotated[
+        tuple[StoragePool, ...],
+        Schema(list_type="atomic", max_items=MOST_POOLS, rules=[_DISTINCT_NAMES, _DISTINCT_PATHS]),
+    ] = ()
+    feature_gates: Annotated[tuple[str, ...], Schema(list_type="set"), "Only Snapshotting has an effect."] = ()
+    workload: Workload = Workload()
+
+    def problem(self) -> str:
+        """The first rule of our schema that this breaks, or nothing. The original's CRD lets them all through."""
+        pools = self.storage_pools
+        if bool(pools) == (self.path_config is not None):
+            return _ONE_MODE.message
+        if self.path_config and not self.path_config.path:
+            return "pathConfig.path must not be empty"
+        if len(pools) > MOST_POOLS:
+            return f"storagePools may have at most {MOST_POOLS} entries"
+        for index, pool in enumerate(pools):
+            if not 0 < len(pool.name) <= LONGEST_POOL_NAME:
+                return f"storagePools[{index}].name must have 1 to {LONGEST_POOL_NAME} characters"
+            if not 0 < len(pool.path) <= LONGEST_POOL_PATH:
+                return f"storagePools[{index}].path must have 1 to {LONGEST_POOL_PATH} characters"
+        if len({pool.name for pool in pools}) < len(pools):
+            return _DISTINCT_NAMES.message
+        if len({pool.path for pool in pools}) < len(pools):
+            return _DISTINCT_PATHS.message
+        return ""
+
+
+class HeartbeatCondition(Model):
+    """Available, Progressing or Degraded."""
+
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_heartbeat_time: Annotated[Timestamp | None, "When anything in the status last changed."] = None
+    last_transition_time: Annotated[Timestamp | None, "When this condition's status last changed."] = None
+
+
+class PoolClaim(Model):
+    name: str
+    status: ClaimStatus
+
+
+class PoolStatus(Model):
+    name: str
+    phase: Annotated[str, "Preparing until its claims are bound, Mounting until they are mounted, and then Ready."]
+    desired_ready: Annotated[int, "How many mounters the pool has."] = 0
+    current_ready: Annotated[int, "How many of them are ready."] = 0
+    claim_statuses: Annotated[tuple[PoolClaim, ...], Schema(list_type="atomic")] = ()
+
+
+class HostPathProvisionerStatus(Model):
+    conditions: Annotated[tuple[HeartbeatCondition, ...], Schema(list_type="atomic")] = ()
+    operator_version: Annotated[str, "The version that the controller is configured with."] = ""
+    target_version: Annotated[str, "The version that is being installed."] = ""
+    observed_version: Annotated[str, "The last version that became healthy."] = ""
+    storage_pool_statuses: Annotated[tuple[PoolStatus, ...], Schema(list_type="atomic")] = ()
+
+
+class HostPathProvisioner(
+    Resource,
+    api_version="hostpathprovisioner.kubevirt.io/v1beta1",
+    plural="hostpathprovisioners",
+    namespaced=False,
+    status_subresource=False,  # With one, the original could not write the status after a rollback.
+    columns=(
+        condition_column("Available", "Available"),
+        condition_column("Degraded", "Degraded"),
+        Column("Version", ".status.observedVersion"),
+        AGE,
+    ),
+):
+    """Runs a CSI driver that makes volumes as directories on the nodes. A cluster needs just one."""
+
+    spec: Annotated[HostPathProvisionerSpec, Schema(required=True, rules=[_ONE_MODE])] = HostPathProvisionerSpec()
+    status: HostPathProvisionerStatus = HostPathProvisionerStatus()
