@@ -1,0 +1,54 @@
+"""Two plugins of one kind on a node fight over its devices. That is reported, and nothing is blocked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from api import Key
+from api.deviceplugin import DevicePlugin
+from controllers.deviceplugin.adapter import P
+from informers import Change
+from manager import Cache, Setup
+
+_NODES_NAMED = 5
+
+
+def _nodes(resource: DevicePlugin | None) -> tuple[str, ...]:
+    return resource.status.node_names if resource and resource.status else ()
+
+
+class Overlaps:
+    def __init__(self, setup: Setup, resources: Cache[P]) -> None:
+        self._events, self._enqueue = setup.events, setup.enqueue
+        self._on_node = resources.index("node", _nodes)
+        self._reported: dict[Key, dict[str, set[str]]] = {}
+        resources.on_change(self._changed)
+
+    def report(self, resource: DevicePlugin) -> None:
+        """Warns once of each node that it shares with another resource, for as long as the two share any."""
+        shared = defaultdict(set)
+        for node in _nodes(resource):
+            for other in self._on_node.keys(node) - {resource.key}:
+                shared[other.name].add(node)
+        reported = self._reported.get(resource.key, {})
+        for name, nodes in shared.items():
+            if new := nodes - reported.get(name, set()):
+                message = f"{resource.api.kind} {name} also runs on {_listed(new)}"
+                self._events.warning(resource, "NodeOverlap", f"{message}, and the two compete for the devices there.")
+        self._reported[resource.key] = {name: nodes | reported.get(name, set()) for name, nodes in shared.items()}
+
+    def _changed(self, change: Change[P]) -> None:
+        """An overlap that one resource begins or ends concerns the other too."""
+        if change.old and not change.new:
+            self._reported.pop(change.old.key, None)
+        if not change.routine:
+            nodes = set(_nodes(change.old)) ^ set(_nodes(change.new))
+            for key in {key for node in nodes for key in self._on_node.keys(node)}:
+                self._enqueue(key)
+
+
+def _listed(nodes: Iterable[str]) -> str:
+    names = sorted(nodes)
+    more = len(names) - _NODES_NAMED
+    return ", ".join(names[:_NODES_NAMED]) + (f" and {more} more nodes" if more > 0 else "")
