@@ -1,0 +1,130 @@
+"""A set's status. No message holds a time, so a set at rest has a status at rest."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import chain
+
+from api import with_condition
+from api.workreplicaset import ROLLED_OUT, VERIFIED, WORKS_APPLIED, PlacementSummary, ReplicaSetStatus, Summary
+from controllers.workreplicaset.objects import WorkSet
+from controllers.workreplicaset.plan import Plan, Standing
+from controllers.workreplicaset.rollout import State
+
+_MOST_NAMES = 10
+_EMPTY = "PlacementDecisionEmpty"
+_SUCCEEDED = {State.SOAKING, State.DONE}
+_TROUBLE = {State.FAILED: "failed", State.TIMED_OUT: "timed out"}
+_UNDER_WAY = {State.PENDING: "pending", State.PROGRESSING: "progressing", State.SOAKING: "soaking"}
+
+_Verdict = tuple[bool, str, str]
+"""A condition's status, reason and message."""
+
+
+def status_of(work_set: WorkSet, plan: Plan, now: datetime) -> ReplicaSetStatus:
+    entries = tuple(_entry(standing) for standing in plan.standings if standing.selection.exists)
+    summary = Summary(
+        **{field: sum(getattr(entry.summary, field) for entry in entries) for field in Summary.__struct_fields__}
+    )
+    verified, trouble = _verified(plan.standings), _trouble(plan)
+    verdicts = {
+        VERIFIED: verified,
+        ROLLED_OUT: _rolled_out(plan.standings, trouble),
+        WORKS_APPLIED: verified if verified[1] == _EMPTY else _applied(summary, trouble),
+    }
+    conditions, generation = work_set.status.conditions, work_set.metadata.generation
+    for type, (status, reason, message) in verdicts.items():
+        conditions = with_condition(
+            conditions, type, status, reason=reason, message=message, now=now, observed_generation=generation
+        )
+    return ReplicaSetStatus(conditions=conditions, summary=summary, placement_summary=entries)
+
+
+def name_too_long(work_set: WorkSet, now: datetime) -> ReplicaSetStatus:
+    label = work_set.owner_label
+    conditions = with_condition(
+        tuple(condition for condition in work_set.status.conditions if condition.type == WORKS_APPLIED),
+        WORKS_APPLIED,
+        False,
+        reason="InvalidManifestWorkName",
+        message=f"The works' owner label would be {label}, which has {len(label)} characters. The limit is 63.",
+        now=now,
+        observed_generation=work_set.metadata.generation,
+    )
+    return ReplicaSetStatus(conditions=conditions)
+
+
+def _entry(standing: Standing) -> PlacementSummary:
+    alike, selection = Counter(standing.tallies).items(), standing.selection
+    summary = Summary(
+        desired_total=len(standing.states),
+        total=len(standing.tallies),
+        updated=sum(works for tally, works in alike if tally.updated),
+        applied=sum(works for tally, works in alike if tally.applied),
+        available=sum(works for tally, works in alike if tally.available),
+        progressing=sum(works for tally, works in alike if tally.progressing),
+        degraded=sum(works for tally, works in alike if tally.degraded),
+    )
+    ceded = selection.size - len(standing.states)
+    text = f"{selection.stated_groups} ({summary.total} / {max(selection.stated_clusters - ceded, 0)} clusters applied)"
+    return PlacementSummary(name=standing.name, available_decision_groups=text, summary=summary)
+
+
+def _verified(standings: Sequence[Standing]) -> _Verdict:
+    if missing := [standing.name for standing in standings if not standing.selection.exists]:
+        return False, "PlacementDecisionNotFound", f"No such Placement: {_list(missing)}."
+    if problems := [f"{standing.name}: {standing.problem}" for standing in standings if standing.problem]:
+        return False, "NotAsExpected", f"Nothing is started for {_list(problems)}."
+    if not any(standing.states for standing in standings):
+        return False, _EMPTY, "No cluster is selected."
+    return True, "AsExpected", "Every Placement exists."
+
+
+def _rolled_out(standings: Sequence[Standing], trouble: str) -> _Verdict:
+    counts = Counter(chain.from_iterable(standing.states.values() for standing in standings))
+    succeeded = sum(counts[state] for state in _SUCCEEDED)
+    unsettled = [
+        standing.name
+        for standing in standings
+        if not standing.selection.exists or standing.selection.size != standing.selection.stated_clusters
+    ]
+    if succeeded == counts.total() and not unsettled:
+        return True, "Complete", "Every selected cluster has succeeded."
+    sentences = [f"{succeeded} of {counts.total()} clusters have succeeded.", trouble]
+    if not trouble and (under_way := _clusters_in(standings, _UNDER_WAY)):
+        sentences.append(f"Waiting for {_list(under_way)}.")
+    if unsettled:
+        sentences.append(f"Waiting for the decisions of {_list(unsettled)}.")
+    return False, "Progressing", " ".join(filter(None, sentences))
+
+
+def _applied(summary: Summary, trouble: str) -> _Verdict:
+    message = (
+        f"Of {summary.total} current works, {summary.available} are available,"
+        f" {summary.progressing} progressing and {summary.degraded} degraded. {trouble}"
+    ).rstrip()
+    if 0 < summary.total == summary.available and not summary.progressing and not summary.degraded:
+        return True, "AsExpected", message
+    return False, "Processing" if summary.progressing and not summary.degraded else "NotAsExpected", message
+
+
+def _trouble(plan: Plan) -> str:
+    unwritable = [
+        f"{cluster} (cannot {action}: {setback.cause})"
+        for (action, cluster), setback in sorted(plan.setbacks.items())
+        if setback.cause
+    ]
+    clusters = _clusters_in(plan.standings, _TROUBLE) + unwritable
+    return f"In trouble: {_list(clusters)}." if clusters else ""
+
+
+def _clusters_in(standings: Sequence[Standing], words: dict[State, str]) -> list[str]:
+    states = chain.from_iterable(standing.states.items() for standing in standings)
+    return sorted(f"{cluster} ({words[state]})" for cluster, state in states if state in words)
+
+
+def _list(items: Sequence[str]) -> str:
+    more = len(items) - _MOST_NAMES
+    return ", ".join(items[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")
