@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from manager.cache import Cache, Children, adopt, restore, restore_workload
     from manager.events import Recorder
+    from manager.parallel import attempt_each
     from manager.plan.findings import Blocker, Original, PlannedWrite
     from manager.plugin import Controller, Plugin
     from manager.reconcile import Requeue, TerminalError
@@ -36,6 +37,7 @@ __all__ = [
     "TerminalError",
     "Writer",
     "adopt",
+    "attempt_each",
     "generation_changed",
     "restore",
     "restore_workload",
@@ -49,6 +51,7 @@ _MODULES = (
     "settings",
     "cache",
     "events",
+    "parallel",
     "setup",
     "sources",
     "writer",
