@@ -81,6 +81,9 @@ class Work(Resource, **vars(ManifestWork.api)):
         force_setattr(self, "spec", _NO_SPEC)
         force_setattr(self, "status", _NO_REPORT)
 
+    def has_labels(self, labels: dict[str, str]) -> bool:
+        return labels.items() <= self.metadata.labels.items()
+
 
 def owner_of(work: ObjectMeta) -> Key:
     """The label alone decides. A namespace has no dot in it, though a set's name may."""

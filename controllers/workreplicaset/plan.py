@@ -106,10 +106,9 @@ class _Planner:
         return progress, tallies
 
     def _relabel(self, clusters: Iterable[str], labels: dict[str, str]) -> None:
-        wanted = labels.items()
         for cluster in clusters:
             work = self._works.get(cluster)
-            if work is not None and not wanted <= work.metadata.labels.items() and not work.deleting:
+            if work is not None and not work.has_labels(labels) and not work.deleting:
                 self._writes.append(Write(action="relabel", cluster=cluster, work=work, labels=labels))
 
     def _backing_off(self, task: Task) -> Setback | None:
@@ -145,7 +144,8 @@ def _strategy_of(ref: PlacementRef, selection: Selection) -> tuple[Strategy, str
         strategy = parse_strategy(ref.rollout_strategy)
     except ValueError as error:
         return Strategy(), str(error)
-    return strategy, "" if strategy.type == ALL else selection.problem
+    groups_matter = strategy.type != ALL
+    return strategy, selection.problem if groups_matter or not selection.decided else ""
 
 
 def _awaits_mandatory_group(selection: Selection, strategy: Strategy) -> bool:

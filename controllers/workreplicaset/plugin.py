@@ -1,5 +1,26 @@
 """The declaration of the `workreplicaset` controller."""
 
-from manager import Plugin
+from datetime import timedelta
 
-plugin = Plugin(controllers=[])
+from api.work import ManifestWork
+from api.workpolicies import POLICIES
+from api.workreplicaset import ManifestWorkReplicaSet
+from controllers.workreplicaset.health import disruptions, health
+from controllers.workreplicaset.objects import WorkSet
+from controllers.workreplicaset.reconciler import WorkSetReconciler
+from controllers.workreplicaset.tour import canary
+from manager import Controller, Original, Plugin, Report
+
+plugin = Plugin(
+    controllers=[Controller("workreplicaset", WorkSetReconciler, workers=5, max_backoff=timedelta(minutes=1))],
+    crds=[ManifestWork, ManifestWorkReplicaSet],
+    policies=POLICIES,
+    tours=[canary],
+    reports=[Report(WorkSet, health)],
+    original=Original(
+        name="Open Cluster Management's work controller",
+        lease="work-manager-lock",
+        stop="kubectl --namespace {namespace} scale deployment cluster-manager-work-controller --replicas=0",
+    ),
+    disruptions=disruptions,
+)

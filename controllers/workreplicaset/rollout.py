@@ -1,4 +1,4 @@
-"""The rollout: from the clusters' progress, a strategy and the time, to the clusters to start. Times are Unix seconds."""
+"""The rollout: from progress, a strategy and the time, to the clusters to start. Times are Unix seconds."""
 
 from __future__ import annotations
 

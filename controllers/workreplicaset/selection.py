@@ -24,7 +24,7 @@ class Selection(Model):
     lacks_decisions: bool = False
     """Whether the status speaks of whole decisions that were not found."""
     problem: str = ""
-    """Why the groups cannot be trusted."""
+    """Why the groups cannot be trusted or, if nothing is `decided`, cannot be read."""
 
     @property
     def size(self) -> int:

@@ -13,8 +13,10 @@ from controllers.workreplicaset.objects import WorkSet
 from controllers.workreplicaset.plan import Plan, Standing
 from controllers.workreplicaset.rollout import State
 
+EMPTY = "PlacementDecisionEmpty"
+IN_TROUBLE = "In trouble:"
+
 _MOST_NAMES = 10
-_EMPTY = "PlacementDecisionEmpty"
 _SUCCEEDED = {State.SOAKING, State.DONE}
 _TROUBLE = {State.FAILED: "failed", State.TIMED_OUT: "timed out"}
 _UNDER_WAY = {State.PENDING: "pending", State.PROGRESSING: "progressing", State.SOAKING: "soaking"}
@@ -32,7 +34,7 @@ def status_of(work_set: WorkSet, plan: Plan, now: datetime) -> ReplicaSetStatus:
     verdicts = {
         VERIFIED: verified,
         ROLLED_OUT: _rolled_out(plan.standings, trouble),
-        WORKS_APPLIED: verified if verified[1] == _EMPTY else _applied(summary, trouble),
+        WORKS_APPLIED: verified if verified[1] == EMPTY else _applied(summary, trouble),
     }
     conditions, generation = work_set.status.conditions, work_set.metadata.generation
     for type, (status, reason, message) in verdicts.items():
@@ -78,7 +80,7 @@ def _verified(standings: Sequence[Standing]) -> _Verdict:
     if problems := [f"{standing.name}: {standing.problem}" for standing in standings if standing.problem]:
         return False, "NotAsExpected", f"Nothing is started for {_list(problems)}."
     if not any(standing.states for standing in standings):
-        return False, _EMPTY, "No cluster is selected."
+        return False, EMPTY, "No cluster is selected."
     return True, "AsExpected", "Every Placement exists."
 
 
@@ -88,7 +90,7 @@ def _rolled_out(standings: Sequence[Standing], trouble: str) -> _Verdict:
     unsettled = [
         standing.name
         for standing in standings
-        if not standing.selection.exists or standing.selection.size != standing.selection.stated_clusters
+        if not standing.selection.decided or standing.selection.size != standing.selection.stated_clusters
     ]
     if succeeded == counts.total() and not unsettled:
         return True, "Complete", "Every selected cluster has succeeded."
@@ -117,7 +119,7 @@ def _trouble(plan: Plan) -> str:
         if setback.cause
     ]
     clusters = _clusters_in(plan.standings, _TROUBLE) + unwritable
-    return f"In trouble: {_list(clusters)}." if clusters else ""
+    return f"{IN_TROUBLE} {_list(clusters)}." if clusters else ""
 
 
 def _clusters_in(standings: Sequence[Standing], words: dict[State, str]) -> list[str]:

@@ -1,13 +1,15 @@
-"""The writes that a set's works need, and what is remembered of those that failed."""
+"""The writes that a set's works need, how each is sent, and what is remembered of one that failed."""
 
 from __future__ import annotations
 
 from typing import Literal
 
-from api import Model
-from controllers.workreplicaset.objects import Work
+from api import Json, Model, ObjectMeta, metadata_only
+from api.selectors import is_dns_label
+from controllers.workreplicaset.objects import Work, WorkSet, owner_of
 from controllers.workreplicaset.rollout import State
-from informers import ApiError, Conflict, Forbidden, NotFound, TooManyRequests
+from informers import AlreadyExists, ApiError, Conflict, Forbidden, NotFound, TooManyRequests
+from manager import Writer
 
 Action = Literal["start", "relabel", "delete"]
 Task = tuple[Action, str]
@@ -28,6 +30,39 @@ class Write(Model):
     @property
     def task(self) -> Task:
         return self.action, self.cluster
+
+
+async def carry_out(client: Writer, work_set: WorkSet, write: Write) -> Work | None:
+    """The work as it is stored now, or None after a delete. Raises ApiError."""
+    if write.work is None:
+        stored = await _create(client, work_set, write)
+    elif write.action == "delete":
+        await client.delete(write.work)
+        return None
+    else:
+        # A merge patch would lose the nulls in the manifests.
+        operations: list[Json] = [{"op": "add", "path": "/metadata/labels", "value": write.labels}]
+        if write.action == "start":
+            operations.append({"op": "add", "path": "/spec", "value": work_set.spec.manifest_work_template})
+        stored = await client.patch_at_version(write.work, operations)
+    # Without a back-off, such a work would be written again as fast as the server answers.
+    if not stored.has_labels(write.labels) or (write.action == "start" and stored.digest != work_set.template):
+        raise ApiError("the server stores something else than was sent, as after a mutating webhook")
+    return stored
+
+
+async def _create(client: Writer, work_set: WorkSet, write: Write) -> Work:
+    if not is_dns_label(write.cluster):
+        raise NotFound(f"{write.cluster!r} cannot be the name of a namespace", 404)
+    for name in work_set.work_names(write.cluster):
+        metadata = ObjectMeta(namespace=write.cluster, name=name, labels=write.labels)
+        try:
+            return await client.create(Work(metadata=metadata, spec=work_set.spec.manifest_work_template))
+        except AlreadyExists as error:
+            holder = await client.get(metadata_only(Work), metadata.key)
+            if holder is None or owner_of(holder.metadata) == work_set.key:
+                raise Conflict("the cache has yet to hear of this work", error.code) from error
+    raise AlreadyExists("works of other owners have each name that this one could take", 409)
 
 
 class Setback(Model):

@@ -1,0 +1,118 @@
+"""The reconciler: read the caches, plan, write the works, and then the status."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import timedelta
+from itertools import takewhile
+
+import structlog
+
+from api import Key
+from api.selectors import is_label_value
+from api.workreplicaset import FINALIZER, FOREGROUND, ReplicaSetStatus
+from controllers.workreplicaset.inputs import Inputs, Pass
+from controllers.workreplicaset.objects import Work, WorkSet
+from controllers.workreplicaset.plan import Plan, plan
+from controllers.workreplicaset.status import name_too_long, status_of
+from controllers.workreplicaset.writes import Setback, Task, Write, carry_out, setback_after
+from informers import ApiError
+from manager import Requeue, Setup, attempt_each
+
+log = structlog.get_logger()
+
+_MANY_WRITES = 100
+
+
+class WorkSetReconciler:
+    def __init__(self, setup: Setup) -> None:
+        self._client, self._clock, self._inputs = setup.client, setup.clock, Inputs(setup)
+        # With the set's uid and generation, since a new spec may be the cure and should be tried at once.
+        self._setbacks: dict[Key, tuple[tuple[str, int], dict[Task, Setback]]] = {}
+
+    async def reconcile(self, key: Key) -> Requeue | None:
+        if (work_set := self._inputs.sets.get(key)) is None:
+            self._setbacks.pop(key, None)
+            return None
+        this_pass = self._inputs.begin_pass(key)
+        if work_set.deleting:
+            return await self._finalize(work_set)
+        if not is_label_value(work_set.owner_label):
+            await self._write_status(work_set, name_too_long(work_set, self._clock.now()), this_pass)
+            return None
+        return await self._roll_out(await self._client.add_finalizer(work_set, FINALIZER), this_pass)
+
+    async def _roll_out(self, work_set: WorkSet, this_pass: Pass) -> Requeue | None:
+        selections, works = self._inputs.selections(work_set), self._inputs.works(work_set)
+        revision = work_set.metadata.uid, work_set.metadata.generation
+        noted_at, setbacks = self._setbacks.get(work_set.key, (revision, {}))
+        setbacks = setbacks if noted_at == revision else {}
+
+        def make_plan() -> Plan:
+            return plan(work_set, selections, works.values(), setbacks, self._clock.now().timestamp())
+
+        planned = make_plan()
+        # Placements and decisions come through two watches. If the decisions of a deleted Placement
+        # are seen to go first, or those of a new one to come last, the whole fleet seems to have left.
+        doubtful = [name for name, selection in selections.items() if selection.lacks_decisions]
+        if doubtful and any(write.action == "delete" for write in planned.writes):
+            for name in doubtful:
+                selections[name] = await self._inputs.live_selection(Key(work_set.metadata.namespace, name))
+            planned = make_plan()
+        if len(planned.writes) > _MANY_WRITES:  # The last rollout's Complete should not stand all that while.
+            with suppress(ApiError):
+                work_set = await self._write_status(
+                    work_set, status_of(work_set, planned, self._clock.now()), this_pass
+                )
+        if planned.writes:
+            writes = takewhile(lambda _: not this_pass.overtaken, planned.writes)
+            await self._write_works(work_set, writes, works, setbacks)
+            planned = make_plan()
+        self._setbacks[work_set.key] = revision, planned.setbacks
+        await self._write_status(work_set, status_of(work_set, planned, self._clock.now()), this_pass)
+        wait = 0 if planned.writes else planned.wake_at - self._clock.now().timestamp()
+        return None if wait == math.inf else Requeue(after=timedelta(seconds=wait))
+
+    async def _write_works(
+        self, work_set: WorkSet, writes: Iterable[Write], works: dict[Key, Work], setbacks: dict[Task, Setback]
+    ) -> None:
+        """Brings `works` and `setbacks` up to date with what happened."""
+
+        async def attempt(write: Write) -> None:
+            if stored := await carry_out(self._client, work_set, write):
+                works[stored.key] = stored
+            elif write.work:
+                del works[write.work.key]
+
+        failures = await attempt_each(writes, attempt)
+        now = self._clock.now().timestamp()
+        for write, error in failures:
+            previous = setbacks.get(write.task)
+            setbacks[write.task] = setback = setback_after(error, previous, now)
+            if setback.cause and (previous is None or previous.cause != setback.cause):
+                log.warning("cannot write a work", action=write.action, cluster=write.cluster, error=str(error))
+
+    async def _write_status(self, work_set: WorkSet, status: ReplicaSetStatus, this_pass: Pass) -> WorkSet:
+        if status == work_set.status:
+            return work_set
+        this_pass.status = status
+        # Whole, since a patch of the differences would remove each count that falls to zero.
+        operation = {"op": "add", "path": "/status", "value": status}
+        return await self._client.patch_at_version(work_set, [operation], subresource="status")
+
+    async def _finalize(self, work_set: WorkSet) -> Requeue | None:
+        if FINALIZER not in work_set.metadata.finalizers:
+            return None
+        if is_label_value(work_set.owner_label):
+            waits = work_set.spec.cascade_deletion_policy == FOREGROUND
+            works = list(self._inputs.works(work_set).values())
+            if not (waits and works):  # This may be the last look, and a work that the cache lacks would stay for ever.
+                works = await self._inputs.live_works(work_set)
+            if failures := await attempt_each((work for work in works if not work.deleting), self._client.delete):
+                raise ExceptionGroup("cannot delete every work", [error for _, error in failures])
+            if waits and works:
+                return Requeue(after=timedelta(minutes=1))  # In case the cache never hears of one of them.
+        await self._client.remove_finalizer(work_set, FINALIZER)
+        return None
