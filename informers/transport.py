@@ -46,6 +46,8 @@ class Request:
     lane: Lane = "ordinary"
     timeout: float = 60
     fence: Fence | None = None
+    once: bool = False
+    """Whatever goes wrong, it is not sent again. For a probe, whose first answer is the one that counts."""
 
 
 class _FencedBody(aiohttp.BytesPayload):
@@ -158,8 +160,9 @@ class Transport:
             if response.status == 401 and not refreshed:
                 self._credentials.rejected(identity)
                 refreshed = True
-                continue
-            delay = _retry_after(request.method, response)
+                if not request.once:
+                    continue
+            delay = None if request.once else _retry_after(request.method, response)
             if delay is None or resends == _MAX_RESENDS or self._clock.monotonic() + delay >= give_up:
                 raise error
             resends += 1
@@ -186,7 +189,7 @@ class Transport:
                 server_hostname=self._endpoint.tls_server_name or None,
                 proxy=self._endpoint.proxy or None,
                 allow_redirects=False,
-                middlewares=(_never_resend,) if request.method in ("PUT", "DELETE") else None,
+                middlewares=(_never_resend,) if request.once or request.method in ("PUT", "DELETE") else None,
             )
             code = str(response.status)
         finally:

@@ -21,6 +21,7 @@ from informers import (
     TransportError,
     Unauthorized,
 )
+from informers.transport import Request
 from manager.sandbox.processes import free_port
 from manager.sandbox.relay import Cut, Reply
 from tests.support.live import connected, endpoint_of, in_background, new_namespace, until
@@ -156,6 +157,14 @@ async def test_a_reset_connection_is_retried_for_get_alone(client, ns, relay):
         await client.delete(stored)
     assert [request.method for request in relay.requests] == ["POST", "GET", "GET", "DELETE"]
     assert await client.get(ConfigMap, stored.key) is None  # It happened all the same.
+
+
+@pytest.mark.parametrize("failure", [Cut(), Reply(401), Reply(429, b"", {"Retry-After": "0"})], ids=repr)
+async def test_a_request_marked_once_is_never_resent(transport, relay, failure):
+    relay.intercept = first(1, failure)
+    with pytest.raises(ApiError):
+        await transport.send(Request(method="GET", path="/readyz", once=True))
+    assert len(relay.requests) == 1
 
 
 async def test_a_request_on_a_silent_connection_times_out_and_the_next_uses_a_new_one(transport, ns, relay):
