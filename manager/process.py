@@ -1,4 +1,4 @@
-"""A manager as a process: the event loop, signals and the exit status."""
+"""A manager or a node-side program as a process: the event loop, signals and the exit status."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING
 
 import anyio
 import prometheus_client
@@ -15,8 +16,10 @@ import structlog
 
 from informers.errors import ConfigError
 from manager.lease import LeadershipLost
-from manager.runtime import Manager
 from manager.workers import leaves
+
+if TYPE_CHECKING:
+    from manager.runtime import Manager
 
 log = structlog.get_logger()
 
@@ -27,10 +30,21 @@ _RECURSION_LIMIT = 12_000
 
 def run_process(build: Callable[[], Manager]) -> int:
     """Returns the exit status. Raises ConfigError."""
+
+    async def run(stop: anyio.Event) -> None:
+        manager = build()
+        gc.freeze()  # Modules and declarations live for good, so full collections need not walk them.
+        await manager.run(stop, on_failure=_exit_soon)
+
+    return run_program("manager", run)
+
+
+def run_program(name: str, run: Callable[[anyio.Event], Awaitable[None]]) -> int:
+    """`run` gets an event that SIGTERM and SIGINT set. Returns the exit status. Raises ConfigError."""
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     sys.setrecursionlimit(_RECURSION_LIMIT)
     try:
-        anyio.run(_main, build, backend_options={"use_uvloop": True})
+        anyio.run(_main, run, backend_options={"use_uvloop": True})
     except Exception as error:
         cause = next(leaves(error))
         if isinstance(cause, ConfigError):
@@ -38,13 +52,13 @@ def run_process(build: Callable[[], Manager]) -> int:
         if isinstance(cause, LeadershipLost):
             log.error("leadership lost", error=str(cause))
         else:
-            log.error("the manager failed", exc_info=error)
+            log.error(f"the {name} failed", exc_info=error)
         return 1
     log.info("stopped")
     return 0
 
 
-async def _main(build: Callable[[], Manager]) -> None:
+async def _main(run: Callable[[anyio.Event], Awaitable[None]]) -> None:
     stop = anyio.Event()
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
 
@@ -55,11 +69,9 @@ async def _main(build: Callable[[], Manager]) -> None:
                     os._exit(1)
                 stop.set()
 
-        manager = build()
-        gc.freeze()  # Modules and declarations live for good, so full collections need not walk them.
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(await_signals)
-            await manager.run(stop, on_failure=_exit_soon)
+            await run(stop)
             tasks.cancel_scope.cancel()
 
 
