@@ -9,6 +9,7 @@ FINALIZER = "self-node-remediation.medik8s.io/snr-finalizer"
 # Annotations on a remediation.
 NODE_NAME_ANNOTATION = "remediation.medik8s.io/node-name"
 TIMED_OUT_ANNOTATION = "remediation.medik8s.io/nhc-timed-out"
+FENCED_NODE_ANNOTATION = "watchbill.io/fenced-node"
 BOOT_ID_ANNOTATION = "watchbill.io/boot-id"
 
 # Labels and annotations on a Node.

@@ -1,0 +1,52 @@
+"""The rights of those who work with the manager: the agents, and NodeHealthCheck."""
+
+from __future__ import annotations
+
+from api.core import Event, Secret
+from api.machine import Machine
+from api.model import ObjectMeta, Resource
+from api.pods import Pod
+from api.rbac import ClusterRole, allow
+from api.remediation import (
+    CONFIG_NAME,
+    GROUP,
+    SelfNodeRemediation,
+    SelfNodeRemediationConfig,
+    SelfNodeRemediationTemplate,
+)
+from api.scheduling import Node
+from controllers.remediation.names import AGENT_ACCOUNT, SECRET_NAME
+from controllers.remediation.settings import RemediationSettings
+from manager.permissions import Permissions
+
+_READ = "get list watch"
+
+
+def accounts(settings: RemediationSettings, manager_namespace: str) -> list[Resource]:
+    namespace = settings.namespace or manager_namespace
+    return [*_agent_rights(namespace).manifests(AGENT_ACCOUNT, namespace), _health_checker_role()]
+
+
+def _agent_rights(namespace: str) -> Permissions:
+    rights = Permissions()
+    rights.grant_on(SelfNodeRemediation.api, _READ)
+    rights.grant_on(Machine.api, _READ)
+    rights.grant_on(Node.api, f"{_READ} patch")
+    rights.grant_on(Event.api, "create patch")
+    rights.grant_on(Pod.api, _READ, namespace)
+    rights.grant_on(Secret.api, "get", namespace, (SECRET_NAME,))
+    rights.grant_on(SelfNodeRemediationConfig.api, "get", namespace, (CONFIG_NAME,))
+    rights.grant(allow("use", "security.openshift.io", "securitycontextconstraints", "privileged"), namespace)
+    return rights
+
+
+def _health_checker_role() -> ClusterRole:
+    """NodeHealthCheck's own role gathers the rules of all that have this label."""
+    labels = {"rbac.ext-remediation/aggregate-to-ext-remediation": "true"}
+    return ClusterRole(
+        metadata=ObjectMeta(name="watchbill-ext-remediation", labels=labels),
+        rules=(
+            allow(_READ, GROUP, SelfNodeRemediationTemplate.api.plural),
+            allow(f"{_READ} create update patch delete", GROUP, SelfNodeRemediation.api.plural),
+        ),
+    )

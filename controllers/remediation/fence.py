@@ -1,0 +1,55 @@
+"""The taints and the cordon of a node under remediation."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from api.model import replace, with_metadata
+from api.scheduling import Node, Taint
+from api.times import format_time
+from controllers.remediation.names import WAS_CORDONED_ANNOTATION
+
+FENCE = Taint(key="remediation.medik8s.io/self-node-remediation", effect="NoSchedule")
+OUT_OF_SERVICE = Taint(key="node.kubernetes.io/out-of-service", value="nodeshutdown", effect="NoExecute")
+EVICT_EARLY = Taint(key="medik8s.io/remediation", value="self-node-remediation", effect="NoExecute")
+"""Releases of the original before 0.12 always added it, together with a cordon."""
+
+
+def find_taint(node: Node, like: Taint) -> Taint | None:
+    """A taint is known by its key and effect."""
+    return next((taint for taint in node.spec.taints if (taint.key, taint.effect) == (like.key, like.effect)), None)
+
+
+def with_taint(node: Node, taint: Taint, now: datetime) -> Node:
+    if find_taint(node, taint):
+        return node
+    return replace(
+        node, spec=replace(node.spec, taints=(*node.spec.taints, replace(taint, time_added=format_time(now))))
+    )
+
+
+def without_taint(node: Node, like: Taint) -> Node:
+    unwanted = find_taint(node, like)
+    return replace(node, spec=replace(node.spec, taints=tuple(each for each in node.spec.taints if each != unwanted)))
+
+
+def fenced(node: Node, now: datetime, *, evict_early: bool) -> Node:
+    node = with_taint(node, FENCE, now)
+    if not evict_early or find_taint(node, EVICT_EARLY):  # With that taint there, the cordon may be ours.
+        return node
+    return _cordon(with_taint(node, EVICT_EARLY, now), cordoned=True, remember=node.spec.unschedulable)
+
+
+def unfenced(node: Node) -> Node:
+    """The cordon goes only with the taint that it came with, and stays if it was there before."""
+    cordoned = node.spec.unschedulable
+    if find_taint(node, EVICT_EARLY) and WAS_CORDONED_ANNOTATION not in node.metadata.annotations:
+        cordoned = False
+    return _cordon(without_taint(without_taint(node, FENCE), EVICT_EARLY), cordoned=cordoned, remember=False)
+
+
+def _cordon(node: Node, *, cordoned: bool, remember: bool) -> Node:
+    annotations = {key: value for key, value in node.metadata.annotations.items() if key != WAS_CORDONED_ANNOTATION}
+    if remember:
+        annotations[WAS_CORDONED_ANNOTATION] = "true"
+    return with_metadata(replace(node, spec=replace(node.spec, unschedulable=cordoned)), annotations=annotations)

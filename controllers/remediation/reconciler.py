@@ -1,0 +1,90 @@
+"""Runs the passes: observe, decide on a step, make its writes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from weakref import WeakValueDictionary
+
+import anyio
+
+from api.model import Key, replace
+from api.remediation import Phase, SelfNodeRemediation
+from api.scheduling import Node
+from controllers.remediation.gates import next_step
+from controllers.remediation.metrics import RemediationMetrics
+from controllers.remediation.observer import Observer
+from controllers.remediation.occupants import Occupant
+from controllers.remediation.steps import Notice, Observed, Step
+from informers.errors import ApiError, Conflict, Unreadable
+from manager import Requeue, Setup, TerminalError
+
+_PARALLEL_DELETES = 8
+
+
+class RemediationReconciler:
+    def __init__(self, setup: Setup) -> None:
+        self._client, self._events = setup.client, setup.events
+        remediations = setup.reconciles(SelfNodeRemediation)
+        self._observer = Observer(setup, remediations)
+        self._metrics = RemediationMetrics(setup.registry, remediations, self._observer.count_incapable_nodes)
+        self._node_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
+        setup.uses(Node, "patch")
+        setup.uses(Occupant, "delete")
+
+    async def reconcile(self, key: Key) -> Requeue | None:
+        # Live, because its resourceVersion cannot guard the writes to Pods and to the Node.
+        if (remediation := await self._client.get(SelfNodeRemediation, key)) is None:
+            return None
+        try:
+            node = self._observer.node_name(remediation)
+            # Otherwise one remediation could lift the fence just as another finds it in place.
+            async with self._node_locks.setdefault(node, anyio.Lock()):
+                seen = await self._observer.observe(remediation, node)
+                step = next_step(seen)
+                await self._take(step, seen)
+        except Conflict:
+            raise
+        except (ApiError, Unreadable, ValueError) as error:
+            await self._client.patch_status(remediation, replace(remediation.status, last_error=str(error)))
+            raise
+        if step.terminal and step.status:
+            raise TerminalError(step.status.last_error)
+        return Requeue(after=step.wake) if step.wake else None
+
+    async def _take(self, step: Step, seen: Observed) -> None:
+        remediation = seen.remediation
+        if step.node and seen.node:
+            await self._client.patch(seen.node, step.node)
+        if step.delete:
+            await self._force_delete(step.delete)
+        self._record(notice for notice in step.notices if isinstance(notice.about, Node))
+        if step.metadata:
+            remediation = await self._client.patch(remediation, replace(remediation, metadata=step.metadata))
+        if step.status:
+            await self._client.patch_status(remediation, step.status)
+            if remediation.status.phase != step.status.phase == Phase.FENCING_COMPLETED:
+                self._metrics.released(remediation, seen.now)
+        self._record(notice for notice in step.notices if not isinstance(notice.about, Node))
+
+    async def _force_delete(self, pods: Iterable[Occupant]) -> None:
+        """Tries them all, so that one which a webhook protects does not keep the others from moving."""
+        failures: dict[Key, ApiError] = {}
+        remaining = iter(pods)
+
+        async def delete_some() -> None:
+            for pod in remaining:
+                try:
+                    await self._client.delete(pod, grace_seconds=0)
+                except ApiError as error:
+                    failures[pod.key] = error
+
+        async with anyio.create_task_group() as tasks:
+            for _ in range(_PARALLEL_DELETES):
+                tasks.start_soon(delete_some)
+        if failures:
+            raise failures[min(failures)]  # Always the same one, so that `lastError` is written once.
+
+    def _record(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            record = self._events.warning if notice.warning else self._events.normal
+            record(notice.about, notice.reason, notice.message)
