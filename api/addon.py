@@ -1,0 +1,25 @@
+"""Open Cluster Management's add-ons. Their CRD is the add-on manager's, and a hub may serve either version."""
+
+from __future__ import annotations
+
+from api.conditions import ConditionStatus
+from api.model import Resource
+
+GROUP = "addon.open-cluster-management.io"
+
+
+class ManagedClusterAddOn(Resource, api_version=f"{GROUP}/v1beta1", plural="managedclusteraddons"):
+    status: ConditionStatus = ConditionStatus()
+
+
+class AlphaAddOn(
+    ManagedClusterAddOn,
+    api_version=f"{GROUP}/v1alpha1",
+    kind="ManagedClusterAddOn",
+    plural="managedclusteraddons",
+):
+    pass
+
+
+ADD_ON_VERSIONS = (ManagedClusterAddOn, AlphaAddOn)
+"""The preferred one first."""
