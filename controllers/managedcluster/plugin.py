@@ -1,12 +1,40 @@
-"""The declaration of the `managedcluster` controller."""
+"""The declaration of the `managedcluster` controller.
+
+Each part has a queue of its own, so that a fleet that joins delays no heartbeat, and a fault in a foreign kind
+pauses only the parts that read it.
+"""
+
+from datetime import timedelta
 
 from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding
-from controllers.managedcluster.taints import TaintReconciler
+from api.work import ManifestWork
+from controllers.managedcluster.access import SharedRoles
+from controllers.managedcluster.addons import AddOns
+from controllers.managedcluster.approval import Approval
+from controllers.managedcluster.cleanup import Cleanup
+from controllers.managedcluster.heartbeat import Heartbeat
+from controllers.managedcluster.policies import POLICIES
+from controllers.managedcluster.registration import Registration
+from controllers.managedcluster.sets import SetBindings, Sets
+from controllers.managedcluster.settings import Settings
 from controllers.managedcluster.tour import failover
 from manager import Controller, Plugin
 
+_SOON = timedelta(seconds=30)
+
 plugin = Plugin(
-    controllers=[Controller("managedcluster", TaintReconciler, workers=16)],
-    crds=[ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding],
+    controllers=[
+        Controller("managedcluster", Registration, workers=16, max_backoff=_SOON),
+        Controller("managedcluster-heartbeat", Heartbeat, workers=8, max_backoff=_SOON),
+        Controller("managedcluster-csr", Approval, workers=4, max_backoff=_SOON),
+        Controller("managedcluster-cleanup", Cleanup, workers=8, max_backoff=timedelta(seconds=5)),
+        Controller("managedcluster-addons", AddOns, workers=4, max_backoff=_SOON),
+        Controller("managedcluster-roles", SharedRoles, max_backoff=_SOON),
+        Controller("managedclusterset", Sets, workers=2, max_backoff=_SOON),
+        Controller("managedclustersetbinding", SetBindings, workers=2, max_backoff=_SOON),
+    ],
+    settings=Settings,
+    crds=[ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, ManifestWork],
+    policies=POLICIES,
     tours=[failover],
 )

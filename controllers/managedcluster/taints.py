@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from api import Key, condition_status, format_time, replace
+from api import condition_status, format_time, replace
 from api.cluster import AVAILABLE, UNAVAILABLE_TAINT, UNREACHABLE_TAINT, ManagedCluster, Taint
 from informers import ApiError
-from manager import Setup, Writer
+from manager import Writer
 
 _TAINT_FOR = {True: None, False: UNAVAILABLE_TAINT, None: UNREACHABLE_TAINT}
 
@@ -42,14 +42,3 @@ async def write_taints(client: Writer, live: ManagedCluster, changed: ManagedClu
         if error.code != 400 or "timeadded" not in str(error).lower():
             raise
         return await client.patch(live, tainted(taints))
-
-
-class TaintReconciler:
-    def __init__(self, setup: Setup) -> None:
-        self._client, self._clock = setup.client, setup.clock
-        self._clusters = setup.reconciles(ManagedCluster, writes="patch")
-
-    async def reconcile(self, key: Key) -> None:
-        cluster = self._clusters.get(key)
-        if cluster and not cluster.deleting:
-            await write_taints(self._client, cluster, cluster, self._clock.now())

@@ -1,0 +1,146 @@
+"""Giving an agent its rights, and taking them away."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from api import Key, Resource
+from api.cluster import ManagedCluster
+from api.core import Namespace
+from api.model import R
+from api.rbac import ClusterRole, ClusterRoleBinding, RoleBinding, binds_another_role
+from api.selectors import has_label
+from controllers.managedcluster.failures import Failures
+from controllers.managedcluster.names import NAME_LABEL, SHARED_ROLES, WORK_FINALIZER
+from controllers.managedcluster.rbac import (
+    GRANTED_RULES,
+    Binding,
+    Grant,
+    cluster_of,
+    restore_binding,
+    restore_role,
+    shared_roles,
+)
+from controllers.managedcluster.settings import Settings
+from informers import Forbidden
+from manager import Children, Setup
+
+_OURS = has_label(NAME_LABEL)
+
+
+class Access:
+    """A change to a cluster's roles or bindings enqueues the cluster. Each method tries all of its writes."""
+
+    def __init__(self, setup: Setup) -> None:
+        self._client, self._labels = setup.client, setup.settings(Settings).labels
+        self._shared_roles = shared_roles(self._labels)
+        self._namespaces = setup.owns(Namespace, lambda ns: (ns.key,), labels=_OURS, writes="create patch")
+        self._roles = setup.owns(ClusterRole, cluster_of, labels=_OURS)
+        self._role_bindings = setup.owns(ClusterRoleBinding, cluster_of, labels=_OURS)
+        self._bindings = setup.owns(RoleBinding, cluster_of, labels=_OURS)
+        setup.needs(*GRANTED_RULES)
+
+    async def grant(self, name: str) -> Failures:
+        grant, failures = Grant(name, self._labels), Failures()
+        with failures.noted():
+            if (await self._namespaces.ensure(grant.namespace())).object.deleting:
+                raise Forbidden(f"the namespace {name} is being deleted")
+        has_namespace = not failures
+        await self._keep_role(grant.role(), grant.role_binding(), failures)
+        if has_namespace:
+            with failures.noted():
+                await self._create_shared_roles()
+                await _keep_binding(self._bindings, grant.registration_binding())
+            with failures.noted():
+                await self._keep_work_binding(grant.work_binding())
+        return failures
+
+    async def deny(self, name: str) -> Failures:
+        grant, failures = Grant(name, self._labels), Failures()
+        await self._keep_role(grant.denied_role(), grant.role_binding(), failures)
+        for binding in (grant.registration_binding(), grant.work_binding()):
+            with failures.noted():
+                await self._delete(self._bindings, binding)
+        return failures
+
+    async def remove(self, name: str) -> Failures:
+        """Deletes all but the namespace."""
+        failures = Failures()
+        for children, wanted in self._removable(name):
+            with failures.noted():
+                await self._delete(children, wanted)
+        return failures
+
+    def has_traces_of(self, name: str) -> bool:
+        """Whether some role or binding is named and labelled as this cluster's."""
+        found = (children.get(wanted.key) for children, wanted in self._removable(name))
+        return any(obj and obj.metadata.labels[NAME_LABEL] == name for obj in found)
+
+    def work_binding(self, name: str) -> RoleBinding | None:
+        """As the cache has it."""
+        return self._bindings.get(Grant(name, {}).work_binding().key)
+
+    def _removable(self, name: str) -> list[tuple[Children[Any], Resource]]:
+        grant = Grant(name, {})
+        return [
+            *([] if name in SHARED_ROLES else [(self._roles, grant.role())]),
+            (self._role_bindings, grant.role_binding()),
+            (self._bindings, grant.registration_binding()),
+            (self._bindings, grant.work_binding()),
+        ]
+
+    async def _keep_role(self, role: ClusterRole, binding: ClusterRoleBinding, failures: Failures) -> None:
+        with failures.noted():
+            live = (await self._roles.ensure(role, update=restore_role)).object
+            if live.deleting:  # For as long as someone's finalizer holds it, its rules are in force.
+                await self._client.patch(live, restore_role(live, role))
+        with failures.noted():
+            await _keep_binding(self._role_bindings, binding)
+
+    async def _create_shared_roles(self) -> None:
+        """The server refuses a binding to a role that is missing, and the first cluster can outrun SharedRoles."""
+        for role in self._shared_roles:
+            if self._roles.get(role.key) is None:
+                await self._roles.ensure(role, update=restore_role)
+
+    async def _keep_work_binding(self, wanted: RoleBinding) -> None:
+        live = await _keep_binding(self._bindings, wanted)
+        if live.deleting and live.metadata.finalizers == (WORK_FINALIZER,):
+            await self._client.remove_finalizer(live, WORK_FINALIZER)
+            await self._client.create(wanted)
+
+    async def _delete(self, children: Children[R], wanted: R) -> None:
+        """Rights must go even if their object has lost its label, so a miss in the cache is checked."""
+        live = children.get(wanted.key) or await self._client.get(type(wanted), wanted.key)
+        if live and not live.deleting:
+            await self._client.delete(live)
+        if live and WORK_FINALIZER in live.metadata.finalizers and NAME_LABEL not in live.metadata.labels:
+            # Whoever is to release it must see it.
+            await self._client.merge_patch(live, {"metadata": {"labels": wanted.metadata.labels}})
+
+
+async def _keep_binding(children: Children[Binding], wanted: Binding) -> Binding:
+    return (await children.ensure(wanted, update=restore_binding, replace_if=binds_another_role)).object
+
+
+class SharedRoles:
+    """Keeps the two roles that all agents are bound to, for as long as there is any cluster."""
+
+    _KEY = Key("", "shared-roles")
+
+    def __init__(self, setup: Setup) -> None:
+        self._wanted = {role.key: role for role in shared_roles(setup.settings(Settings).labels)}
+        self._clusters = setup.watches(ManagedCluster, lambda _: (self._KEY,), when=lambda old, new: False)
+        self._roles = setup.owns(ClusterRole, self._key_if_shared, labels=_OURS)
+        setup.always(self._KEY)
+
+    def _key_if_shared(self, role: ClusterRole) -> Iterable[Key]:
+        return (self._KEY,) if role.key in self._wanted else ()
+
+    async def reconcile(self, key: Key) -> None:
+        for role in self._wanted.values():
+            if len(self._clusters) or self._clusters.unreadable():
+                await self._roles.ensure(role, update=restore_role)
+            else:
+                await self._roles.ensure_absent(role.key)

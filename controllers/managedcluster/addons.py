@@ -1,0 +1,75 @@
+"""Add-ons' health as labels on their cluster, and a lost cluster's state on its add-ons."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+
+from api import Key, condition_status, find_condition, with_metadata
+from api.addon import ADD_ON_VERSIONS, ManagedClusterAddOn
+from api.cluster import AVAILABLE, ManagedCluster
+from api.selectors import is_label_key
+from controllers.managedcluster.failures import Failures
+from controllers.managedcluster.findings import Finding, report
+from manager import Setup
+
+LABEL_PREFIX = "feature.open-cluster-management.io/addon-"
+_HEALTH = {True: "available", False: "unhealthy", None: "unreachable"}
+
+
+def with_add_on_labels(
+    labels: Mapping[str, str], add_ons: Iterable[ManagedClusterAddOn], unreadable: Collection[str] = ()
+) -> dict[str, str]:
+    """An `unreadable` add-on keeps the label that it has, and one whose name is too long for a label gets none."""
+    kept = {
+        key: value
+        for key, value in labels.items()
+        if not key.startswith(LABEL_PREFIX) or key.removeprefix(LABEL_PREFIX) in unreadable
+    }
+    return kept | {
+        key: _HEALTH[condition_status(add_on.status.conditions, "Available")]
+        for add_on in add_ons
+        if not add_on.deleting and is_label_key(key := LABEL_PREFIX + add_on.name)
+    }
+
+
+def _cluster_inputs(cluster: ManagedCluster) -> object:
+    return cluster.metadata.labels, find_condition(cluster.status.conditions, AVAILABLE)
+
+
+def _add_on_inputs(add_on: ManagedClusterAddOn) -> object:
+    return add_on.deleting, find_condition(add_on.status.conditions, "Available")
+
+
+class AddOns:
+    def __init__(self, setup: Setup) -> None:
+        self._client, self._clock = setup.client, setup.clock
+        self._clusters = setup.reconciles(
+            ManagedCluster, when=lambda old, new: _cluster_inputs(old) != _cluster_inputs(new), writes="patch"
+        )
+        self._versions = [
+            setup.watches(
+                version,
+                lambda add_on: [Key("", add_on.metadata.namespace)],
+                when=lambda old, new: _add_on_inputs(old) != _add_on_inputs(new),
+                optional=True,
+                writes="status:patch",
+            )
+            for version in ADD_ON_VERSIONS
+        ]
+
+    async def reconcile(self, key: Key) -> None:
+        cluster = self._clusters.get(key)
+        if cluster is None or (available := find_condition(cluster.status.conditions, AVAILABLE)) is None:
+            return
+        cache = next((version for version in self._versions if version.served), self._versions[0])
+        add_ons, failures = cache.in_namespace(key.name), Failures()
+        if available.status == "Unknown":
+            lost = Finding("Available", None, available.reason, available.message, detailed=True)
+            for index, add_on in enumerate(add_ons):
+                with failures.noted():
+                    add_ons[index] = await report(self._client, add_on, lost, self._clock.now())
+        if not cluster.deleting:
+            unreadable = [item.key.name for item in cache.unreadable() if item.key.namespace == key.name]
+            labels = with_add_on_labels(cluster.metadata.labels, add_ons, unreadable)
+            await self._client.patch(cluster, with_metadata(cluster, labels=labels))
+        failures.raise_any()

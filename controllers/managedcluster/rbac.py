@@ -1,0 +1,119 @@
+"""The namespace, roles and bindings that let a cluster's agent in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import msgspec
+
+from api import Key, ObjectMeta, Resource, addon, certificates, cluster, rbac, replace, work
+from api.core import Namespace
+from api.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, RoleRef, Subject, allow
+from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_GROUP, SHARED_ROLES, WORK_FINALIZER
+from manager import adopt, restore
+
+Binding = TypeVar("Binding", RoleBinding, ClusterRoleBinding)
+
+_PREFIX = "open-cluster-management:managedcluster:"
+_SHARED_RULES = {
+    "registration": (
+        allow("get list watch update", "coordination.k8s.io", "leases"),
+        allow("get list watch", addon.GROUP, "managedclusteraddons"),
+        allow("patch update", addon.GROUP, "managedclusteraddons/status"),
+        allow("create", "events.k8s.io", "events"),
+    ),
+    "work": (
+        PolicyRule(api_groups=("", "events.k8s.io"), resources=("events",), verbs=("create", "patch", "update")),
+        allow("get list watch update patch", work.GROUP, "manifestworks"),
+        allow("patch update", work.GROUP, "manifestworks/status"),
+    ),
+}
+
+
+def _own_rules(*names: str) -> tuple[PolicyRule, ...]:
+    return (
+        allow("create get list watch", certificates.GROUP, "certificatesigningrequests"),
+        allow("renew", REGISTER_GROUP, "managedclusters/clientcertificates"),
+        allow("get list update watch", cluster.GROUP, "managedclusters", *names),
+        allow("patch update", cluster.GROUP, "managedclusters/status", *names),
+    )
+
+
+GRANTED_RULES = (*_own_rules(), *(rule for rules in _SHARED_RULES.values() for rule in rules))
+"""The manager must hold all of these, since Kubernetes lets nobody grant more than they have."""
+
+
+def shared_roles(labels: Mapping[str, str]) -> list[ClusterRole]:
+    return [
+        ClusterRole(metadata=ObjectMeta(name=_PREFIX + name, labels={**labels, NAME_LABEL: ""}), rules=rules)
+        for name, rules in _SHARED_RULES.items()
+    ]
+
+
+@dataclass(frozen=True)
+class Grant:
+    """The objects of the cluster `name`. None has an owner: the clean-up removes them, in its own order."""
+
+    name: str
+    labels: Mapping[str, str]
+
+    def namespace(self) -> Namespace:
+        return Namespace(metadata=self._metadata(self.name))
+
+    def role(self) -> ClusterRole:
+        return ClusterRole(metadata=self._metadata(_PREFIX + self.name), rules=_own_rules(self.name))
+
+    def denied_role(self) -> ClusterRole:
+        """Enough for the agent to see that it is denied."""
+        return replace(self.role(), rules=(allow("get list watch", cluster.GROUP, "managedclusters", self.name),))
+
+    def role_binding(self) -> ClusterRoleBinding:
+        role = RoleRef(kind="ClusterRole", name=_PREFIX + self.name)
+        return ClusterRoleBinding(metadata=self._metadata(role.name), role_ref=role, subjects=self._subjects())
+
+    def registration_binding(self) -> RoleBinding:
+        return self._shared_binding("registration")
+
+    def work_binding(self) -> RoleBinding:
+        """Its finalizer keeps the agent able to let go of its ManifestWorks."""
+        return self._shared_binding("work", WORK_FINALIZER)
+
+    def _shared_binding(self, role: str, *finalizers: str) -> RoleBinding:
+        return RoleBinding(
+            metadata=self._metadata(f"{_PREFIX}{self.name}:{role}", self.name, finalizers),
+            role_ref=RoleRef(kind="ClusterRole", name=_PREFIX + role),
+            subjects=self._subjects(),
+        )
+
+    def _metadata(self, name: str, namespace: str = "", finalizers: tuple[str, ...] = ()) -> ObjectMeta:
+        labels = {**self.labels, NAME_LABEL: self.name}
+        return ObjectMeta(name=name, namespace=namespace, labels=labels, finalizers=finalizers)
+
+    def _subjects(self) -> tuple[Subject, ...]:
+        groups = (AGENT_PREFIX + self.name, f"open-cluster-management:{self.name}")
+        return tuple(Subject(api_group=rbac.GROUP, kind="Group", name=group) for group in groups)
+
+
+def cluster_of(obj: Resource) -> Iterator[Key]:
+    """The cluster that a role or binding is for. It goes by the name, which unlike the label cannot be edited."""
+    name, _, role = obj.name.removeprefix(_PREFIX).partition(":")
+    fits = (name == obj.metadata.namespace and role in SHARED_ROLES) if obj.api.namespaced else not role
+    if obj.name.startswith(_PREFIX) and name and fits:
+        yield Key("", name)
+
+
+def _meaning(rules: tuple[PolicyRule, ...] | None) -> set[tuple[frozenset[str], ...]]:
+    return {tuple(map(frozenset, msgspec.structs.astuple(rule))) for rule in rules or ()}
+
+
+def restore_role(live: ClusterRole, wanted: ClusterRole) -> ClusterRole:
+    """`restore`, but the same rules in another order are no difference."""
+    same = live.rules == wanted.rules or _meaning(live.rules) == _meaning(wanted.rules)
+    return adopt(live, wanted) if same else restore(live, wanted)
+
+
+def restore_binding(live: Binding, wanted: Binding) -> Binding:
+    """`restore`, but the same subjects in another order are no difference."""
+    return adopt(live, wanted) if set(live.subjects) == set(wanted.subjects) else restore(live, wanted)

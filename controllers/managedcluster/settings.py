@@ -1,0 +1,117 @@
+"""The flags of the `managedcluster` controller."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from api import Model, Resource
+from api.addon import ManagedClusterAddOn
+from api.selectors import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
+from api.work import ManifestWork
+from manager import Setting
+from manager.settings import boolean, comma_list
+
+
+class Gates(Model):
+    default_cluster_set: bool = True
+    resource_cleanup: bool = True
+    auto_approval: bool = False
+
+
+_GATES = {
+    "DefaultClusterSet": "default_cluster_set",
+    "ResourceCleanup": "resource_cleanup",
+    "ManagedClusterAutoApproval": "auto_approval",
+}
+_ALWAYS_OFF = ("ClusterImporter", "ClusterProfile", "V1beta1CSRAPICompatibility")
+_SWEPT_BY_DEFAULT = (ManagedClusterAddOn, ManifestWork)
+
+
+def _pairs(text: str) -> dict[str, str]:
+    pairs = {}
+    for item in comma_list(text):
+        key, equals, value = item.partition("=")
+        if not equals:
+            raise ValueError(f"{item!r} is not KEY=VALUE")
+        pairs[key.strip()] = value.strip()
+    return pairs
+
+
+def parse_gates(text: str) -> Gates:
+    """The original's other gates may be named as long as they are off, so that its flags can be carried over."""
+    values = {}
+    for name, value in _pairs(text).items():
+        if name in _GATES:
+            values[_GATES[name]] = boolean(value)
+        elif name not in _ALWAYS_OFF:
+            raise ValueError(f"unknown gate {name!r} (known: {', '.join(_GATES)})")
+        elif boolean(value):
+            raise ValueError(f"the gate {name} is not supported")
+    return Gates(**values)
+
+
+def parse_labels(text: str) -> dict[str, str]:
+    labels = _pairs(text)
+    for key, value in labels.items():
+        if not (is_label_key(key) and is_label_value(value)):
+            raise ValueError(f"{f'{key}={value}'!r} is not a valid label")
+    return labels
+
+
+def parse_kinds(text: str) -> tuple[type[Resource], ...]:
+    return tuple(map(_kind, dict.fromkeys(item.removeprefix("/") for item in comma_list(text))))
+
+
+def _kind(text: str) -> type[Resource]:
+    api_version, _, plural = text.rpartition("/")
+    group, _, version = api_version.rpartition("/")
+    well_named = is_dns_label(plural) and is_dns_label(version) and (not group or is_dns_subdomain(group))
+    if not well_named or not (group or version == "v1"):
+        raise ValueError(f"{text!r} is not GROUP/VERSION/RESOURCE, such as apps/v1/deployments or v1/configmaps")
+    for known in _SWEPT_BY_DEFAULT:
+        if (known.api.api_version, known.api.plural) == (api_version, plural):
+            return known
+
+    class Listed(Resource, api_version=api_version, plural=plural, kind=plural):
+        """The flag does not give the kind's name, and listing and deleting do not need it."""
+
+    return Listed
+
+
+class Settings(Model):
+    gates: Annotated[
+        Gates,
+        Setting(
+            help=f"NAME=true or NAME=false for {', '.join(_GATES)}.",
+            flags=("--feature-gates",),
+            parse=parse_gates,
+            repeats=True,
+        ),
+    ] = Gates()
+    bootstrap_users: Annotated[
+        tuple[str, ...],
+        Setting(
+            help="Users whose first certificate requests are approved, with ManagedClusterAutoApproval.",
+            flags=("--auto-approved-csr-users", "--cluster-auto-approval-users"),
+            parse=comma_list,
+            repeats=True,
+        ),
+    ] = ()
+    swept_kinds: Annotated[
+        tuple[type[Resource], ...],
+        Setting(
+            help="The GROUP/VERSION/RESOURCE to delete, in this order, from a deleted cluster's namespace.",
+            flags=("--gc-resource-list",),
+            parse=parse_kinds,
+            repeats=True,
+        ),
+    ] = _SWEPT_BY_DEFAULT
+    labels: Annotated[
+        dict[str, str],
+        Setting(
+            help="KEY=VALUE labels for the clusters' namespaces, roles and bindings.",
+            flags=("--labels",),
+            parse=parse_labels,
+            repeats=True,
+        ),
+    ] = {}
