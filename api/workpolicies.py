@@ -8,7 +8,9 @@ from api.schema import Rule
 from api.work import GROUP, ManifestWork
 from api.workreplicaset import ManifestWorkReplicaSet
 
-_IDENTITY = "[m.apiVersion, m.kind, m.?metadata.?namespace.orValue('') + '/' + m.?metadata.?name.orValue('')].join(' ')"
+_IDENTITY = (
+    "m.apiVersion + ' ' + m.kind + ' ' + m.?metadata.?namespace.orValue('') + '/' + m.?metadata.?name.orValue('')"
+)
 
 _MANIFEST_RULES = (
     Rule("variables.unchanged || size(variables.manifests) > 0", "workload.manifests must hold at least one manifest"),

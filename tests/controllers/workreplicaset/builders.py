@@ -1,0 +1,131 @@
+"""Sets, works and selections for the pure tests. Each is decoded from JSON, as it would be from the server."""
+
+import json
+import math
+from datetime import UTC, datetime
+
+import msgspec
+
+from api import format_time
+from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision
+from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
+from controllers.workreplicaset.objects import Work, WorkSet
+from controllers.workreplicaset.plan import plan
+from controllers.workreplicaset.selection import Selection, selection_of
+from controllers.workreplicaset.status import status_of
+from controllers.workreplicaset.writes import setback_after
+
+NOW = 1_800_000_000
+MISSING = Selection()
+
+
+def decode(kind, obj):
+    return msgspec.json.decode(json.dumps(obj), type=kind)
+
+
+def stamp(seconds):
+    return format_time(datetime.fromtimestamp(seconds, UTC))
+
+
+def template(version=1, *, rules=True, **fields):
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": {"v": str(version)}}
+    config = {
+        "resourceIdentifier": {"resource": "configmaps", "name": "a"},
+        "conditionRules": [{"condition": "Progressing", "type": "CEL", "celExpressions": ["false"]}],
+    }
+    return {"workload": {"manifests": [manifest]}, **({"manifestConfigs": [config]} if rules else {}), **fields}
+
+
+def progressive(**settings):
+    return {"type": "Progressive", "progressive": settings}
+
+
+def per_group(**settings):
+    return {"type": "ProgressivePerGroup", "progressivePerGroup": settings}
+
+
+def work_set(strategy=None, *, refs=("p",), spec=None, **metadata):
+    references = [{"name": name, "rolloutStrategy": strategy or {}} for name in refs]
+    return decode(
+        WorkSet,
+        {
+            "metadata": {"namespace": "fleet", "name": "app", "uid": "set", "generation": 1, **metadata},
+            "spec": {"placementRefs": references, "manifestWorkTemplate": spec or template()},
+        },
+    )
+
+
+def said(type, status, *, ago=0, generation=1):
+    return {
+        "type": type,
+        "status": str(status),
+        "observedGeneration": generation,
+        "lastTransitionTime": stamp(NOW - ago),
+    }
+
+
+def succeeded(**when):
+    return [said("Applied", True, **when), said("Available", True, **when), said("Progressing", False, **when)]
+
+
+def progressing(**when):
+    return [said("Applied", True, **when), said("Available", True, **when), said("Progressing", True, **when)]
+
+
+def failed(**when):
+    return [*progressing(**when), said("Degraded", True, **when)]
+
+
+def work(cluster, conditions=(), *, spec=None, ref="p", on_manifest=(), **metadata):
+    labels = {OWNER_LABEL: "fleet.app", PLACEMENT_NAME_LABEL: ref, **metadata.pop("labels", {})}
+    return decode(
+        Work,
+        {
+            "metadata": {
+                "namespace": cluster,
+                "name": "app",
+                "uid": "u",
+                "generation": 1,
+                "labels": labels,
+                **metadata,
+            },
+            "spec": spec or template(),
+            "status": {"conditions": conditions, "resourceStatus": {"manifests": [{"conditions": on_manifest}]}},
+        },
+    )
+
+
+def decision(clusters, index=None, group="", name="d"):
+    labels = {GROUP_NAME_LABEL: group} | ({} if index is None else {GROUP_INDEX_LABEL: str(index)})
+    entries = [{"clusterName": cluster, "reason": ""} for cluster in clusters]
+    return decode(PlacementDecision, {"metadata": {"name": name, "labels": labels}, "status": {"decisions": entries}})
+
+
+def placement(count, groups=({},), **metadata):
+    status = {"numberOfSelectedClusters": count, "decisionGroups": groups}
+    return decode(Placement, {"metadata": metadata, "spec": {}, "status": status})
+
+
+def selects(*groups):
+    """Each group is a string of one-letter clusters, and is named `g` and its index."""
+    decisions = [decision(clusters, index, f"g{index}") for index, clusters in enumerate(groups)]
+    return selection_of(placement(sum(map(len, groups)), [{}] * len(groups)), decisions)
+
+
+class Outcome:
+    """One pass. `errors` are those with which the start of some clusters has just failed."""
+
+    def __init__(self, owner, selections, *works, now=NOW, errors=None, failed_at=math.inf):
+        selections = {"p": selections} if isinstance(selections, Selection) else selections
+        setbacks = {
+            ("start", cluster): setback_after(error, None, min(now, failed_at))
+            for cluster, error in (errors or {}).items()
+        }
+        self.plan = plan(owner, selections, works, setbacks, now)
+        self.status = status_of(owner, self.plan, datetime.fromtimestamp(now, UTC))
+        self.conditions = {condition.type: condition for condition in self.status.conditions}
+        self.reasons = tuple(condition.reason for condition in self.status.conditions)
+        self.started, self.relabelled, self.deleted = (
+            "".join(sorted(write.cluster for write in self.plan.writes if write.action == action))
+            for action in ("start", "relabel", "delete")
+        )
