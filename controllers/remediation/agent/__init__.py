@@ -1,0 +1,1 @@
+"""The agent that runs on every node, and reboots it when it must."""

@@ -1,0 +1,50 @@
+"""The one place that gives an agent its real machine."""
+
+from __future__ import annotations
+
+import os
+import time
+
+import anyio
+import structlog
+
+from api.model import replace
+from controllers.remediation.agent import probes
+from controllers.remediation.agent.agent import Agent
+from controllers.remediation.agent.host import POWERLESS, Host
+from controllers.remediation.agent.settings import AgentSettings
+from controllers.remediation.names import Variable
+from informers import Clock, ConfigError
+from informers.endpoint import find_endpoint
+from manager.process import run_program
+from manager.settings import read_settings
+
+log = structlog.get_logger()
+
+
+def main(*, kubeconfig: str | None, context: str | None, listen_on: str, dry_run: bool) -> int:
+    """Returns the exit status. Raises ConfigError."""
+    settings = read_settings(AgentSettings, {}, os.environ)
+    if not settings.node_name:
+        raise ConfigError(f"set {Variable.NODE_NAME} to the name of this node")
+    endpoint = find_endpoint(kubeconfig, context)
+    settings = replace(settings, namespace=settings.namespace or endpoint.namespace)
+    if dry_run:
+        log.info("this is a dry run: no device is opened, and nothing reboots")
+        power = POWERLESS
+    else:
+        from controllers.remediation.agent.power import real_power
+
+        power = real_power(settings)
+    host = Host(
+        power=power,
+        clock=Clock(),
+        uptime=lambda: time.clock_gettime(time.CLOCK_BOOTTIME),
+        ping=probes.ping,
+        kubelet_answers=probes.kubelet_answers,
+    )
+
+    async def run(stop: anyio.Event) -> None:
+        await Agent(settings, endpoint, host, listen_on=listen_on).run(stop)
+
+    return run_program("agent", run)

@@ -1,0 +1,153 @@
+"""Who the other agents are, kept ready for when the API server can no longer say."""
+
+from __future__ import annotations
+
+import ipaddress
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import anyio
+import msgspec
+import structlog
+
+from api.model import Model, ObjectMeta, Resource, metadata_only, replace
+from api.pods import Pod
+from api.scheduling import Node
+from api.selectors import LabelSelector
+from controllers.remediation.agent.settings import AgentSettings
+from controllers.remediation.names import AGENT_LABELS
+from controllers.remediation.rounds import is_control_plane, is_worker
+from informers import ApiError, Change, Client, Clock, Scope
+from informers.informer import Informer
+
+log = structlog.get_logger()
+
+_RETRY_SECONDS = 120
+_NODE_METADATA = metadata_only(Node)
+
+
+class PodAddress(Model):
+    ip: str = ""
+
+
+class AgentPodStatus(Model):
+    phase: str = ""
+    pod_ips: tuple[PodAddress, ...] = msgspec.field(default=(), name="podIPs")
+
+
+class AgentPod(Pod):
+    status: AgentPodStatus = AgentPodStatus()
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """What a node's labels say about it."""
+
+    worker: bool
+    control_plane: bool
+    domain: str | None
+
+    @classmethod
+    def of(cls, labels: Mapping[str, str], topology_label: str) -> Place:
+        return cls(is_worker(labels), is_control_plane(labels), labels.get(topology_label))
+
+
+@dataclass(frozen=True, slots=True)
+class Peer:
+    address: str
+    witness: bool = True
+    """Its ApiError counts. That of a peer in our own failure domain may only mean that we are cut off together."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Peers:
+    workers: tuple[Peer, ...] = ()
+    control_plane: tuple[Peer, ...] = ()
+
+
+def addresses(pods: Iterable[AgentPod]) -> dict[str, str]:
+    """By node. Of several Pods on one node, the newest that is not being deleted."""
+    found = {}
+    for pod in sorted(pods, key=lambda pod: (not pod.deleting, pod.metadata.creation_timestamp or "")):
+        # The address of a Pod that has ended may be another's by now.
+        if pod.status.pod_ips and pod.status.phase not in ("Succeeded", "Failed"):
+            with suppress(ValueError):
+                found[pod.spec.node_name] = str(ipaddress.ip_address(pod.status.pod_ips[0].ip))
+    return found
+
+
+def peers_of(name: str, domain: str | None, places: Mapping[str, Place], addresses: Mapping[str, str]) -> Peers:
+    """Each list begins after `name` and wraps round, so that in an outage not every node asks the same three first."""
+    others = sorted(places.keys() & addresses.keys() - {name}, key=lambda other: (other < name, other))
+
+    def listed(names: list[str]) -> tuple[Peer, ...]:
+        near = {other for other in names if domain is not None and places[other].domain == domain}
+        # With nobody outside the domain to ask, an outage could not be told from isolation, and all would reboot.
+        return tuple(Peer(addresses[other], other not in near or len(near) == len(names)) for other in names)
+
+    return Peers(
+        workers=listed([other for other in others if places[other].worker]),
+        control_plane=listed([other for other in others if places[other].control_plane]),
+    )
+
+
+class Directory:
+    """Watches the agents' Pods, and reads the Nodes now and then: a watch would bring every kubelet's reports."""
+
+    def __init__(self, client: Client, settings: AgentSettings, clock: Clock) -> None:
+        self._client, self._settings = client, settings
+        self._places: dict[str, Place] = {}
+        self._newcomers: set[str] = set()
+        self._arrival = anyio.Event()
+        scope = Scope(AgentPod, settings.namespace, LabelSelector(match_labels=AGENT_LABELS))
+        self._pods = Informer(client, scope, clock)
+        self._pods.transform = _slim
+        self._pods.on_change(self._notice)
+
+    def peers(self, node: Node) -> Peers:
+        domain = node.metadata.labels.get(self._settings.topology_label)
+        return peers_of(node.name, domain, self._places, addresses(self._pods.store.all()))
+
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._pods.run)
+            while True:
+                try:
+                    await self._read_and_follow()
+                except (ApiError, TimeoutError) as error:
+                    log.warning("cannot read the Nodes; keeping the old peers", error=str(error) or "timed out")
+                    # With no list at all, a node that is cut off would never fence itself.
+                    await anyio.sleep(self._soon if self._places else self._settings.api_check_interval.total_seconds())
+
+    @property
+    def _soon(self) -> float:
+        return min(_RETRY_SECONDS, self._settings.peer_update_interval.total_seconds())
+
+    async def _read_and_follow(self) -> None:
+        """Reads all Nodes, and then those that get their first agent, until it is time to read all again."""
+        self._places = await self._read(Scope(_NODE_METADATA))
+        with anyio.move_on_after(self._settings.peer_update_interval.total_seconds()):
+            while True:
+                for name in self._newcomers - self._places.keys():
+                    self._places |= await self._read(Scope(_NODE_METADATA, fields={"metadata.name": name}))
+                    self._newcomers.discard(name)
+                await self._arrival.wait()
+                self._arrival = anyio.Event()
+
+    async def _read(self, scope: Scope[Resource]) -> dict[str, Place]:
+        with anyio.fail_after(self._settings.peer_api_server_timeout.total_seconds()):
+            nodes = (await self._client.list(scope)).items
+        return {node.metadata.name: Place.of(node.metadata.labels, self._settings.topology_label) for node in nodes}
+
+    def _notice(self, change: Change[AgentPod]) -> None:
+        if change.new and (name := change.new.spec.node_name) and name not in self._places:
+            self._newcomers.add(name)
+            self._arrival.set()
+
+
+def _slim(pod: AgentPod) -> AgentPod:
+    """Without labels, annotations and owners: every node keeps one of these for every other."""
+    old = pod.metadata
+    times = {"creation_timestamp": old.creation_timestamp, "deletion_timestamp": old.deletion_timestamp}
+    return replace(pod, metadata=replace(ObjectMeta(name=old.name, namespace=old.namespace, uid=old.uid), **times))

@@ -1,0 +1,125 @@
+"""The one question that agents ask each other: gRPC with mutual TLS, the same on the wire as the Go agent's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import cache
+from typing import Any
+
+import anyio
+import grpc
+import structlog
+from google.protobuf import descriptor_pb2, message_factory
+from google.protobuf.message import DecodeError
+
+from api.core import Secret
+from controllers.remediation.agent.verdict import Answer
+from controllers.remediation.names import CA_PEM, CERT_PEM, CERTIFICATE_HOST, KEY_PEM
+from manager.options import Address
+
+log = structlog.get_logger()
+
+_PACKAGE = "selfnoderemediation.health"
+_SERVICE, _METHOD = f"{_PACKAGE}.PeerHealth", "IsHealthy"
+_LARGEST_MESSAGE = ("grpc.max_receive_message_length", 4096)  # Two names of 253 bytes.
+_MOST_QUESTIONS = 2048
+_SERVER_OPTIONS = (
+    _LARGEST_MESSAGE,
+    ("grpc.server_handshake_timeout_ms", 5000),
+    ("grpc.max_connection_idle_ms", 30_000),
+    ("grpc.so_reuseport", False),
+)
+_CLIENT_OPTIONS = (
+    _LARGEST_MESSAGE,
+    ("grpc.ssl_target_name_override", CERTIFICATE_HOST),
+    ("grpc.use_local_subchannel_pool", True),  # Else a question could inherit a dead connection, or its backoff.
+    ("grpc.enable_http_proxy", False),
+)
+
+
+@cache
+def _message(name: str) -> Any:
+    """The class that protoc would generate."""
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="peerhealth.proto", package=_PACKAGE, syntax="proto3")
+    request = file.message_type.add(name="HealthRequest")
+    request.field.add(name="nodeName", number=1, type=field.TYPE_STRING)
+    request.field.add(name="machineName", number=2, type=field.TYPE_STRING)
+    file.message_type.add(name="HealthResponse").field.add(name="status", number=1, type=field.TYPE_INT32)
+    return message_factory.GetMessages([file])[f"{_PACKAGE}.{name}"]
+
+
+class Link:
+    """Both ends of the protocol, with the certificate that all agents share. Raises ValueError if a part is missing."""
+
+    def __init__(self, secret: Secret, *, dial_timeout: float, answer_timeout: float) -> None:
+        if missing := [name for name in (CA_PEM, CERT_PEM, KEY_PEM) if not secret.data.get(name)]:
+            raise ValueError(f"the Secret {secret.key} has no {' and no '.join(missing)}")
+        # grpcio has no option for the oldest TLS version. Its cipher list applies only below 1.3, so one that
+        # needs a pre-shared key leaves nothing older to agree on. It reads the variable once, when first used.
+        os.environ["GRPC_SSL_CIPHER_SUITES"] = "ECDHE-PSK-CHACHA20-POLY1305"
+        authority, certificate, key = secret.data[CA_PEM], secret.data[CERT_PEM], secret.data[KEY_PEM]
+        self._as_client = grpc.ssl_channel_credentials(authority, key, certificate)
+        self._as_server = grpc.ssl_server_credentials([(key, certificate)], authority, require_client_auth=True)
+        self._dial_timeout, self._answer_timeout = dial_timeout, answer_timeout
+
+    async def ask(self, peer: Address, node: str, machine: str) -> Answer | None:
+        """On a connection of its own. None is no answer, for whatever reason."""
+        request = _message("HealthRequest")(nodeName=node, machineName=machine).SerializeToString()
+        try:
+            async with self._connect(peer, self._dial_timeout) as channel:
+                call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{_SERVICE}/{_METHOD}")
+                reply = await call(request, timeout=self._answer_timeout)
+            return Answer(_message("HealthResponse").FromString(reply).status)
+        except (TimeoutError, grpc.RpcError, DecodeError, ValueError) as error:
+            log.debug("a peer gave no answer", peer=str(peer), error=repr(error))
+            return None
+
+    @asynccontextmanager
+    async def serve(self, address: Address, answer: Callable[[str, str], Awaitable[Answer]]) -> AsyncIterator[None]:
+        """`answer` gets the names of a node and its Machine. Raises OSError unless an agent can then connect."""
+
+        async def is_healthy(data: bytes, context: grpc.aio.ServicerContext[bytes, bytes]) -> bytes:
+            try:
+                request = _message("HealthRequest").FromString(data)
+            except DecodeError:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "this is not a HealthRequest")
+            if not request.nodeName:
+                await context.abort(grpc.StatusCode.INVALID_ARGUMENT, "nodeName is empty")
+            status = await answer(request.nodeName, request.machineName)
+            return bytes(_message("HealthResponse")(status=status).SerializeToString())
+
+        method: grpc.RpcMethodHandler[bytes, bytes] = grpc.unary_unary_rpc_method_handler(is_healthy)
+        handlers = [grpc.method_handlers_generic_handler(_SERVICE, {_METHOD: method})]
+        server = grpc.aio.server(handlers=handlers, options=_SERVER_OPTIONS, maximum_concurrent_rpcs=_MOST_QUESTIONS)
+        try:
+            server.add_secure_port(str(Address(address.host or "::", address.port)), self._as_server)
+        except RuntimeError:
+            raise OSError(f"cannot listen on {address}: it is in use, or the key is not the certificate's") from None
+        try:
+            await server.start()
+            await self._prove(Address(address.host or "127.0.0.1", address.port))
+            yield
+        finally:
+            with anyio.CancelScope(shield=True):
+                await server.stop(grace=None)
+
+    async def _prove(self, own: Address) -> None:
+        """All agents have this certificate, so if we do not accept it, no peer could ever answer."""
+        try:
+            async with self._connect(own, 3):
+                return
+        except TimeoutError:
+            raise OSError(
+                f"the certificate has expired, is not signed by {CA_PEM}, or is not for {CERTIFICATE_HOST}"
+            ) from None
+
+    @asynccontextmanager
+    async def _connect(self, peer: Address, timeout: float) -> AsyncIterator[grpc.aio.Channel]:
+        target = f"{'ipv6' if ':' in peer.host else 'ipv4'}:{peer}"  # With these schemes nothing is ever resolved.
+        async with grpc.aio.secure_channel(target, self._as_client, _CLIENT_OPTIONS) as channel:
+            with anyio.fail_after(timeout):
+                await channel.channel_ready()
+            yield channel

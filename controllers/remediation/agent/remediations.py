@@ -1,0 +1,129 @@
+"""With the API server: obeying the remediations of this node, and telling a peer about its own."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from datetime import datetime
+
+import anyio
+import structlog
+
+from api.machine import Machine
+from api.model import Model, Resource, metadata_only
+from api.remediation import Phase, SelfNodeRemediation
+from api.times import parse_time
+from controllers.remediation.agent.host import Host
+from controllers.remediation.agent.settings import AgentSettings
+from controllers.remediation.agent.verdict import Answer
+from controllers.remediation.names import TIMED_OUT_ANNOTATION
+from controllers.remediation.target import NoNodeRef, owning_machine, target_node
+from informers import ApiError, Client, Scope, SetAside, Unreadable
+from informers.informer import Informer
+
+log = structlog.get_logger()
+
+_LOOK_AGAIN_SECONDS = 5
+
+
+class CueStatus(Model):
+    phase: str = ""
+
+
+class Cue(Resource, **vars(SelfNodeRemediation.api)):
+    """A remediation's phase and nothing else, so that no other field can make it unreadable."""
+
+    status: CueStatus = CueStatus()
+
+
+def calls_for_reboot(cue: Cue, *, now: datetime, uptime: float) -> bool:
+    """Whether the node that it targets must reboot, if it has been up for that many seconds."""
+    if cue.status.phase != Phase.PRE_REBOOT_COMPLETED:
+        return False
+    # Deletion alone does not stop the manager from releasing the workloads.
+    if cue.deleting and TIMED_OUT_ANNOTATION in cue.metadata.annotations:
+        return False
+    created = cue.metadata.creation_timestamp
+    return created is None or uptime >= (now - parse_time(created)).total_seconds()  # Else it has rebooted for it.
+
+
+async def _target(client: Client, remediation: Resource) -> str | None:
+    """None if its Machine is gone or names no node. Raises ApiError."""
+    key = owning_machine(remediation)
+    try:
+        machine = await client.get(Machine, key) if key else None
+        return target_node(remediation, lambda _: machine)
+    except (NoNodeRef, Unreadable, ValueError):
+        return None
+
+
+async def _first_for(node: str, client: Client, remediations: Iterable[Resource]) -> Resource | None:
+    """One that targets `node`. Raises ApiError if there is none among those whose target could be read."""
+    failure: ApiError | None = None
+    for remediation in sorted(remediations, key=lambda remediation: owning_machine(remediation) is not None):
+        try:
+            if await _target(client, remediation) == node:
+                return remediation
+        except ApiError as error:
+            failure = error
+    if failure:
+        raise failure
+    return None
+
+
+async def answer_peer(client: Client, timeout: float, node: str, machine: str) -> Answer:
+    """From a live list, since a cache would hide that we are cut off too. Never takes longer than `timeout`."""
+    try:
+        with anyio.fail_after(timeout):
+            listing = await client.list(Scope(metadata_only(SelfNodeRemediation)))
+            remediations = [Resource(metadata=item.metadata) for item in listing.items]
+            owners = (owner for remediation in remediations for owner in remediation.metadata.owner_references)
+            if any(owner.kind == Machine.api.kind and owner.name == machine for owner in owners):
+                return Answer.UNHEALTHY
+            return Answer.UNHEALTHY if await _first_for(node, client, remediations) else Answer.HEALTHY
+    except (ApiError, TimeoutError) as error:
+        log.info("cannot look up a peer's remediations", node=node, error=str(error) or "timed out")
+        if isinstance(error, TimeoutError):
+            await client.drop_idle_connections()
+        return Answer.API_ERROR
+
+
+class CueWatch:
+    """Waits for the manager's cue."""
+
+    def __init__(self, client: Client, settings: AgentSettings, host: Host) -> None:
+        self._client, self._settings, self._host = client, settings, host
+        self._informer = Informer(client, Scope(Cue), host.clock)
+        self._changed = anyio.Event()
+        self._informer.on_change(lambda _: self._changed.set())
+
+    async def run(self, obey: Callable[[Resource], Awaitable[None]]) -> None:
+        """Calls `obey` once for each remediation that calls for this node's reboot."""
+        obeyed: set[str] = set()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(self._informer.run)
+            while True:
+                with anyio.move_on_after(_LOOK_AGAIN_SECONDS):
+                    await self._changed.wait()
+                self._changed = anyio.Event()
+                if cue := await self._find(obeyed):
+                    obeyed.add(cue.metadata.uid)
+                    await obey(cue)
+
+    async def _find(self, obeyed: set[str]) -> Resource | None:
+        with anyio.move_on_after(self._settings.api_server_timeout.total_seconds() + _LOOK_AGAIN_SECONDS):
+            try:
+                cues = await self._current()
+                now, uptime = self._host.clock.now(), self._host.uptime()
+                due = [c for c in cues if c.metadata.uid not in obeyed and calls_for_reboot(c, now=now, uptime=uptime)]
+                return await _first_for(self._settings.node_name, self._client, due)
+            except ApiError as error:
+                log.warning("cannot tell whether a remediation is for this node", error=str(error))
+        return None
+
+    async def _current(self) -> list[Cue]:
+        """A broken watch backs off for up to a minute, which the safe time has no room for."""
+        if self._informer.reflector.failing_for:
+            with suppress(ApiError), anyio.move_on_after(self._settings.api_server_timeout.total_seconds()):
+                return [cue for cue in (await self._client.list(Scope(Cue))).items if not isinstance(cue, SetAside)]
+        return self._informer.store.all()

@@ -1,0 +1,91 @@
+"""The agent's environment, which the manager derives from the config."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Annotated
+
+from api.model import Model
+from api.remediation import ConfigSpec
+from api.selectors import is_label_key
+from api.times import format_duration, parse_duration
+from controllers.remediation.names import Variable
+from controllers.remediation.rounds import effective_request_timeout
+from manager.cli import parameters
+from manager.settings import Setting, boolean
+
+_DEFAULTS = ConfigSpec()
+
+
+def _duration(shortest: str) -> Callable[[str], timedelta]:
+    def parse(text: str) -> timedelta:
+        value = parameters.duration(f"{text}ns" if text.isdecimal() else text)
+        if value < parse_duration(shortest):
+            raise ValueError(f"{format_duration(value)} is under {shortest}; a number without a unit is nanoseconds")
+        return value
+
+    return parse
+
+
+def _integer(least: int, most: int = 2**63 - 1) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not least <= int(text) <= most:
+            raise ValueError(f"{text!r} is not a whole number from {least} to {most}")
+        return int(text)
+
+    return parse
+
+
+def _label(text: str) -> str:
+    if not is_label_key(text):
+        raise ValueError(f"{text!r} is not a valid label key")
+    return text
+
+
+class AgentSettings(Model):
+    node_name: Annotated[str, Setting(help="This node.", env=Variable.NODE_NAME, parse=parameters.object_name)] = ""
+    namespace: Annotated[
+        str, Setting(help="Of the agents and their Secret.", env=Variable.NAMESPACE, parse=parameters.namespace)
+    ] = ""
+    watchdog_path: Annotated[str, Setting(help="The device.", env=Variable.WATCHDOG_PATH)] = (
+        _DEFAULTS.watchdog_file_path
+    )
+    software_reboot: Annotated[
+        bool, Setting(help="Whether to reboot without a watchdog.", env=Variable.SOFTWARE_REBOOT, parse=boolean)
+    ] = _DEFAULTS.is_software_reboot_enabled
+    api_check_interval: Annotated[
+        timedelta, Setting(help="The pause between checks.", env=Variable.API_CHECK_INTERVAL, parse=_duration("1s"))
+    ] = parse_duration(_DEFAULTS.api_check_interval)
+    api_server_timeout: Annotated[
+        timedelta, Setting(help="For one check.", env=Variable.API_SERVER_TIMEOUT, parse=_duration("10ms"))
+    ] = parse_duration(_DEFAULTS.api_server_timeout)
+    peer_api_server_timeout: Annotated[
+        timedelta, Setting(help="For listing peers.", env=Variable.PEER_API_SERVER_TIMEOUT, parse=_duration("10ms"))
+    ] = parse_duration(_DEFAULTS.peer_api_server_timeout)
+    peer_dial_timeout: Annotated[
+        timedelta, Setting(help="For reaching a peer.", env=Variable.PEER_DIAL_TIMEOUT, parse=_duration("10ms"))
+    ] = parse_duration(_DEFAULTS.peer_dial_timeout)
+    peer_request_timeout: Annotated[
+        timedelta, Setting(help="For a peer's answer.", env=Variable.PEER_REQUEST_TIMEOUT, parse=_duration("10ms"))
+    ] = parse_duration(_DEFAULTS.peer_request_timeout)
+    peer_update_interval: Annotated[
+        timedelta, Setting(help="Between lists of peers.", env=Variable.PEER_UPDATE_INTERVAL, parse=_duration("10s"))
+    ] = parse_duration(_DEFAULTS.peer_update_interval)
+    max_api_errors: Annotated[
+        int, Setting(help="Before workers are asked.", env=Variable.MAX_API_ERROR_THRESHOLD, parse=_integer(1))
+    ] = _DEFAULTS.max_api_error_threshold
+    min_peers: Annotated[int, Setting(help="With fewer, none is asked.", env=Variable.MIN_PEERS, parse=_integer(0))] = (
+        _DEFAULTS.min_peers_for_remediation
+    )
+    port: Annotated[int, Setting(help="Of every agent.", env=Variable.HOST_PORT, parse=_integer(1, 65535))] = (
+        _DEFAULTS.host_port
+    )
+    ping_host: Annotated[str, Setting(help="For diagnostics.", env=Variable.ENDPOINT)] = ""
+    topology_label: Annotated[
+        str, Setting(help="Names a failure domain.", env=Variable.TOPOLOGY_LABEL, parse=_label)
+    ] = ""
+
+    @property
+    def answer_timeout(self) -> timedelta:
+        return effective_request_timeout(peer_request=self.peer_request_timeout, api_server=self.api_server_timeout)
