@@ -1,8 +1,61 @@
 """`watchbill hostpath`."""
 
+import signal
+from functools import partial
+from pathlib import Path
+
 import click
+
+from controllers.hostpath.mounter.decide import CannotMount
+from controllers.hostpath.mounter.program import Mounter
+from controllers.hostpath.mounter.system import STOP_SIGNALS, Linux
+from controllers.hostpath.names import KUBELET_ROOT
 
 
 @click.group()
 def hostpath() -> None:
     """The node-side programs of the HostPathProvisioner."""
+
+
+@hostpath.command(context_settings={"show_default": True})
+@click.option("--storagePoolPath", "source", default="/source", help="The volume or the device, in the container.")
+@click.option("--mountPath", "target", default="", help="Where it belongs on the host.  [required]")
+@click.option("--hostPath", "host", default="/", help="Where the container has the host's root.")
+@click.option(
+    "--kubeletRootDir",
+    "kubelet_root",
+    default=KUBELET_ROOT,
+    envvar="KUBELET_ROOT_DIR",
+    help="The kubelet's --root-dir.",
+)
+@click.option("--unmount", is_flag=True, help="Unmount, and exit once the path has stayed clear for 3 s.")
+@click.option("--check", is_flag=True, help="Change nothing, and exit with 0 only if the pool is mounted.")
+def mount(source: str, target: str, host: str, kubelet_root: str, unmount: bool, check: bool) -> None:
+    """Keep a storage pool's volume mounted on the host. A blank device is first formatted with XFS.
+
+    The controller runs this in privileged Pods.
+    """
+    if unmount and check:
+        raise click.UsageError("--unmount and --check exclude each other")
+    if not unmount and not Path(source).exists():
+        raise click.ClickException(f"{source} does not exist; --storagePoolPath must name the pool's volume or device")
+    if not target.startswith("/"):
+        raise click.UsageError("--mountPath must be an absolute path")
+    # A signal then waits for the next pause, and cannot cut a format short.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    mounter = Mounter(
+        system=Linux(host),
+        source=str(Path(source).resolve()),
+        target=target,
+        kubelet_root=kubelet_root,
+        log=partial(click.echo, err=True),
+    )
+    try:
+        if unmount:
+            mounter.unmount()
+        elif not check:
+            mounter.keep_mounted()
+        elif not mounter.mounted():
+            raise CannotMount(f"the pool is not mounted at {target}")
+    except (CannotMount, OSError) as error:
+        raise click.ClickException(str(error)) from None

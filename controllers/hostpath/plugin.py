@@ -1,5 +1,16 @@
 """The declaration of the `hostpath` controller."""
 
-from manager import Plugin
+from datetime import timedelta
 
-plugin = Plugin(controllers=[])
+from api.hostpath import HostPathProvisioner
+from controllers.hostpath.reconciler import HostPathReconciler
+from controllers.hostpath.settings import Settings
+from controllers.hostpath.tour import install
+from manager import Controller, Plugin
+
+plugin = Plugin(
+    controllers=[Controller("hostpath", HostPathReconciler, max_backoff=timedelta(minutes=1))],
+    settings=Settings,
+    crds=[HostPathProvisioner],
+    tours=[install],
+)

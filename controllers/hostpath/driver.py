@@ -1,0 +1,295 @@
+"""The CSIDriver and the two DaemonSets.
+
+Every list here is in the original's order. Another order is another pod template, and taking over would
+then restart the driver on every node.
+"""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Mapping
+
+import msgspec
+
+from api import LabelSelector, Model, replace
+from api.hostpath import PathConfig, StoragePool
+from api.openshift import REQUIRED_SCC, APIServer
+from api.pods import (
+    Container,
+    ContainerPort,
+    EnvVar,
+    HostPath,
+    HttpGet,
+    PodSpec,
+    PodTemplate,
+    Probe,
+    Resources,
+    SecurityContext,
+    TemplateMeta,
+    Volume,
+    VolumeMount,
+    env_from_field,
+)
+from api.storage import CSIDriver, CSIDriverSpec
+from api.workloads import DaemonSet, DaemonSetSpec, RollingUpdate, UpdateStrategy
+from controllers.hostpath import names
+from controllers.hostpath.install import Install
+from manager import adopt
+
+_TLS_VERSIONS = ("VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
+_TLS_PROFILES = {"Old": "VersionTLS10", "Intermediate": "VersionTLS12", "Modern": "VersionTLS13"}
+_HEALTH_PORT = 9898
+_ADDRESS = "--csi-address=/csi/csi.sock"
+_SOCKET = VolumeMount(name="socket-dir", mount_path="/csi")
+_NODE_NAME = env_from_field("NODE_NAME", "spec.nodeName")
+_PRIVILEGED = SecurityContext(privileged=True)
+_REQUESTS = Resources(requests={"cpu": "10m", "memory": "150Mi"})
+
+
+def csi_driver(install: Install) -> CSIDriver:
+    return CSIDriver(
+        metadata=install.metadata(CSIDriver, names.DRIVER),
+        spec=CSIDriverSpec(
+            attach_required=False,
+            pod_info_on_mount=True,
+            storage_capacity=True,
+            volume_lifecycle_modes=("Persistent", "Ephemeral"),
+            fs_group_policy="File",
+            requires_republish=False,
+        ),
+    )
+
+
+def restore_csi_driver(live: CSIDriver, wanted: CSIDriver) -> CSIDriver:
+    """The other fields are immutable on some servers, and replacing the object would disturb running volumes."""
+    spec = replace(
+        live.spec, fs_group_policy=wanted.spec.fs_group_policy, requires_republish=wanted.spec.requires_republish
+    )
+    return replace(adopt(live, wanted), spec=spec)
+
+
+def tls_version(override: str, server: APIServer | None) -> str:
+    """The lowest version that the driver accepts for its metrics."""
+    if override or server is None:
+        chosen = override
+    elif (profile := server.spec.tls_security_profile) and profile.type == "Custom" and profile.custom:
+        chosen = profile.custom.min_tls_version
+    else:
+        chosen = _TLS_PROFILES.get(profile.type if profile else "", "VersionTLS12")
+    return chosen if chosen in _TLS_VERSIONS else "VersionTLS13"
+
+
+def daemon_sets(install: Install, tls: str) -> list[DaemonSet]:
+    """The CSI driver's comes first."""
+    config = install.spec.path_config
+    return [_csi(install, tls), *([_legacy(install, config)] if config else [])]
+
+
+class _DataDir(Model):
+    """A pool as the driver is told of it."""
+
+    name: str
+    path: str
+    snapshot_path: str | None = None
+    snapshot_provider: str | None = None
+    shared: bool
+
+
+def _pools_by_volume(install: Install) -> dict[str, StoragePool]:
+    if config := install.spec.path_config:
+        return {"csi-data-dir": StoragePool(name=names.LEGACY_POOL, path=config.path)}
+    return {f"{pool.name}-data-dir": pool for pool in install.spec.storage_pools}
+
+
+def _data_dirs(pools: Mapping[str, StoragePool]) -> str:
+    described = [
+        _DataDir(
+            name=pool.name,
+            path=f"{volume}/csi",
+            snapshot_path=None if pool.snapshot_provider is None else f"{volume}/csi/snapshots",
+            snapshot_provider=pool.snapshot_provider,
+            shared=pool.shared,
+        )
+        for volume, pool in pools.items()
+    ]
+    return msgspec.json.encode(described).decode()
+
+
+def _kubelet(install: Install, path: str) -> str:
+    return posixpath.join(install.settings.kubelet_root, path)
+
+
+def _host_volume(name: str, path: str, type: str = "DirectoryOrCreate") -> Volume:
+    return Volume(name=name, host_path=HostPath(path=path, type=type))
+
+
+def _csi(install: Install, tls: str) -> DaemonSet:
+    pools = _pools_by_volume(install)
+    mounts = tuple(VolumeMount(name=name, mount_path=f"/{name}", mount_propagation="HostToContainer") for name in pools)
+    return _daemon_set(
+        install,
+        names.CSI,
+        labels=names.METRICS_LABEL,
+        annotations={REQUIRED_SCC: names.CSI},
+        account=names.CSI_ACCOUNT,
+        containers=[_driver(install, tls, _data_dirs(pools), mounts), *_sidecars(install, mounts)],
+        volumes=[
+            _host_volume("socket-dir", _kubelet(install, "plugins/csi-hostpath")),
+            _host_volume("mountpoint-dir", _kubelet(install, "pods")),
+            _host_volume("registration-dir", _kubelet(install, "plugins_registry"), "Directory"),
+            _host_volume("plugins-dir", _kubelet(install, "plugins"), "Directory"),
+            *(_host_volume(name, pool.path) for name, pool in pools.items()),
+        ],
+    )
+
+
+def _driver(install: Install, tls: str, data_dirs: str, pool_mounts: tuple[VolumeMount, ...]) -> Container:
+    return Container(
+        name=names.APP,
+        image=install.settings.driver_image,
+        args=(
+            f"--drivername={names.DRIVER}",
+            f"--v={install.settings.verbosity}",
+            "--endpoint=$(CSI_ENDPOINT)",
+            "--nodeid=$(NODE_NAME)",
+            "--version=$(VERSION)",
+            "--datadir=$(PV_DIR)",
+            f"--metrics-tls-version={tls}",
+        ),
+        env=(
+            EnvVar(name="CSI_ENDPOINT", value="unix:///csi/csi.sock"),
+            _NODE_NAME,
+            EnvVar(name="PV_DIR", value=data_dirs),
+            EnvVar(name="VERSION", value=install.settings.version),
+            env_from_field("POD_IP", "status.podIP"),
+            env_from_field("POD_NAMESPACE", "metadata.namespace"),
+            EnvVar(name="SERVICE_NAME", value=names.METRICS_SERVICE),
+        ),
+        ports=(
+            ContainerPort(name="healthz", container_port=_HEALTH_PORT),
+            ContainerPort(name="metrics", container_port=names.METRICS_PORT),
+        ),
+        liveness_probe=Probe(
+            http_get=HttpGet(path="/healthz", port=_HEALTH_PORT),
+            initial_delay_seconds=10,
+            timeout_seconds=3,
+            period_seconds=2,
+            failure_threshold=5,
+        ),
+        volume_mounts=(
+            VolumeMount(name="plugins-dir", mount_path=_kubelet(install, "plugins"), mount_propagation="Bidirectional"),
+            VolumeMount(name="mountpoint-dir", mount_path=_kubelet(install, "pods"), mount_propagation="Bidirectional"),
+            _SOCKET,
+            *pool_mounts,
+        ),
+        resources=_REQUESTS,
+        security_context=_PRIVILEGED,
+    )
+
+
+def _sidecars(install: Install, pool_mounts: tuple[VolumeMount, ...]) -> list[Container]:
+    settings, verbosity = install.settings, f"--v={install.settings.verbosity}"
+    socket_on_host = _kubelet(install, "plugins/csi-hostpath/csi.sock")
+    registrar = Container(
+        name="node-driver-registrar",
+        image=settings.registrar_image,
+        args=(verbosity, _ADDRESS, f"--kubelet-registration-path={socket_on_host}"),
+        env=(env_from_field("KUBE_NODE_NAME", "spec.nodeName"),),
+        volume_mounts=(_SOCKET, VolumeMount(name="registration-dir", mount_path="/registration"), *pool_mounts),
+        resources=_REQUESTS,
+        security_context=_PRIVILEGED,
+    )
+    liveness = Container(
+        name="liveness-probe",
+        image=settings.liveness_image,
+        args=(_ADDRESS, f"--health-port={_HEALTH_PORT}"),
+        volume_mounts=(_SOCKET,),
+        resources=_REQUESTS,
+    )
+    provisioner = Container(
+        name="csi-provisioner",
+        image=settings.provisioner_image,
+        args=(
+            verbosity,
+            _ADDRESS,
+            "--feature-gates=Topology=true",
+            "--enable-capacity=true",
+            "--capacity-for-immediate-binding=true",
+            "--extra-create-metadata=true",
+            "--immediate-topology=false",
+            "--strict-topology=true",
+            "--node-deployment=true",
+            "--default-fstype=xfs",
+        ),
+        env=(
+            env_from_field("NAMESPACE", "metadata.namespace"),
+            env_from_field("POD_NAME", "metadata.name"),
+            _NODE_NAME,
+        ),
+        volume_mounts=(_SOCKET,),
+        resources=_REQUESTS,
+        security_context=_PRIVILEGED,
+    )
+    snapshotter = Container(
+        name="csi-snapshotter",
+        image=settings.snapshotter_image,
+        args=(verbosity, _ADDRESS, "--leader-election"),
+        volume_mounts=(_SOCKET,),
+        security_context=_PRIVILEGED,
+    )
+    return [registrar, liveness, provisioner, *([snapshotter] if install.snapshots else [])]
+
+
+def _legacy(install: Install, config: PathConfig) -> DaemonSet:
+    provisioner = Container(
+        name=names.APP,
+        image=install.settings.legacy_image,
+        env=(
+            EnvVar(name="USE_NAMING_PREFIX", value=str(config.use_naming_prefix).lower()),
+            _NODE_NAME,
+            EnvVar(name="PV_DIR", value=config.path),
+            env_from_field("INSTALLER_PART_OF_LABEL", f"metadata.labels['{names.PART_OF_LABEL}']"),
+            env_from_field("INSTALLER_VERSION_LABEL", f"metadata.labels['{names.VERSION_LABEL}']"),
+        ),
+        volume_mounts=(VolumeMount(name="pv-volume", mount_path=config.path),),
+        resources=_REQUESTS,
+    )
+    return _daemon_set(
+        install,
+        names.APP,
+        labels={"np.kubevirt.io/allow-access-cluster-services": "true"},
+        annotations={},
+        account=names.LEGACY_ACCOUNT,
+        containers=[provisioner],
+        volumes=[_host_volume("pv-volume", config.path)],
+    )
+
+
+def _daemon_set(
+    install: Install,
+    name: str,
+    *,
+    labels: Mapping[str, str],
+    annotations: dict[str, str],
+    account: str,
+    containers: list[Container],
+    volumes: list[Volume],
+) -> DaemonSet:
+    metadata, workload = install.metadata(DaemonSet, name, labels, owned=True), install.spec.workload
+    pod = PodSpec(
+        containers=tuple(replace(each, image_pull_policy=install.pull_policy(each.image)) for each in containers),
+        volumes=tuple(volumes),
+        service_account_name=account,
+        service_account=account,
+        node_selector=workload.node_selector,
+        affinity=workload.affinity,
+        tolerations=workload.tolerations,
+    )
+    return DaemonSet(
+        metadata=metadata,
+        spec=DaemonSetSpec(
+            selector=LabelSelector(match_labels=names.APP_LABEL),  # It is immutable, so it holds nothing that varies.
+            template=PodTemplate(metadata=TemplateMeta(labels=metadata.labels, annotations=annotations), spec=pod),
+            update_strategy=UpdateStrategy(rolling_update=RollingUpdate(max_unavailable="10%", max_surge=0)),
+        ),
+    )

@@ -1,0 +1,64 @@
+"""All that the wanted objects are a function of."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from api import Key, ObjectMeta, Resource
+from api.hostpath import HostPathProvisionerSpec
+from api.model import OwnerReference
+from api.pods import default_pull_policy
+from controllers.hostpath.names import APP, APP_LABEL, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
+from controllers.hostpath.settings import Settings
+
+INSTALL = Key("", APP)
+"""The controller's only key. A cluster has one install, whichever resource is in charge of it."""
+
+
+def the_install(changed: Resource) -> tuple[Key]:
+    return (INSTALL,)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Install:
+    """It holds no status and no resourceVersion, so two equal ones want the same objects."""
+
+    owner: OwnerReference
+    spec: HostPathProvisionerSpec
+    settings: Settings
+    """With the namespace and the mounter's image filled in."""
+    manager_namespace: str
+
+    @property
+    def namespace(self) -> str:
+        return self.settings.namespace
+
+    @property
+    def legacy(self) -> bool:
+        return self.spec.path_config is not None
+
+    @property
+    def snapshots(self) -> bool:
+        return "Snapshotting" in self.spec.feature_gates
+
+    def pull_policy(self, image: str) -> str:
+        return self.spec.image_pull_policy or default_pull_policy(image)
+
+    def metadata(
+        self, kind: type[Resource], name: str, labels: Mapping[str, str] | None = None, *, owned: bool = False
+    ) -> ObjectMeta:
+        """With the common labels and these. The garbage collector removes what is `owned`."""
+        installer = {PART_OF_LABEL: self.settings.part_of_label, VERSION_LABEL: self.settings.version_label}
+        return ObjectMeta(
+            name=name,
+            namespace=self.namespace if kind.api.namespaced else "",
+            labels={
+                **APP_LABEL,
+                **MANAGED_LABEL,
+                "app.kubernetes.io/component": "storage",
+                **{key: value for key, value in installer.items() if value},
+                **(labels or {}),
+            },
+            owner_references=(self.owner,) if owned else (),
+        )

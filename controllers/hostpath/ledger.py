@@ -1,0 +1,102 @@
+"""The writes of one pass. One that fails is noted and does not stop the others."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+import anyio
+import anyio.lowlevel
+
+from api import Key, Resource
+from api.model import R
+from informers.errors import ApiError, Conflict, Unreachable, Unreadable
+from manager import Children, Writer, restore
+
+T = TypeVar("T")
+_WRITES_AT_ONCE = 8
+
+
+class Failure(NamedTuple):
+    verb: str
+    subject: str
+    error: Exception
+
+    def __str__(self) -> str:
+        return f"Cannot {self.verb} {self.subject}: {self.error}"
+
+
+def _describe(obj: Resource) -> str:
+    return f"{obj.api.kind} {obj.name}"
+
+
+class Ledger:
+    def __init__(self, client: Writer) -> None:
+        self._client = client
+        self.done: dict[str, list[str]] = {"created": [], "updated": []}
+        self.failures: list[Failure] = []
+        self.conflict: Conflict | None = None
+        """A lost race. It is no failure, but what this pass saw is out of date."""
+
+    async def ensure(
+        self,
+        children: Children[R],
+        wanted: R,
+        *,
+        update: Callable[[R, R], R] = restore,
+        replace_if: Callable[[R, R], bool] | None = None,
+    ) -> R | None:
+        """`Children.ensure`. None if it did not succeed."""
+        subject = _describe(wanted)
+        with self._noting("read", subject), self._noting("update" if children.get(wanted.key) else "create", subject):
+            ensured = await children.ensure(wanted, update=update, replace_if=replace_if)
+            if ensured.action:
+                self.done[ensured.action].append(subject)
+            return ensured.object
+        return None
+
+    async def delete(self, live: Resource | None) -> None:
+        if live and not live.deleting:
+            with self._noting("delete", _describe(live)):
+                await self._client.delete(live)
+
+    async def purge(self, kind: type[Resource], key: Key) -> None:
+        """Deletes the object even if it has lost the labels that its cache selects on."""
+        with self._noting("delete", f"{kind.api.kind} {key.name}"):
+            await self.delete(await self._client.get(kind, key))
+
+    def created(self, obj: Resource) -> bool:
+        return _describe(obj) in self.done["created"]
+
+    def raise_errors(self) -> None:
+        """Has the runtime run the pass again, with backoff, if it left anything undone."""
+        if self.failures:
+            raise ExceptionGroup("writes failed", [failure.error for failure in self.failures])
+        if self.conflict:
+            raise self.conflict
+
+    @contextmanager
+    def _noting(self, verb: str, subject: str) -> Iterator[None]:
+        try:
+            yield
+        except Unreachable:
+            raise  # Neither the other writes nor the status would get through.
+        except Conflict as conflict:
+            self.conflict = conflict
+        except (ApiError, Unreadable) as error:
+            self.failures.append(Failure(verb, subject, error))
+
+
+async def for_each(items: Sequence[T], write: Callable[[T], Awaitable[object]]) -> None:
+    """A few at a time, which leaves most of the client's connections to the other controllers."""
+    rest = iter(items)
+
+    async def work() -> None:
+        for item in rest:
+            await write(item)
+            await anyio.lowlevel.checkpoint()  # One that finds nothing to write never yields by itself.
+
+    async with anyio.create_task_group() as workers:
+        for _ in items[:_WRITES_AT_ONCE]:
+            workers.start_soon(work)

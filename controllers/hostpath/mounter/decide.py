@@ -1,0 +1,65 @@
+"""What to do next, from the table of mounts and from what blkid said. Nothing here touches the system."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from controllers.hostpath.mounter.table import Mount, visible_at
+
+_NOTHING_FOUND = 2
+
+
+class CannotMount(Exception):
+    """Going on would be unsafe, or a command has failed. The message is for the Pod's log."""
+
+
+class Answer(NamedTuple):
+    """How a command ended."""
+
+    status: int
+    output: str = ""
+    errors: str = ""
+
+    def __str__(self) -> str:
+        return f"exit status {self.status}: {self.errors.strip() or self.output.strip() or 'no output'}"
+
+
+def same_volume(one: Mount, other: Mount) -> bool:
+    """Names are no guide, as one device has several. But NFS gives a server's volumes one number and the root `/`."""
+    by_number = (one.device, one.root) == (other.device, other.root)
+    return by_number and (not one.type.startswith("nfs") or one.source == other.source)
+
+
+def is_mounted(mounts: Sequence[Mount], target: str, is_ours: Callable[[Mount], bool]) -> bool:
+    """Raises CannotMount if ours is there but hidden: to mount on top again could go on for ever."""
+    top = visible_at(mounts, target)
+    if top is None:
+        return False
+    if not is_ours(top) and any(mount.point == target and is_ours(mount) for mount in mounts):
+        raise CannotMount(f"{top.source} is mounted on top of the pool at {target}")
+    return is_ours(top)
+
+
+def bind_source(mounts: Sequence[Mount], volume: Mount, pods_directory: str) -> str:
+    """Where on the host the kubelet has mounted `volume` for a Pod. Mounts of directories within it do not count."""
+    for mount in mounts:
+        in_a_pod = mount.point.startswith(f"{pods_directory}/")
+        if in_a_pod and same_volume(mount, volume) and visible_at(mounts, mount.point) == mount:
+            return mount.point
+    raise CannotMount(
+        f"the host has no mount of {volume.source} ({volume.device}, root {volume.root}) under {pods_directory};"
+        " if the kubelet keeps its Pods elsewhere, set KUBELET_ROOT_DIR"
+    )
+
+
+def needs_format(device: str, blkid: Answer) -> bool:
+    """True only if blkid found nothing, and False if it found a file system. Otherwise raises CannotMount."""
+    # It exits with the same status when it cannot open the device, but then it says so.
+    if blkid == Answer(_NOTHING_FOUND):
+        return True
+    if blkid.status != 0:
+        raise CannotMount(f"cannot tell what is on {device}, so it is left alone; blkid gave {blkid}")
+    if not any(line.startswith("TYPE=") for line in blkid.output.splitlines()):
+        raise CannotMount(f"{device} has no file system but is not blank, so it is left alone; blkid gave {blkid}")
+    return False

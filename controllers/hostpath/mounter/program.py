@@ -1,0 +1,105 @@
+"""Looks, decides and acts, once a second."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from controllers.hostpath.mounter.decide import CannotMount, bind_source, is_mounted, needs_format, same_volume
+from controllers.hostpath.mounter.system import System
+from controllers.hostpath.mounter.table import Mount, visible_at
+
+_CLEAR_SECONDS = 3
+_BLKID = ("blkid", "-p", "-o", "export", "-s", "TYPE", "-s", "PTTYPE")  # From the device itself, never from a cache.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Mounter:
+    """`source` is in the container, and `target` on the host. The methods raise CannotMount or OSError."""
+
+    system: System
+    source: str
+    target: str
+    kubelet_root: str
+    log: Callable[[str], None]
+
+    def keep_mounted(self) -> None:
+        """Until it is stopped. It leaves the mount in place, so that replacing the Pod disturbs no volume."""
+        self._mount()
+        while self.system.pause():
+            self._mount()
+
+    def mounted(self) -> bool:
+        """Changes nothing."""
+        target = self._target()
+        if device := self.system.own_device(self.source):
+            return self._has_device(target, device)
+        volume = visible_at(self.system.own_mounts(), self.source)
+        return volume is not None and self._has_volume(target, volume)
+
+    def unmount(self) -> None:
+        """Returns once the target has stayed clear for a while, because a dying mounter may mount it again."""
+        clear_for = 0
+        while True:
+            target = self._target()
+            if visible_at(self.system.mounts(), target):
+                clear_for, answer = 0, self.system.run("umount", target)
+                self.log(f"umount of {target} gave {answer}" if answer.status else f"unmounted {target}")
+            elif clear_for == _CLEAR_SECONDS:
+                return
+            else:
+                clear_for += 1
+            if not self.system.pause():
+                raise CannotMount(f"stopped before {target} was known to be unmounted")
+
+    def _mount(self) -> None:
+        target = self._target()
+        if device := self.system.own_device(self.source):
+            if not self._has_device(target, device):
+                self._mount_device(device, target)
+        elif (volume := visible_at(self.system.own_mounts(), self.source)) is None:
+            self.log(f"waiting for a volume to be mounted at {self.source}")
+        elif not self._has_volume(target, volume):
+            on_host = bind_source(self.system.mounts(), volume, self.system.resolve(f"{self.kubelet_root}/pods"))
+            self.system.make_directory(target)
+            self._must("mount", "-o", "bind", on_host, target)
+            self._confirm(target)
+
+    def _mount_device(self, device: str, target: str) -> None:
+        path = f"/dev/{self.system.kernel_name(device)}"
+        if self.system.device(path) != device:
+            raise CannotMount(f"{path} on the host is not the device {device} that the claim gave")
+        found = self.system.run(*_BLKID, path)
+        if found.status == 0 and not found.output.replace(f"DEVNAME={path}", "").strip():
+            # A blank partition still has an entry in its disk's table. Old versions lack the flag, so it comes second.
+            found = self.system.run(*_BLKID, "--no-part-details", path)
+        if needs_format(path, found):
+            self.system.read_ends(path)  # blkid can take a read error for an absent signature.
+            self._must("mkfs.xfs", path)  # Never forced, so it makes its own check too.
+        self.system.make_directory(target)
+        self._must("mount", path, target)
+        self._confirm(target)
+
+    def _confirm(self, target: str) -> None:
+        if not self.mounted():
+            raise CannotMount(f"mount succeeded, but the host does not show the pool at {target}")
+
+    def _has_volume(self, target: str, volume: Mount) -> bool:
+        return is_mounted(self.system.mounts(), target, lambda mount: same_volume(mount, volume))
+
+    def _has_device(self, target: str, device: str) -> bool:
+        def is_ours(mount: Mount) -> bool:  # Btrfs shows a number of its own making, so its source is asked.
+            return device == (self.system.device(mount.source) if mount.type == "btrfs" else mount.device)
+
+        return is_mounted(self.system.mounts(), target, is_ours)
+
+    def _target(self) -> str:
+        if (target := self.system.resolve(self.target)) == "/":
+            raise CannotMount(f"{self.target} is the host's root")
+        return target
+
+    def _must(self, *command: str) -> None:
+        self.log(shlex.join(command))
+        if (answer := self.system.run(*command)).status:
+            raise CannotMount(f"{command[0]} gave {answer}")

@@ -1,0 +1,115 @@
+"""The one interface between the mounter and the machine, and its real form, which needs root."""
+
+from __future__ import annotations
+
+import os
+import signal
+import stat
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Protocol
+
+from controllers.hostpath.mounter.decide import Answer
+from controllers.hostpath.mounter.table import Mount, parse_mountinfo
+
+STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+_HOST_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
+_SIGNATURE_BYTES = 1 << 20
+
+
+class System(Protocol):
+    """Paths are the host's, but for the first three methods. Any method may raise OSError."""
+
+    def own_mounts(self) -> list[Mount]: ...
+
+    def own_device(self, path: str) -> str | None:
+        """`major:minor` of a block device in the container. None for anything else."""
+
+    def kernel_name(self, device: str) -> str: ...
+
+    def mounts(self) -> list[Mount]: ...
+
+    def device(self, path: str) -> str | None: ...
+
+    def resolve(self, path: str) -> str:
+        """Without symbolic links, as the table of mounts spells it."""
+
+    def make_directory(self, path: str) -> None: ...
+
+    def read_ends(self, path: str) -> None:
+        """Reads the parts of a device in which signatures are kept."""
+
+    def run(self, *command: str) -> Answer: ...
+
+    def pause(self) -> bool:
+        """Waits for a second. False if the process has been asked to stop."""
+
+
+def _block_device(path: str) -> str | None:
+    if not Path(path).exists():
+        return None
+    found = Path(path).stat()
+    return f"{os.major(found.st_rdev)}:{os.minor(found.st_rdev)}" if stat.S_ISBLK(found.st_mode) else None
+
+
+class Linux:
+    """`host` is where the container has the host's root. The caller blocks `STOP_SIGNALS`."""
+
+    def __init__(self, host: str) -> None:
+        self._host = host
+
+    def own_mounts(self) -> list[Mount]:
+        return parse_mountinfo(Path("/proc/self/mountinfo").read_bytes())
+
+    def own_device(self, path: str) -> str | None:
+        return _block_device(path)
+
+    def kernel_name(self, device: str) -> str:
+        # Not lsblk's name, which for a logical volume is not the one in /dev. Sysfs writes a slash as `!`.
+        return Path("/sys/dev/block", device).readlink().name.replace("!", "/")
+
+    def mounts(self) -> list[Mount]:
+        return parse_mountinfo(Path(self._host, "proc/1/mountinfo").read_bytes())
+
+    def device(self, path: str) -> str | None:
+        with self._on_host():
+            return _block_device(path)
+
+    def resolve(self, path: str) -> str:
+        with self._on_host():
+            return os.path.realpath(path)
+
+    def make_directory(self, path: str) -> None:
+        with self._on_host():
+            Path(path).mkdir(mode=0o750, parents=True, exist_ok=True)
+
+    def read_ends(self, path: str) -> None:
+        with self._on_host(), Path(path).open("rb") as device:
+            device.read(_SIGNATURE_BYTES)
+            device.seek(max(0, device.seek(0, os.SEEK_END) - _SIGNATURE_BYTES))
+            device.read(_SIGNATURE_BYTES)
+
+    def run(self, *command: str) -> Answer:
+        with self._on_host():
+            done = subprocess.run(command, input=b"", capture_output=True, env=_HOST_ENVIRONMENT, check=False)
+        return Answer(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+
+    def pause(self) -> bool:
+        return signal.sigtimedwait(STOP_SIGNALS, 1) is None
+
+    @contextmanager
+    def _on_host(self) -> Iterator[None]:
+        """Nothing inside may import a module, since Python's own files are out of reach there."""
+        own_root = os.open("/", os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            os.chroot(self._host)
+            try:
+                os.chdir("/")
+                yield
+            finally:
+                os.fchdir(own_root)
+                os.chroot(".")
+        finally:
+            os.close(own_root)

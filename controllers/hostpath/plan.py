@@ -1,0 +1,131 @@
+"""Which mounters should run, which must be retired, and which clean-up Jobs are over."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from api.hostpath import HostPathProvisioner, StoragePool
+from api.pods import Pod
+from api.workloads import DaemonSet, Deployment, Job
+from controllers.hostpath.pools import Site, mount_target, node_of, pool_of, target_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    """What the cluster has now."""
+
+    hostnames: Mapping[str, str]
+    """For every Node, by its name."""
+    driver: DaemonSet | None
+    driver_pods: Sequence[Pod]
+    """Those that the DaemonSet controls. Labels cannot tell: mounters and Jobs match its selector too."""
+    deployments: Sequence[Deployment]
+    jobs: Sequence[Job]
+
+    def driver_nodes(self) -> set[str]:
+        return {pod.spec.node_name for pod in self.driver_pods if not pod.deleting} & self.hostnames.keys()
+
+    def expects_more(self, driver_nodes: int) -> bool:
+        """Whether a node without a driver may be about to get one, as in any rolling update."""
+        driver = self.driver
+        return (
+            driver is None
+            or driver.deleting
+            or driver.status.observed_generation < driver.metadata.generation
+            or driver_nodes < driver.status.desired_number_scheduled
+        )
+
+
+class Mounter(NamedTuple):
+    """A Deployment, and what it says of itself. The spec may have moved on since."""
+
+    deployment: Deployment
+    site: Site
+    target: str
+
+
+@dataclass(frozen=True)
+class Plan:
+    run: list[Site] = field(default_factory=list)
+    waiting: list[Site] = field(default_factory=list)
+    """Wanted, but not before an unmount is over."""
+    unmount: list[Mounter] = field(default_factory=list)
+    """Each needs its Job, and is then deleted."""
+    drop: list[Mounter] = field(default_factory=list)
+    """Deleted with no Job, for want of a node or a path."""
+    finished: list[Job] = field(default_factory=list)
+    clashes: list[str] = field(default_factory=list)
+    """Why a site can have no mounter."""
+
+
+def is_mounter(deployment: Deployment) -> bool:
+    owner = deployment.metadata.controller
+    return owner is not None and owner.is_a(HostPathProvisioner.api) and bool(pool_of(deployment))
+
+
+def plan_pools(pools: Iterable[StoragePool], fleet: Fleet) -> Plan:
+    """With no pools, every mounter is retired."""
+    targets = {pool.name: mount_target(pool) for pool in pools if pool.pvc_template is not None}
+    mounters = [
+        Mounter(each, Site(pool_of(each), node_of(each)), target_of(each))
+        for each in fleet.deployments
+        if is_mounter(each)
+    ]
+    wanted, clashes = _name_sites(targets, fleet, {mounter.site for mounter in mounters})
+    plan = Plan(finished=[job for job in fleet.jobs if _is_over(job, fleet)], clashes=clashes)
+    jobs = {job.name: job for job in fleet.jobs}
+    # A mounter would fight a Job for its path, whichever pool the Job is for.
+    busy = {(node_of(job), target_of(job)) for job in fleet.jobs}
+    staying, leaving = set(), set()
+
+    for deployment, site, target in mounters:
+        named = wanted.get(deployment.name)
+        if named and named.pool == site.pool:
+            site = named  # Its name outranks an affinity that someone has edited.
+        target = target or targets.get(site.pool, "")
+        job = jobs.get(site.job_name) if jobs else None
+        running = job is not None and not _is_over(job, fleet)
+        if site == named and target == targets[site.pool] and not running:
+            staying.add(deployment.name)
+            continue
+        leaving.add(deployment.name)
+        busy.add((site.node, target))
+        if deployment.deleting:
+            continue
+        if site.node not in fleet.hostnames or not target:
+            plan.drop.append(Mounter(deployment, site, target))
+        elif job is None or (running and not job.deleting and target_of(job) in (target, "")):
+            plan.unmount.append(Mounter(deployment, site, target))
+        # Otherwise an earlier Job has the name, and must go first.
+
+    for name, site in wanted.items():
+        blocked = name not in staying and (
+            name in leaving or site.job_name in jobs or (site.node, targets[site.pool]) in busy
+        )
+        (plan.waiting if blocked else plan.run).append(site)
+    return plan
+
+
+def _is_over(job: Job, fleet: Fleet) -> bool:
+    node = node_of(job)
+    return job.status.succeeded > 0 or (bool(node) and node not in fleet.hostnames)
+
+
+def _name_sites(targets: Mapping[str, str], fleet: Fleet, present: set[Site]) -> tuple[dict[str, Site], list[str]]:
+    """The wanted sites by the name of their mounter, and a message for each whose name is taken."""
+    nodes = fleet.driver_nodes()
+    sites = {Site(pool, node) for pool in targets for node in nodes}
+    if fleet.expects_more(len(nodes)):
+        sites |= {site for site in present if site.pool in targets and site.node in fleet.hostnames}
+    named: dict[str, Site] = {}
+    clashes = []
+    # Pool `a` on node `b-c` has the name of pool `a-b` on node `c`. Whichever is mounted keeps it.
+    for site in (*sorted(sites & present), *sorted(sites - present)):
+        if (holder := named.setdefault(site.name, site)) != site:
+            clashes.append(
+                f"pool {site.pool} on node {site.node} needs the name {site.name},"
+                f" which pool {holder.pool} on node {holder.node} has: rename one of the pools"
+            )
+    return named, clashes

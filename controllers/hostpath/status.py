@@ -1,0 +1,166 @@
+"""Which resource is in charge, what state it is in, and the status and Events that say so."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum
+from typing import NamedTuple
+
+from semver import Version
+
+from api import ObjectMeta, format_time, replace
+from api.hostpath import HeartbeatCondition, HostPathProvisionerStatus, PoolStatus
+from api.workloads import DaemonSet
+from controllers.hostpath.names import FINALIZER
+
+RECONCILE_FAILED = "Reconcile Failed"
+_TYPES = ("Available", "Progressing", "Degraded")
+
+
+class State(Enum):
+    """The conditions that are true. The first carries the reason."""
+
+    DEPLOYING = ("Progressing",)
+    HEALTHY = ("Available",)
+    UPGRADING = ("Degraded", "Progressing", "Available")
+    FAILED = ("Degraded",)
+    HEALING = ("Degraded", "Progressing")
+
+
+class Verdict(NamedTuple):
+    state: State
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Facts:
+    """What a pass found. One that stops early leaves the later fields empty."""
+
+    displaced_by: str = ""
+    spec_problem: str = ""
+    failures: Sequence[str] = ()
+    unbound_claims: Sequence[str] = ()
+    daemon_sets: Sequence[DaemonSet] = ()
+
+
+def judge(facts: Facts, observed_version: str, version: str) -> Verdict:
+    ready = all(map(_ready, facts.daemon_sets))
+    rolled_out = all(map(_rolled_out, facts.daemon_sets))
+    serving = all(each.status.number_ready > 0 for each in facts.daemon_sets)
+    if facts.displaced_by:
+        return Verdict(State.FAILED, "Duplicate", f"A cluster has one HostPathProvisioner: {facts.displaced_by}")
+    if facts.spec_problem:
+        return Verdict(State.FAILED, "InvalidSpec", facts.spec_problem)
+    if facts.failures:
+        return Verdict(State.HEALING, RECONCILE_FAILED, some_of(sorted(facts.failures), 1))
+    if facts.unbound_claims:
+        return Verdict(State.HEALING, "StoragePoolNotReady", f"Not bound: {some_of(sorted(facts.unbound_claims), 5)}")
+    if not ready and not observed_version:
+        return Verdict(State.DEPLOYING, "DeployStarted", "Waiting for the driver's Pods")
+    if is_upgrade(observed_version, version) and not rolled_out and serving:
+        return Verdict(State.UPGRADING, "UpgradeStarted", f"Rolling out {version}")
+    if not ready:
+        return Verdict(State.FAILED, "Degraded", "The driver is not ready on every node, or runs on none")
+    return Verdict(State.HEALTHY, "Complete", "The driver is ready on every node")
+
+
+def some_of(items: Sequence[str], most: int) -> str:
+    return ", ".join(items[:most]) + (f" (and {len(items) - most} more)" if len(items) > most else "")
+
+
+def _ready(daemon_set: DaemonSet) -> bool:
+    return daemon_set.status.number_ready >= max(1, daemon_set.status.desired_number_scheduled)
+
+
+def _rolled_out(daemon_set: DaemonSet) -> bool:
+    status = daemon_set.status
+    return (
+        _ready(daemon_set)
+        and status.observed_generation >= daemon_set.metadata.generation
+        and status.updated_number_scheduled >= status.desired_number_scheduled
+    )
+
+
+def _compare(observed: str, version: str) -> int:
+    """Where either is no semantic version, any difference counts as an upgrade."""
+    try:
+        return Version.parse(observed.removeprefix("v")).compare(version.removeprefix("v"))
+    except ValueError:
+        return 0 if observed in ("", version) else -1
+
+
+def is_upgrade(observed: str, version: str) -> bool:
+    return _compare(observed, version) < 0
+
+
+def is_downgrade(observed: str, version: str) -> bool:
+    return _compare(observed, version) > 0
+
+
+def in_charge(resources: Iterable[ObjectMeta]) -> str:
+    """The name of the one with the finalizer, else of the oldest, else of the first. Empty if there is none."""
+    ranked = (
+        (FINALIZER not in each.finalizers, each.creation_timestamp or "", each.name)
+        for each in resources
+        if FINALIZER in each.finalizers or each.deletion_timestamp is None
+    )
+    return min(ranked, default=("",))[-1]
+
+
+def next_status(
+    old: HostPathProvisionerStatus, verdict: Verdict, version: str, pools: tuple[PoolStatus, ...], now: datetime
+) -> HostPathProvisionerStatus:
+    """Equal to `old` unless more than the time has changed: each status write causes another pass."""
+    before, stamp, true = {each.type: each for each in old.conditions}, format_time(now), verdict.state.value
+
+    def condition(type: str) -> HeartbeatCondition:
+        was, status = before.get(type, HeartbeatCondition(type=type, status="")), str(type in true)
+        return replace(
+            was,
+            status=status,
+            reason=verdict.reason if type == true[0] else "",
+            message=verdict.message if type == true[0] else "",
+            last_transition_time=(was.status == status and was.last_transition_time) or stamp,
+        )
+
+    new = HostPathProvisionerStatus(
+        conditions=tuple(map(condition, _TYPES)),
+        operator_version=version,
+        target_version=version,
+        observed_version=version if verdict.state is State.HEALTHY else old.observed_version,
+        storage_pool_statuses=pools,
+    )
+    if new == old:
+        return old
+    return replace(new, conditions=tuple(replace(each, last_heartbeat_time=stamp) for each in new.conditions))
+
+
+class News(NamedTuple):
+    warning: bool
+    reason: str
+    message: str
+
+
+def news(old: HostPathProvisionerStatus, verdict: Verdict, version: str) -> Iterator[News]:
+    """The Events for the step from `old` to `verdict`. The status remembers them, so no restart repeats one."""
+    was = next((each.reason for each in old.conditions if each.reason), "")
+    not_begun = ("", "Duplicate", "InvalidSpec")
+    if not old.observed_version and was in not_begun and verdict.reason not in not_begun:
+        yield News(False, "DeployStarted", f"Installing {version}")
+    if is_upgrade(old.observed_version, version) and (old.target_version != version or was in ("", "Complete")):
+        yield News(True, "UpgradeStarted", f"Upgrading from {old.observed_version} to {version}")
+    if verdict.reason == RECONCILE_FAILED != was:
+        yield News(True, RECONCILE_FAILED, verdict.message)
+    if verdict.state is State.HEALTHY and (was != verdict.reason or old.observed_version != version):
+        yield News(False, "ProvisionerHealthy", f"{version} is ready on every node")
+
+
+def readiness(status: HostPathProvisionerStatus) -> int | None:
+    """The gauge's value, or None while things are in motion and it keeps its last one."""
+    statuses = {each.type: each.status for each in status.conditions}
+    if statuses.get("Available") == "True":
+        return 1
+    return 0 if statuses and statuses.get("Progressing") != "True" else None
