@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from weakref import WeakValueDictionary
 
 import anyio
@@ -16,9 +17,7 @@ from controllers.remediation.observer import Observer
 from controllers.remediation.occupants import Occupant
 from controllers.remediation.steps import Notice, Observed, Step
 from informers.errors import ApiError, Conflict, Unreadable
-from manager import Requeue, Setup, TerminalError
-
-_PARALLEL_DELETES = 8
+from manager import Requeue, Setup, TerminalError, attempt_each
 
 
 class RemediationReconciler:
@@ -68,21 +67,8 @@ class RemediationReconciler:
 
     async def _force_delete(self, pods: Iterable[Occupant]) -> None:
         """Tries them all, so that one which a webhook protects does not keep the others from moving."""
-        failures: dict[Key, ApiError] = {}
-        remaining = iter(pods)
-
-        async def delete_some() -> None:
-            for pod in remaining:
-                try:
-                    await self._client.delete(pod, grace_seconds=0)
-                except ApiError as error:
-                    failures[pod.key] = error
-
-        async with anyio.create_task_group() as tasks:
-            for _ in range(_PARALLEL_DELETES):
-                tasks.start_soon(delete_some)
-        if failures:
-            raise failures[min(failures)]  # Always the same one, so that `lastError` is written once.
+        if failures := await attempt_each(pods, partial(self._client.delete, grace_seconds=0)):
+            raise min(failures, key=lambda failure: failure[0].key)[1]  # The same each time, or `lastError` would flap.
 
     def _record(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
