@@ -139,6 +139,12 @@ def test_the_last_of_two_remediations_lifts_the_fence(world):
     assert (world.remediations, world.taints) == ({}, [])
 
 
+def test_a_remediation_that_never_started_does_not_keep_anothers_fence(world):
+    world.create("a").settle().wait(141).settle()
+    assert "cannot reboot" in world.create("b").settle().status("b").last_error
+    assert world.delete("a").settle().taints == []
+
+
 @pytest.mark.parametrize("phase", ["", Phase.PRE_REBOOT_COMPLETED, Phase.REBOOT_COMPLETED])
 def test_a_remediation_of_the_original_keeps_its_deadline(world, phase):
     world.create(finalizers=OURS, phase=phase, time_assumed_rebooted=world.in_seconds(70)).settle()
