@@ -1,5 +1,25 @@
 """The declaration of the `placement` controller."""
 
-from manager import Plugin
+from datetime import timedelta
 
-plugin = Plugin(controllers=[])
+from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding
+from api.placement import AddOnPlacementScore, Placement, PlacementDecision
+from controllers.placement.reconciler import PlacementReconciler
+from controllers.placement.reports import ORIGINAL, evictions, health
+from manager import Controller, Plugin, Report
+
+plugin = Plugin(
+    # A failing pass sets no timer for its tolerations, so it must come back soon.
+    controllers=[Controller("placement", PlacementReconciler, workers=16, max_backoff=timedelta(seconds=30))],
+    crds=[
+        Placement,
+        PlacementDecision,
+        AddOnPlacementScore,
+        ManagedCluster,
+        ManagedClusterSet,
+        ManagedClusterSetBinding,
+    ],
+    reports=[Report(Placement, health)],
+    original=ORIGINAL,
+    disruptions=evictions,
+)

@@ -1,0 +1,73 @@
+"""Writes a Placement's decisions, and records the Events."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from api.placement import Placement, PlacementDecision, PlacementDecisionStatus
+from controllers.placement.order import write_order
+from controllers.placement.scheduler import Selection
+from informers import AlreadyExists, Conflict
+from manager import Children, Recorder, Writer, adopt
+
+_LONGEST_SCORES = 1000
+
+
+class Binder:
+    def __init__(self, decisions: Children[PlacementDecision], client: Writer, events: Recorder) -> None:
+        self._decisions, self._client, self._events = decisions, client, events
+
+    async def bind(
+        self,
+        placement: Placement,
+        current: Sequence[PlacementDecision],
+        wanted: Sequence[PlacementDecision],
+        selection: Selection | None,
+    ) -> None:
+        """Stops at the first failed write, so that every later one can rely on those before it."""
+        live = {decision.name: decision for decision in current}
+        record = self._events.warning if selection and selection.expired_scores else self._events.normal
+        totals = selection.totals if selection else {}
+        for version in write_order(current, wanted):
+            stored = live.get(version.name) or await self._claim(placement, version)
+            if stored.status != version.status:
+                stored = await self._client.patch_status(stored, version.status)
+                message = f"Wrote {len(version.status.decisions)} clusters to {version.name}."
+                record(placement, "DecisionUpdate", message, action="DecisionUpdated", related=stored)
+                if totals:
+                    self._events.normal(placement, "ScoreUpdate", _pairs(totals), action="ScoreUpdated", related=stored)
+                    totals = {}
+            # The label comes after the list, so that consumers never see the old list of a decision that is taken over.
+            live[version.name] = await self._client.patch(stored, adopt(stored, version))
+        for name in sorted(live.keys() - {decision.name for decision in wanted}):
+            await self._remove(placement, live[name])
+
+    async def _remove(self, placement: Placement, surplus: PlacementDecision) -> None:
+        if surplus.metadata.finalizers:  # It will linger, and must not hold on to clusters meanwhile.
+            surplus = await self._client.patch_status(surplus, PlacementDecisionStatus(decisions=()))
+        if not surplus.deleting and await self._client.delete(surplus):
+            self._events.normal(
+                placement, "DecisionDelete", f"Deleted {surplus.name}.", action="DecisionDeleted", related=surplus
+            )
+
+    async def _claim(self, placement: Placement, version: PlacementDecision) -> PlacementDecision:
+        """The decision of this name that lacks the Placement's label, or a new and empty one."""
+        if stored := self._decisions.get(version.key):
+            return stored
+        try:
+            stored = await self._client.create(PlacementDecision(metadata=version.metadata))
+        except AlreadyExists as error:
+            raise Conflict(str(error), error.code) from error
+        self._events.normal(
+            placement, "DecisionCreate", f"Created {stored.name}.", action="DecisionCreated", related=stored
+        )
+        return stored
+
+
+def _pairs(totals: Mapping[str, int]) -> str:
+    text = ""
+    for name, total in totals.items():
+        if len(text) > _LONGEST_SCORES:
+            break
+        text += f"{name}:{total} "
+    return text.rstrip()[:_LONGEST_SCORES]

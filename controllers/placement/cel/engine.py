@@ -1,0 +1,84 @@
+"""Compiles expressions, and evaluates them on one cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+
+import msgspec
+from cel_expr_python import cel  # type: ignore[import-untyped]
+from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
+
+from api import Json
+from api.cluster import ManagedCluster, ManagedClusterSpec
+from api.quantity import canonical_quantity
+from controllers.placement.cel.functions import extension, scores_function
+
+_SPEC_DEFAULTS = {"hubAcceptsClient": False, "leaseDurationSeconds": ManagedClusterSpec().lease_duration_seconds}
+_canonical = lru_cache(4096)(canonical_quantity)
+
+
+@cache
+def _environment() -> cel.Env:
+    return cel.NewEnv(
+        variables={"managedCluster": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
+        extensions=[ext_optional.ExtOptional(), ext_strings.ExtStrings(), extension()],
+    )
+
+
+@lru_cache(256)
+def _compiled(expression: str) -> cel.Expression:
+    return _environment().compile(expression)
+
+
+def mistake_in(expression: str) -> str:
+    """Why it does not compile, or nothing."""
+    try:
+        _compiled(expression)
+    except RuntimeError as error:
+        # The library says "STATUS: ERROR: <input>:1:4: what (in container '')", and then draws the place.
+        status, _, first = str(error).partition("\n")[0].partition(": ")
+        return first.removeprefix("ERROR: <input>:").removesuffix(f" [{status}]").removesuffix(" (in container '')")
+    return ""
+
+
+def verdict(alternatives: Sequence[Sequence[str]], cluster: bytes, scores: bytes) -> bool | None:
+    """True if all expressions of some alternative are. Otherwise None if an error stood in the way, or False."""
+    activation = _environment().Activation(
+        {"managedCluster": _document(cluster)}, [scores_function(msgspec.json.decode(scores))]
+    )
+    failed = False
+    for expressions in alternatives:
+        for expression in expressions:
+            if not (outcome := _outcome(expression, activation)):
+                failed |= outcome is None
+                break
+        else:
+            return True
+    return None if failed else False
+
+
+def _outcome(expression: str, activation: cel.Activation) -> bool | None:
+    try:
+        value = _compiled(expression).eval(activation)
+    except RuntimeError:  # The budget of iterations is used up.
+        return None
+    return bool(value.value()) if value.type() == cel.Type.BOOL else None
+
+
+def _document(encoded: bytes) -> Json:
+    """Our types leave out what is at its default, which an expression expects to find."""
+    cluster: Json = msgspec.json.decode(encoded)
+    status = {"version": {}} | cluster.get("status", {})
+    for amounts in (status.get("capacity", {}), status.get("allocatable", {})):
+        for resource, amount in amounts.items():
+            with suppress(ValueError):
+                amounts[resource] = _canonical(amount)
+    return {
+        "apiVersion": ManagedCluster.api.api_version,
+        "kind": ManagedCluster.api.kind,
+        "metadata": cluster["metadata"],
+        "spec": _SPEC_DEFAULTS | cluster.get("spec", {}),
+        "status": status,
+    }

@@ -1,0 +1,78 @@
+"""A policy's verdict on each cluster, remembered for as long as the cluster and its scores stay the same."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from typing import TypeVar
+
+import anyio
+import anyio.to_process
+import msgspec
+
+from controllers.placement.cel import worker
+from controllers.placement.cluster import Cluster
+from controllers.placement.policy import Misconfigured, Policy
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+PROCESSES = 2
+_BATCH = 250
+_BATCHES_PER_PASS = 10
+
+
+class TooCostly(Misconfigured):
+    """The expressions ended one worker after another. That may also be the machine's fault, so it evicts nothing."""
+
+
+class Verdicts:
+    """`processes` limits the workers of all Placements together, to PROCESSES."""
+
+    def __init__(self, policy: Policy, processes: anyio.CapacityLimiter) -> None:
+        self._policy, self._processes = policy, processes
+        self._mistake: str | None = None
+        self._judged: dict[str, Cluster] = {}
+        self.known: dict[str, bool | None] = {}
+        """By cluster name. None is an evaluation error."""
+
+    async def update(self, candidates: Mapping[str, Cluster]) -> bool:
+        """Does a bounded amount of work. False if it must be called again. Raises Misconfigured."""
+        if self._mistake is None:
+            self._mistake = await self._run(worker.first_mistake, self._policy.expressions)
+        if self._mistake:
+            raise Misconfigured(self._mistake)
+        for name in self.known.keys() - candidates.keys():
+            del self.known[name], self._judged[name]
+        due = self._unjudged(candidates.values())
+        due.sort(key=lambda cluster: cluster.name in self.known)  # No pass can finish without the new ones.
+        for _ in range(_BATCHES_PER_PASS):
+            await self._judge(batch := due[:_BATCH])
+            due[:_BATCH] = self._unjudged(batch)
+        return not due
+
+    def _unjudged(self, clusters: Iterable[Cluster]) -> list[Cluster]:
+        return [cluster for cluster in clusters if self._judged.get(cluster.name) is not cluster]
+
+    async def _judge(self, clusters: Iterable[Cluster]) -> None:
+        asked, questions = [], []
+        for cluster in clusters:
+            alternatives = [each.cel for each in self._policy.predicates if each.matches(cluster)]
+            if alternatives and all(alternatives):
+                asked.append(cluster)
+                scores = {name: offer.status.scores for name, offer in cluster.scores.items()}
+                questions.append(worker.Question(alternatives, *map(msgspec.json.encode, (cluster.object, scores))))
+            else:
+                self._judged[cluster.name], self.known[cluster.name] = cluster, bool(alternatives)
+        if questions:
+            for cluster, verdict in zip(asked, await self._run(worker.answer, questions), strict=False):
+                self._judged[cluster.name], self.known[cluster.name] = cluster, verdict
+
+    async def _run(self, job: Callable[[A], T], argument: A) -> T:
+        for _ in range(PROCESSES + 1):  # Each idle worker may have been ended from outside, or worn out by others.
+            with suppress(anyio.BrokenWorkerProcess):
+                return await anyio.to_process.run_sync(job, argument, cancellable=True, limiter=self._processes)
+        raise TooCostly(
+            "spec.predicates: the CEL could not be evaluated for one cluster within "
+            f"{worker.CPU_SECONDS:g} s of processor time and {worker.MEMORY_MIB} MiB"
+        )

@@ -1,0 +1,106 @@
+"""What passes need to know of the whole hub, kept up to date one change at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+from api import Key, LabelSelector
+from api.cluster import BY_LABELS, SET_LABEL, ManagedCluster, ManagedClusterSet
+from api.placement import AddOnPlacementScore, PlacementDecision
+from controllers.placement.cluster import Cluster
+
+EVERYTHING = "*"
+"""Stands for a set whose members are unknown. No real set can have this name."""
+
+_NO_SCORES: Mapping[str, AddOnPlacementScore] = {}
+
+
+class Fleet:
+    """The clusters that are not being deleted, with their scores and sets. `changed` gets each old and new version."""
+
+    def __init__(self, changed: Callable[[Cluster | None, Cluster | None], None]) -> None:
+        self._changed = changed
+        self.clusters: dict[str, Cluster] = {}
+        self._scores: dict[str, Mapping[str, AddOnPlacementScore]] = {}
+        self._by_label: dict[str | None, dict[str, Cluster]] = {}
+        self._by_selector: dict[str, tuple[LabelSelector, dict[str, Cluster]]] = {}
+
+    def members(self, cluster_set: ManagedClusterSet) -> Mapping[str, Cluster]:
+        """Raises InvalidSelector. A set with a selector is followed from its first use until `forget_set`."""
+        name = cluster_set.name
+        if cluster_set.spec.cluster_selector.selector_type != BY_LABELS:
+            return self._by_label.get(name, {})
+        if name not in self._by_selector:
+            if (selector := cluster_set.member_selector()) is None:
+                return {}
+            members = {each.name: each for each in self.clusters.values() if selector.matches(each.labels)}
+            self._by_selector[name] = selector, members
+        return self._by_selector[name][1]
+
+    def forget_set(self, name: str) -> None:
+        self._by_selector.pop(name, None)
+
+    def sets_of(self, cluster: Cluster | None) -> set[str]:
+        """Of the sets in use, those that hold this version of a cluster."""
+        if cluster is None:
+            return set()
+        names = {name for name, (selector, _) in self._by_selector.items() if selector.matches(cluster.labels)}
+        if (label := cluster.labels.get(SET_LABEL)) and label not in self._by_selector:
+            names.add(label)
+        return names | {EVERYTHING}
+
+    def put_cluster(self, name: str, cluster: ManagedCluster | None, *, readable: bool = True) -> None:
+        """None removes it."""
+        old, new = self.clusters.get(name), None
+        if cluster and not cluster.deleting:
+            self.clusters[name] = new = Cluster(cluster, self._scores.get(name, _NO_SCORES), readable=readable)
+            self._by_label.setdefault(new.labels.get(SET_LABEL), {})[name] = new
+        else:
+            self.clusters.pop(name, None)
+        if old and self._by_label[label := old.labels.get(SET_LABEL)][name] is old:
+            del self._by_label[label][name]
+            if not self._by_label[label]:
+                del self._by_label[label]
+        for selector, members in self._by_selector.values():
+            if new and selector.matches(new.labels):
+                members[name] = new
+            else:
+                members.pop(name, None)
+        self._changed(old, new)
+
+    def put_score(self, key: Key, score: AddOnPlacementScore | None) -> None:
+        """None removes it."""
+        scores = {name: each for name, each in self._scores.pop(key.namespace, {}).items() if name != key.name}
+        if score:
+            scores[key.name] = score
+        if scores:
+            self._scores[key.namespace] = scores
+        if cluster := self.clusters.get(key.namespace):
+            self.put_cluster(cluster.name, cluster.object, readable=cluster.readable)
+
+
+class Usage:
+    """How often the hub's decisions list each cluster."""
+
+    def __init__(self) -> None:
+        self._counted: dict[Key, PlacementDecision] = {}
+        self._counts = Counter[str]()
+
+    def put(self, key: Key, decision: PlacementDecision | None) -> None:
+        """None removes it."""
+        old = self._counted.pop(key, None)
+        if decision:
+            self._counted[key] = decision
+            self._counts.update(decision.cluster_names)
+        for name in old.cluster_names if old else ():
+            self._counts[name] -= 1
+            if not self._counts[name]:
+                del self._counts[name]
+
+    def apart_from(self, own: Sequence[PlacementDecision]) -> Mapping[str, int]:
+        """A snapshot."""
+        counts = self._counts.copy()
+        for decision in own:
+            counts.subtract(decision.cluster_names)
+        return counts

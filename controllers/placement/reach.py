@@ -1,0 +1,48 @@
+"""The tenancy boundary: which clusters a Placement may choose from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence, Set
+from dataclasses import dataclass
+
+from api import InvalidSelector
+from api.cluster import ManagedClusterSet
+from api.placement import Placement
+from controllers.placement.cluster import Cluster
+from controllers.placement.fleet import EVERYTHING, Fleet
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reach:
+    bound: bool
+    """The namespace has a valid binding."""
+    sets: Sequence[str]
+    """The eligible ones."""
+    followed: Set[str]
+    """The sets, as `Fleet.sets_of` names them, whose clusters' changes matter."""
+    candidates: Mapping[str, Cluster]
+    problem: str
+    """An eligible set has an invalid selector."""
+
+
+def reach_of(
+    placement: Placement, bound: Mapping[str, ManagedClusterSet | None], fleet: Fleet, held: Iterable[str]
+) -> Reach:
+    """`bound` has the sets of the namespace's valid bindings, with None where the set or its binding is unreadable."""
+    named: Set[str] = set(placement.spec.cluster_sets) or bound.keys()
+    eligible = sorted(bound.keys() & named)
+    candidates: dict[str, Cluster] = {}
+    followed, problem = set(eligible), ""
+    for name in eligible:
+        if (cluster_set := bound[name]) is None:
+            # Nothing says that the present selection has left the set, nor that any other cluster is in it.
+            candidates |= {each: fleet.clusters[each] for each in held if each in fleet.clusters}
+            followed.add(EVERYTHING)
+            continue
+        try:
+            candidates |= fleet.members(cluster_set)
+        except InvalidSelector as error:
+            problem = problem or f"ManagedClusterSet {name}: spec.clusterSelector.labelSelector: {error}"
+            candidates |= fleet.clusters
+            followed.add(EVERYTHING)
+    return Reach(bound=bool(bound), sets=eligible, followed=followed, candidates=candidates, problem=problem)

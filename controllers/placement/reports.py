@@ -1,0 +1,52 @@
+"""What `watchbill status` and `watchbill plan` say about Placements."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from api import Key, find_condition
+from api.placement import MISCONFIGURED, PLACEMENT_LABEL, SATISFIED, Placement, PlacementDecision
+from controllers.placement.inputs import is_scheduled
+from manager import Health, Original, PlannedWrite
+
+_MOST_NAMES = 10
+
+ORIGINAL = Original(
+    name="Open Cluster Management's placement controller",
+    lease="placement-lock",
+    # Its operator would restore the Deployment, so the operator goes first.
+    stop="kubectl -n open-cluster-management scale deployment cluster-manager --replicas=0 && "
+    "kubectl -n {namespace} scale deployment cluster-manager-placement-controller --replicas=0",
+)
+
+
+def health(placement: Placement, _: datetime) -> Health:
+    status = placement.status
+    satisfied, misconfigured = (find_condition(status.conditions, type) for type in (SATISFIED, MISCONFIGURED))
+    if not is_scheduled(placement):
+        return Health("Deleting" if placement.deleting else "Disabled")
+    if not satisfied or satisfied.observed_generation not in (0, placement.metadata.generation):
+        return Health("Pending", "not scheduled yet", well=False)
+    if misconfigured and misconfigured.status == "True":
+        return Health("Misconfigured", misconfigured.message, well=False)
+    if satisfied.status != "True":
+        return Health("Unsatisfied", satisfied.message, well=False)
+    return Health("Satisfied", f"{status.number_of_selected_clusters} selected")
+
+
+def evictions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+    """A cluster that merely moves to another decision is none."""
+    before, after = defaultdict[Key, set[str]](set), dict[Key, PlacementDecision | None]()
+    for write in writes:
+        if write.is_a(PlacementDecision):
+            old, after[write.key] = write.typed(PlacementDecision)
+            if old and (name := old.metadata.labels.get(PLACEMENT_LABEL)):
+                before[Key(write.key.namespace, name)].update(old.cluster_names)
+    for new in filter(None, after.values()):
+        before[Key(new.metadata.namespace, new.metadata.labels.get(PLACEMENT_LABEL, ""))] -= set(new.cluster_names)
+    for key, leaving in sorted(before.items()):
+        if names := sorted(leaving):
+            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+            yield f"The Placement {key} would drop {', '.join(names[:_MOST_NAMES])}{more}."

@@ -1,0 +1,119 @@
+"""The scheduler: a pure function from a policy, clusters and a time to a selection and its next deadline."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from controllers.placement.cluster import Cluster
+from controllers.placement.moments import NEVER
+from controllers.placement.policy import Policy
+from controllers.placement.scores import scores_from
+from controllers.placement.spread import spread
+from controllers.placement.taints import effect_of
+
+Stopwatch = Callable[[str, str], AbstractContextManager[object]]
+"""Times one step, given its type and its name."""
+
+_by_name, _readable = attrgetter("name"), attrgetter("readable")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    candidates: Iterable[Cluster]
+    """The members of the eligible sets, in any order."""
+    now: float
+    held: Set[str] = frozenset()
+    """The current selection."""
+    usage: Mapping[str, int] = field(default_factory=dict)
+    """How often the decisions of other Placements list each cluster."""
+    verdicts: Mapping[str, bool | None] = field(default_factory=dict)
+    """For a policy with CEL: whether each candidate passes the predicates. None is an evaluation error."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    clusters: Sequence[Cluster]
+    """By name."""
+    totals: Mapping[str, int]
+    """Of the feasible clusters, by name. Empty if the result cannot depend on scores."""
+    lost: Mapping[str, int]
+    """How many candidates each cause has ruled out."""
+    expired_scores: bool
+    deadline: float
+    """When the result can change although no object does."""
+
+
+def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_: nullcontext()) -> Selection:
+    lost = Counter[str]()
+    with timed("filter", "Predicate"):
+        matching = _matching(policy, situation, lost)
+    with timed("filter", "TaintToleration"):
+        effects = {
+            each.name: effect_of(
+                each.taints, policy.spec.tolerations, held=each.name in situation.held, now=situation.now
+            )
+            for each in matching
+            if each.taints
+        }
+        removed = {name for name, effect in effects.items() if effect.removed}
+        feasible = [cluster for cluster in matching if cluster.name not in removed]
+        lost["taints"] = len(removed)
+
+    totals, expired, deadline = [0] * len(feasible), False, NEVER
+    for prioritizer in policy.prioritizers:
+        source, weight = prioritizer
+        with timed("prioritizer", prioritizer.name):
+            scores = scores_from(source, feasible, held=situation.held, usage=situation.usage, now=situation.now)
+        totals = [total + weight * value for total, value in zip(totals, scores.values, strict=True)]
+        expired, deadline = expired or scores.expired, min(deadline, scores.valid_until)
+
+    avoided = {name for name, effect in effects.items() if effect.avoided}
+    # Any comparison is unsound while a selected cluster is unreadable, so then none may displace a selected one.
+    pinned = frozenset[str]() if all(map(_readable, feasible)) else situation.held
+    picks = _pick(policy, feasible, totals, avoided, pinned)
+    if policy.constraints:
+        lost["spread"] = len(feasible) - len(picks)
+    return Selection(
+        clusters=picks,
+        totals=dict(zip(map(_by_name, feasible), totals, strict=True)) if policy.prioritizers else {},
+        lost=+lost,
+        expired_scores=expired,
+        deadline=min([deadline, *(effects[cluster.name].evicted_at for cluster in picks if cluster.taints)]),
+    )
+
+
+def _matching(policy: Policy, situation: Situation, lost: Counter[str]) -> list[Cluster]:
+    """By name."""
+    matching, errors, unmatched, unreadable = [], 0, 0, 0
+    for cluster in situation.candidates:
+        if not cluster.readable:
+            if cluster.name in situation.held:
+                matching.append(cluster)
+            else:
+                unreadable += 1
+        elif verdict := situation.verdicts[cluster.name] if policy.expressions else policy.admits(cluster):
+            matching.append(cluster)
+        elif verdict is None:
+            errors += 1
+        else:
+            unmatched += 1
+    lost.update({"predicates": unmatched, "CEL errors": errors, "unreadable fields": unreadable})
+    return sorted(matching, key=_by_name)
+
+
+def _pick(
+    policy: Policy, feasible: list[Cluster], totals: Sequence[int], avoided: Set[str], pinned: Set[str]
+) -> list[Cluster]:
+    """Takes and gives clusters by name."""
+    wanted = len(feasible) if policy.spec.number_of_clusters is None else policy.spec.number_of_clusters
+    if wanted >= len(feasible) and not policy.constraints:
+        return feasible
+    # Both sorts are stable, so names break ties.
+    ranked = [feasible[index] for index in sorted(range(len(feasible)), key=totals.__getitem__, reverse=True)]
+    ranked.sort(key=lambda cluster: (cluster.name in avoided) - (cluster.name in pinned))
+    picks = spread(ranked, policy.constraints, avoided, wanted, pinned) if policy.constraints else ranked[:wanted]
+    return sorted(picks, key=_by_name)

@@ -1,0 +1,84 @@
+"""A Placement's status, which describes its decisions and says why they fall short."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from api import with_condition
+from api.placement import (
+    GROUP_INDEX_LABEL,
+    GROUP_NAME_LABEL,
+    MISCONFIGURED,
+    SATISFIED,
+    DecisionGroupStatus,
+    Placement,
+    PlacementDecision,
+    PlacementStatus,
+)
+from controllers.placement.layout import Layout, listed_in
+from controllers.placement.reach import Reach
+
+_SCHEDULED = "AllDecisionsScheduled"
+
+
+def status_of(
+    placement: Placement, reach: Reach, layout: Layout, *, lost: Mapping[str, int], problem: str, now: datetime
+) -> PlacementStatus:
+    """`problem` is why the Placement is misconfigured, if it is."""
+    selected = len(listed_in(layout.decisions))
+    verdict, explanation = _satisfaction(placement, reach, selected, lost, problem)
+    conditions, generation = placement.status.conditions, placement.metadata.generation
+    for type, status, reason, message in (
+        (MISCONFIGURED, True, "Misconfigured", problem)
+        if problem
+        else (MISCONFIGURED, False, "Succeedconfigured", "The configuration is valid."),
+        (SATISFIED, verdict == _SCHEDULED, verdict, explanation),
+    ):
+        conditions = with_condition(
+            conditions, type, status, reason=reason, message=message, now=now, observed_generation=generation
+        )
+    return PlacementStatus(
+        number_of_selected_clusters=selected,
+        decision_groups=_groups(layout.decisions),
+        conditions=conditions,
+        last_score_update_time=layout.scores_changed_at,
+    )
+
+
+def _satisfaction(
+    placement: Placement, reach: Reach, selected: int, lost: Mapping[str, int], problem: str
+) -> tuple[str, str]:
+    if not reach.bound:
+        return "NoManagedClusterSetBindings", "No ManagedClusterSet that exists is bound to this namespace."
+    if not reach.sets:
+        return "NoIntersection", "None of spec.clusterSets is bound to this namespace."
+    if not reach.candidates:
+        return "AllManagedClusterSetsEmpty", f"These ManagedClusterSets have no clusters: {', '.join(reach.sets)}."
+    wanted = placement.spec.number_of_clusters
+    if selected and selected >= (wanted or 0) and not problem:
+        return _SCHEDULED, "All wanted clusters are selected."
+    reason = "NotAllDecisionsScheduled" if selected else "NoManagedClusterMatched"
+    if problem:
+        return reason, "No cluster is added while the Placement is misconfigured."
+    if wanted == 0:
+        return reason, "spec.numberOfClusters is 0."
+    counts = [f"Candidates: {len(reach.candidates)}", *(f"lost to {cause}: {count}" for cause, count in lost.items())]
+    return reason, f"Selected {f'{selected} of {wanted}' if wanted else 'none'}. {'; '.join(counts)}."
+
+
+def _groups(decisions: Sequence[PlacementDecision]) -> tuple[DecisionGroupStatus, ...]:
+    groups: dict[int, list[PlacementDecision]] = {}
+    for decision in decisions:
+        # A misconfigured Placement keeps the labels that it finds, which may be anything.
+        index = decision.metadata.labels.get(GROUP_INDEX_LABEL, "")
+        groups.setdefault(int(index) if index.isdecimal() and len(index) < 10 else 0, []).append(decision)
+    return tuple(
+        DecisionGroupStatus(
+            decision_group_index=index,
+            decision_group_name=members[0].metadata.labels.get(GROUP_NAME_LABEL, ""),
+            cluster_count=sum(len(decision.status.decisions) for decision in members),
+            decisions=tuple(decision.name for decision in members),
+        )
+        for index, members in sorted(groups.items())
+    )
