@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from informers import ApiError, Conflict
+from manager import attempt_each
+
+T = TypeVar("T")
 
 
 class Failures:
@@ -21,6 +25,9 @@ class Failures:
             yield
         except ApiError as error:
             self._errors.append(error)
+
+    async def attempt(self, items: Iterable[T], write: Callable[[T], Awaitable[object]]) -> None:
+        self._errors += (error for _, error in await attempt_each(items, write))
 
     @property
     def cause(self) -> str:

@@ -6,6 +6,7 @@ pauses only the parts that read it.
 
 from datetime import timedelta
 
+from api import workpolicies
 from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding
 from api.work import ManifestWork
 from controllers.managedcluster.access import SharedRoles
@@ -15,10 +16,11 @@ from controllers.managedcluster.cleanup import Cleanup
 from controllers.managedcluster.heartbeat import Heartbeat
 from controllers.managedcluster.policies import POLICIES
 from controllers.managedcluster.registration import Registration
+from controllers.managedcluster.reports import ORIGINAL, cluster_health, disruptions, set_health
 from controllers.managedcluster.sets import SetBindings, Sets
 from controllers.managedcluster.settings import Settings
 from controllers.managedcluster.tour import failover
-from manager import Controller, Plugin
+from manager import Controller, Plugin, Report
 
 _SOON = timedelta(seconds=30)
 
@@ -35,6 +37,9 @@ plugin = Plugin(
     ],
     settings=Settings,
     crds=[ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, ManifestWork],
-    policies=POLICIES,
+    policies=[*POLICIES, *(policy for policy in workpolicies.POLICIES if ManifestWork in policy.kinds)],
     tours=[failover],
+    reports=[Report(ManagedCluster, cluster_health), Report(ManagedClusterSet, set_health)],
+    original=ORIGINAL,
+    disruptions=disruptions,
 )

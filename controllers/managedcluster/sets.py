@@ -25,22 +25,22 @@ from informers import AlreadyExists
 from manager import Setup
 
 AUTOUPDATE = f"{GROUP}/autoupdate"
+EMPTY = "ClusterSetEmpty"
 _BUILT_IN = {
     DEFAULT_SET: ClusterSelector(),
     "global": ClusterSelector(selector_type=BY_LABELS, label_selector=LabelSelector()),
 }
 _RECOUNT_DELAY = timedelta(seconds=1)  # A fleet that joins costs each set a write a second, not one for each cluster.
 
-_EMPTY = "ClusterSetEmpty"
 _BOUND = Finding("Bound", True, "ClusterSetBound", "The set exists.")
 _UNBOUND = Finding("Bound", False, "ClusterSetNotFound", "There is no set of this name.")
 
 
 def emptiness(members: int) -> Finding:
     if not members:
-        return Finding(_EMPTY, True, "NoClusterMatched", "The set has no members.")
+        return Finding(EMPTY, True, "NoClusterMatched", "The set has no members.")
     # In the original's form, which makes its counts ours.
-    return Finding(_EMPTY, False, "ClustersSelected", f"{members} ManagedClusters selected", detailed=True)
+    return Finding(EMPTY, False, "ClustersSelected", f"{members} ManagedClusters selected", detailed=True)
 
 
 class Sets:
@@ -73,7 +73,7 @@ class Sets:
         try:
             finding = emptiness(members := self._counts.count(cluster_set))
         except InvalidSelector as error:
-            members, finding = 0, Finding(_EMPTY, True, "InvalidSelector", str(error), detailed=True)
+            members, finding = 0, Finding(EMPTY, True, "InvalidSelector", str(error), detailed=True)
         self._members.labels(key.name).set(members)
         await report(self._client, cluster_set, finding, self._clock.now())
 

@@ -97,9 +97,6 @@ class Sweep:
     async def _delete_next(self, namespace: str, failures: Failures) -> Finding:
         for kind in self._kinds:
             if objects := await kind.of(namespace):
-                for obj in next_to_go(objects):
-                    if not obj.deleting:
-                        with failures.noted():
-                            await self._client.delete(obj)
+                await failures.attempt((obj for obj in next_to_go(objects) if not obj.deleting), self._client.delete)
                 return remaining(kind.resource, objects)
         return SWEPT

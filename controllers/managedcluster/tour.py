@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import signal
 import time
 from datetime import UTC, datetime
@@ -12,7 +13,8 @@ from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _COLUMNS = f'custom-columns=NAME:.metadata.name,AVAILABLE:.status.conditions[?(@.type=="{AVAILABLE}")].status,'
 _COLUMNS += "TAINTS:.spec.taints[*].key"
-_SHOWN_METRICS = ("leader_election_master_status", "controller_runtime_reconcile_total", "workqueue_adds_total")
+_SHOWN_METRICS = ("leader_election_master_status", "controller_runtime_reconcile_total", "watchbill_managedclusters{")
+_OTHER_QUEUE = re.compile(r'controller="managedcluster[^"]')
 
 
 def _report(kube: Kube, name: str, *, available: bool) -> None:
@@ -75,7 +77,7 @@ def _play(stage: Stage) -> None:
             raise RuntimeError(f"the old leader exited with {status}")
 
         stage.say("Scrape the new leader.")
-        lines = standby.scrape().splitlines()
+        lines = (line for line in standby.scrape().splitlines() if not _OTHER_QUEUE.search(line))
         stage.show("\n".join(line for line in lines if line.startswith(_SHOWN_METRICS) and not line.endswith(" 0.0")))
 
         for cluster in clusters:

@@ -1,0 +1,72 @@
+"""What `watchbill status` and `watchbill plan` say about clusters and sets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from api import condition_status, find_condition
+from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet
+from api.times import age
+from controllers.managedcluster.liveness import OUT_OF_SYNC
+from controllers.managedcluster.registration import is_denied
+from controllers.managedcluster.sets import EMPTY
+from controllers.managedcluster.sweep import SWEPT
+from manager import Health, Original, PlannedWrite
+
+ORIGINAL = Original(
+    name="Open Cluster Management's registration controller",
+    lease="registration-controller-lock",
+    # The operator would start it again.
+    stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0"
+    " && kubectl --namespace {namespace} scale deployment cluster-manager-registration-controller --replicas=0",
+    webhooks=r"^managedcluster(mutators|validators|setbindingvalidators)\.admission\.cluster\.",
+)
+
+
+def cluster_health(cluster: ManagedCluster, now: datetime) -> Health:
+    conditions = cluster.status.conditions
+    if cluster.deleting:
+        progress = find_condition(conditions, SWEPT.type)
+        held = f"held by {', '.join(cluster.metadata.finalizers)}"
+        return Health("Deleting", progress.message if progress and progress.status != "True" else held, well=False)
+    if is_denied(cluster):
+        return Health("Denied", well=False)
+    if not cluster.spec.hub_accepts_client:
+        return Health("Pending", "waits for spec.hubAcceptsClient", well=False)
+    if (accepted := find_condition(conditions, HUB_ACCEPTED)) and accepted.reason == "Error":
+        return Health("Error", accepted.message, well=False)
+    if (available := find_condition(conditions, AVAILABLE)) is None:
+        return Health("Joining", "its agent has not reported yet", well=False)
+    since = f"for {age(available.last_transition_time, now)}"
+    if available.status != "True":
+        state = "Unavailable" if available.status == "False" else "Unreachable"
+        return Health(state, f"{since}: {available.message}", well=False)
+    if OUT_OF_SYNC.is_in(conditions):
+        return Health("Available", OUT_OF_SYNC.message, well=False)
+    return Health("Available", since)
+
+
+def set_health(cluster_set: ManagedClusterSet, now: datetime) -> Health:
+    empty = find_condition(cluster_set.status.conditions, EMPTY)
+    if empty is None:
+        return Health("Uncounted", well=False)
+    if empty.reason == "InvalidSelector":
+        return Health("Invalid", empty.message, well=False)
+    return Health("Empty") if empty.status == "True" else Health("Populated", empty.message)
+
+
+def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+    for write in writes:
+        if write.is_a(ManagedCluster):
+            before, after = write.typed(ManagedCluster)
+            if before and after:
+                if _lost(AVAILABLE, before, after):
+                    yield f"the cluster {after.name} becomes Unknown, and Placements may leave it"
+                if _lost(HUB_ACCEPTED, before, after) and is_denied(after):
+                    yield f"the agent of the cluster {after.name} loses its rights"
+
+
+def _lost(type: str, before: ManagedCluster, after: ManagedCluster) -> bool:
+    was, now = (condition_status(cluster.status.conditions, type) for cluster in (before, after))
+    return bool(was) and not now
