@@ -5,7 +5,6 @@ from datetime import timedelta
 
 import anyio
 import pytest
-from controllers.remediation.safetime import MARGIN, configured_patience
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -15,6 +14,7 @@ from controllers.remediation.agent.peers import Peer, Peers, Place, peers_of
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.agent.verdict import Answer
 from controllers.remediation.rounds import batches
+from controllers.remediation.safetime import MARGIN, configured_patience
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 HEALTHY, UNHEALTHY, API_ERROR = Answer

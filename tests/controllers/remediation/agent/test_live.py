@@ -4,14 +4,13 @@ import base64
 from datetime import timedelta
 
 import pytest
-from controllers.remediation.accounts import accounts
-from controllers.remediation.settings import RemediationSettings
 
 from api import parse_time
 from api.crd import crd
 from api.machine import Machine
 from api.model import manifest
 from api.remediation import CONFIG_NAME
+from controllers.remediation.accounts import accounts
 from controllers.remediation.agent.check import api_failure
 from controllers.remediation.agent.remediations import answer_peer
 from controllers.remediation.agent.verdict import Answer
@@ -25,6 +24,7 @@ from controllers.remediation.names import (
 from controllers.remediation.names import REBOOT_CAPABLE_ANNOTATION as CAPABLE
 from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION as TIMEOUT
 from controllers.remediation.plugin import plugin
+from controllers.remediation.settings import RemediationSettings
 from informers import Client, ConfigError
 from manager.sandbox import Replica, wait_for
 from manager.sandbox.plane import WATCHBILL
