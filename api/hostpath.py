@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from typing import Annotated
 
 from api.model import Model, Resource
@@ -18,6 +19,11 @@ _ONE_MODE = Rule(
 )
 _DISTINCT_NAMES = Rule("self.all(a, self.exists_one(b, a.name == b.name))", "two storagePools have the same name")
 _DISTINCT_PATHS = Rule("self.all(a, self.exists_one(b, a.path == b.path))", "two storagePools have the same path")
+
+
+def clean_path(path: str) -> str:
+    """Without `.`, `..` and spare slashes."""
+    return posixpath.normpath(path).replace("//", "/")  # normpath keeps two at the front.
 
 
 class PathConfig(Model):
@@ -76,7 +82,8 @@ class HostPathProvisionerSpec(Model):
                 return f"storagePools[{index}].path must have 1 to {LONGEST_POOL_PATH} characters"
         if len({pool.name for pool in pools}) < len(pools):
             return _DISTINCT_NAMES.message
-        if len({pool.path for pool in pools}) < len(pools):
+        # Stricter than the schema, which cannot tell that `/a` and `/a/` are one directory.
+        if len({clean_path(pool.path) for pool in pools}) < len(pools):
             return _DISTINCT_PATHS.message
         return ""
 

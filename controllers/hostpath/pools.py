@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import posixpath
 from typing import NamedTuple
 
 from api import LabelSelector, ObjectMeta, replace
-from api.hostpath import StoragePool
+from api.hostpath import StoragePool, clean_path
 from api.openshift import REQUIRED_SCC
 from api.pods import (
     ClaimSource,
@@ -59,7 +58,7 @@ def claim_name(pool: StoragePool, node: str) -> str:
 
 
 def mount_target(pool: StoragePool) -> str:
-    return _clean(f"{pool.path}/csi")
+    return clean_path(f"{pool.path}/csi")
 
 
 def claim(install: Install, pool: StoragePool, name: str) -> PersistentVolumeClaim:
@@ -131,12 +130,8 @@ def target_of(obj: Deployment | Job) -> str:
     for container in obj.spec.template.spec.containers:
         words = container.command + container.args
         if _TARGET_FLAG in words[:-1]:
-            return _clean(words[words.index(_TARGET_FLAG) + 1].replace("$$", "$"))
+            return clean_path(words[words.index(_TARGET_FLAG) + 1].replace("$$", "$"))
     return ""
-
-
-def _clean(path: str) -> str:
-    return posixpath.normpath(path).replace("//", "/")  # normpath keeps two slashes at the front.
 
 
 def _literal(text: str) -> str:

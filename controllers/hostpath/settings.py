@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import posixpath
 import re
 from typing import Annotated
 
 from api import Model
+from api.hostpath import clean_path
 from api.selectors import is_dns_label, is_label_value
 from controllers.hostpath.names import KUBELET_ROOT
 from manager import Setting
@@ -40,7 +40,7 @@ def _runbook_template(text: str) -> str:
 def _directory(text: str) -> str:
     if not text.startswith("/"):
         raise ValueError(f"{text!r} is not an absolute path")
-    return posixpath.normpath(text)
+    return clean_path(text)
 
 
 class Settings(Model):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from api import Json
 from controllers.hostpath.names import CSI
 from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Stage, Tour, wait_for
@@ -17,14 +18,14 @@ def _play(stage: Stage) -> None:
     pools = [{"name": "local", "path": "/var/hpvolumes"}]
 
     def show_pool_once(phase: str, ready: int) -> None:
-        def reached() -> str:
-            pool = kube.refresh(resource)["status"]["storagePoolStatuses"][0]
-            found = (pool["name"], pool["phase"], pool.get("currentReady", 0), pool["desiredReady"])
-            return "pool {}: {}, {} of {} mounters ready".format(*found) * (
-                found == ("fast", phase, ready, len(_NODES))
-            )
+        def reached() -> Json | None:
+            pool: Json = kube.refresh(resource)["status"]["storagePoolStatuses"][0]
+            found = (pool["phase"], pool.get("currentReady", 0), pool["desiredReady"])
+            return pool if found == (phase, ready, len(_NODES)) else None
 
-        stage.show(wait_for(reached, f"the pool to be {phase}"))
+        pool = wait_for(reached, f"the pool to be {phase}")
+        mounters = f"{pool.get('currentReady', 0)} of {pool['desiredReady']} mounters ready"
+        stage.show(f"pool {pool['name']}: {pool['phase']}, {mounters}")
 
     with sandbox.start_manager("hostpath", env={"HOSTPATH_NAMESPACE": _NAMESPACE}):
         stage.say("Ask for a HostPathProvisioner. Two simulated nodes report its driver as ready.")

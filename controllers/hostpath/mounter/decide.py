@@ -55,7 +55,7 @@ def bind_source(mounts: Sequence[Mount], volume: Mount, pods_directory: str) -> 
 
 def needs_format(device: str, blkid: Answer) -> bool:
     """True only if blkid found nothing, and False if it found a file system. Otherwise raises CannotMount."""
-    # It exits with the same status when it cannot open the device, but then it says so.
+    # It exits with the same status when it cannot open the device, so any word from it counts against formatting.
     if blkid == Answer(_NOTHING_FOUND):
         return True
     if blkid.status != 0:

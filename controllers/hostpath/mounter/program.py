@@ -75,7 +75,7 @@ class Mounter:
             # A blank partition still has an entry in its disk's table. Old versions lack the flag, so it comes second.
             found = self.system.run(*_BLKID, "--no-part-details", path)
         if needs_format(path, found):
-            self.system.read_ends(path)  # blkid can take a read error for an absent signature.
+            self.system.read_ends(path)  # blkid can be silent about a device that it could not read.
             self._must("mkfs.xfs", path)  # Never forced, so it makes its own check too.
         self.system.make_directory(target)
         self._must("mount", path, target)

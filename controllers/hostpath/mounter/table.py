@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_ESCAPE = re.compile(rb"\\([0-3][0-7]{2})")
+_ESCAPE = re.compile(r"\\([01][0-7]{2})")
 
 
 class Mount(NamedTuple):
@@ -22,18 +22,19 @@ class Mount(NamedTuple):
     source: str
 
 
-def parse_mountinfo(text: bytes) -> list[Mount]:
-    """In bytes, because a path may be in any encoding and only space, tab, newline and backslash are escaped."""
+def parse_mountinfo(data: bytes) -> list[Mount]:
+    """A path may be in any encoding, and may hold any white space but the three kinds that the kernel escapes."""
     mounts = []
-    for line in filter(None, text.split(b"\n")):
-        fields = line.split(b" ")
-        after_tags = fields.index(b"-", 6) + 1
-        mounts.append(Mount(*map(_unescape, fields[:5] + fields[after_tags : after_tags + 2])))
+    for line in filter(None, os.fsdecode(data).split("\n")):
+        fields = line.split(" ")
+        after_tags = fields.index("-", 6) + 1
+        used = fields[:5] + fields[after_tags : after_tags + 2]
+        mounts.append(Mount(*(map(_unescape, used) if "\\" in line else used)))
     return mounts
 
 
-def _unescape(field: bytes) -> str:
-    return os.fsdecode(_ESCAPE.sub(lambda match: bytes([int(match[1], 8)]), field))
+def _unescape(field: str) -> str:
+    return _ESCAPE.sub(lambda match: chr(int(match[1], 8)), field)
 
 
 def visible_at(mounts: Sequence[Mount], point: str) -> Mount | None:

@@ -1,0 +1,197 @@
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from api import ObjectMeta, manifest, replace
+from api.core import ServiceAccount
+from api.openshift import APIServer
+from api.selectors import is_dns_subdomain
+from api.workloads import DaemonSet
+from controllers.hostpath import pools
+from controllers.hostpath.driver import daemon_sets, tls_version
+from controllers.hostpath.driverkeeper import is_from_early_release
+from controllers.hostpath.monitoring import monitoring
+from controllers.hostpath.names import short
+from controllers.hostpath.settings import Settings
+from informers.errors import ConfigError
+from manager.settings import read_settings
+from tests.controllers.hostpath.support import CLAIM, OWNER, backed, install, plain
+
+
+def csi_pod(wanted):
+    return daemon_sets(wanted, "VersionTLS13")[0].spec.template.spec
+
+
+def mounter_pod(wanted):
+    return pools.mounter(wanted, wanted.spec.storage_pools[0], "n", "n").spec.template.spec
+
+
+def names(items):
+    return " ".join(item.name for item in items)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "name"),
+    [
+        ("x" * 54, "hpp-pool-" + "x" * 54),
+        ("local-worker-0123456789.0123456789.0123456789.0123456789.example", "hpp-pool-4f8e4edc"),
+    ],
+)
+def test_names_are_the_originals(suffix, name):
+    assert short("hpp-pool", suffix) == name
+
+
+def test_a_jobs_name_gives_up_its_beginning_before_its_pool_and_node():
+    base, hashed, suffix = short("cleanup-pool", "x" * 51).split("-")
+    assert (base, len(hashed), suffix) == ("cl", 8, "x" * 51)
+
+
+@given(st.integers(1, 50), st.integers(1, 253))
+def test_long_pool_and_node_names_give_valid_names(pool, node):
+    site = pools.Site("p" * pool, "n" * node)
+    assert all(len(name) <= 63 and is_dns_subdomain(name) for name in (site.name, site.job_name))
+
+
+def test_no_name_begins_with_a_dash():
+    assert short("cleanup-pool", "x" * 53).startswith("cleanup-pool-")
+
+
+def test_the_drivers_lists_are_in_the_originals_order():
+    pod = csi_pod(install(plain("z"), plain("a"), featureGates=["Snapshotting"]))
+    driver, registrar, _, provisioner, _ = pod.containers
+    assert names(pod.containers) == (
+        "hostpath-provisioner node-driver-registrar liveness-probe csi-provisioner csi-snapshotter"
+    )
+    assert names(pod.volumes) == "socket-dir mountpoint-dir registration-dir plugins-dir z-data-dir a-data-dir"
+    assert names(driver.env) == "CSI_ENDPOINT NODE_NAME PV_DIR VERSION POD_IP POD_NAMESPACE SERVICE_NAME"
+    assert names(driver.ports) == "healthz metrics"
+    assert names(driver.volume_mounts) == "plugins-dir mountpoint-dir socket-dir z-data-dir a-data-dir"
+    assert names(registrar.volume_mounts) == "socket-dir registration-dir z-data-dir a-data-dir"
+    assert names(provisioner.env) == "NAMESPACE POD_NAME NODE_NAME"
+
+
+def test_another_kubelet_directory_reaches_every_path_and_the_mounter():
+    wanted = install(backed("a"), settings={"kubelet_root": "/var/lib/k0s/kubelet"})
+    text = msgspec.json.encode(csi_pod(wanted)).decode()
+    assert ("/var/lib/kubelet" in text, text.count("/var/lib/k0s/kubelet/")) == (False, 7)
+    assert [(each.name, each.value) for each in mounter_pod(wanted).containers[0].env] == [
+        ("KUBELET_ROOT_DIR", "/var/lib/k0s/kubelet")
+    ]
+
+
+@pytest.mark.parametrize(
+    ("override", "spec", "version"),
+    [
+        ("", None, "VersionTLS13"),
+        ("", {}, "VersionTLS12"),
+        ("", {"tlsSecurityProfile": {"type": "Old"}}, "VersionTLS10"),
+        ("", {"tlsSecurityProfile": {"type": "Modern"}}, "VersionTLS13"),
+        ("", {"tlsSecurityProfile": {"type": "Custom", "custom": {"minTLSVersion": "VersionTLS11"}}}, "VersionTLS11"),
+        ("VersionTLS10", {}, "VersionTLS10"),
+        ("1.2", {}, "VersionTLS13"),
+    ],
+)
+def test_tls_follows_the_override_and_then_the_clusters_profile(override, spec, version):
+    assert tls_version(override, None if spec is None else msgspec.convert({"spec": spec}, APIServer)) == version
+
+
+def test_a_mounter_is_root_and_is_ready_only_while_its_own_command_finds_the_mount():
+    (container,) = mounter_pod(install(backed("a", path="/mnt/a b/"))).containers
+    assert (container.security_context.run_as_user, container.security_context.privileged) == (0, True)
+    assert container.command[3:] == (
+        "--storagePoolPath",
+        "/source",
+        "--mountPath",
+        "/mnt/a b/csi",
+        "--hostPath",
+        "/host",
+    )
+    assert container.readiness_probe.exec.command == (*container.command, "--check")
+
+
+def test_a_block_claim_is_given_as_a_device():
+    (container,) = mounter_pod(install(backed("a", pvcTemplate=CLAIM | {"volumeMode": "Block"}))).containers
+    assert [(each.name, each.device_path) for each in container.volume_devices] == [("data", "/dev/data")]
+    assert (names(container.volume_mounts), container.command[4]) == ("host-root", "/dev/data")
+
+
+def test_the_kubelet_expands_nothing_in_a_path():
+    wanted = install(backed("a", path="/mnt/$(HOME)$$"))
+    mounter = pools.mounter(wanted, wanted.spec.storage_pools[0], "n", "n")
+    assert "/mnt/$$(HOME)$$$$/csi" in mounter.spec.template.spec.containers[0].command
+    assert pools.target_of(mounter) == "/mnt/$(HOME)$$/csi"
+
+
+def test_a_job_keeps_the_tolerations_that_got_its_mounter_onto_the_node():
+    before = install(backed("a"), workload={"tolerations": [{"key": "old"}, {"key": "both"}]})
+    after = install(backed("a"), workload={"tolerations": [{"key": "both"}]})
+    mounter = pools.mounter(before, before.spec.storage_pools[0], "n", "n")
+    job = pools.cleanup_job(after, mounter, pools.Site("a", "n"), "/mnt/a/csi", "n")
+    assert [each.key for each in job.spec.template.spec.tolerations] == ["both", "old"]
+
+
+def test_a_claim_has_every_field_of_its_template():
+    template = {
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": 5}, "limits": {"storage": "1Ti"}},
+        "storageClassName": "",
+        "volumeMode": "Block",
+        "volumeName": "disk",
+        "volumeAttributesClassName": "",
+        "selector": {"matchLabels": {"a": "b"}, "matchExpressions": [{"key": "c", "operator": "In", "values": ["d"]}]},
+        "dataSource": {"apiGroup": "", "kind": "PersistentVolumeClaim", "name": "seed"},
+        "dataSourceRef": {"apiGroup": "example.test", "kind": "Seed", "name": "seed", "namespace": "seeds"},
+    }
+    wanted = install(backed("a", pvcTemplate=template))
+    assert manifest(pools.claim(wanted, wanted.spec.storage_pools[0], "a"))["spec"] == template
+
+
+def test_two_spellings_of_one_path_are_the_same_path():
+    assert "same path" in install(backed("a"), backed("b", path="/mnt//a/")).spec.problem()
+
+
+def test_the_rule_counts_the_managers_pods_in_their_own_namespace():
+    recorded, _ = monitoring(install(plain("a")))[0].spec.groups
+    assert all("up{namespace='managers', pod=~'watchbill-.*'}" in rule.expr for rule in recorded.rules)
+
+
+@pytest.mark.parametrize(
+    ("name", "app", "owner", "early"),
+    [
+        ("hpp-admin", "hpp", OWNER, True),
+        ("hpp-admin", "hostpath-provisioner", replace(OWNER, uid="2", controller=False), True),
+        ("hostpath-provisioner-admin", "hpp", OWNER, False),
+        ("hpp-admin", "other", OWNER, False),
+        ("hpp-admin", "hpp", replace(OWNER, name="other"), False),
+        ("hpp-admin", "hpp", replace(OWNER, kind="Other"), False),
+    ],
+)
+def test_a_leftover_needs_a_strange_name_our_label_and_our_owner(name, app, owner, early):
+    metadata = ObjectMeta(name=name, labels={"k8s-app": app}, owner_references=(owner,))
+    assert is_from_early_release(ServiceAccount(metadata=metadata), "hpp") == early
+
+
+def test_our_own_daemon_sets_are_no_leftovers():
+    ours = daemon_sets(install(pathConfig={"path": "/a"}), "VersionTLS13")
+    assert [isinstance(each, DaemonSet) and is_from_early_release(each, "hpp") for each in ours] == [False, False]
+
+
+@pytest.mark.parametrize(("text", "level"), [("", 3), (" 5 ", 5), ("loud", 0), ("1_0", 0)])
+def test_verbosity_is_read_as_the_original_reads_it(text, level):
+    assert read_settings(Settings, {}, {"VERBOSITY": text}).verbosity == level
+
+
+@pytest.mark.parametrize(
+    ("variable", "text"),
+    [
+        ("RUNBOOK_URL_TEMPLATE", "https://example.test/"),
+        ("RUNBOOK_URL_TEMPLATE", "https://example.test/%s/%s"),
+        ("KUBELET_ROOT_DIR", "kubelet"),
+        ("HOSTPATH_NAMESPACE", "a'} or b"),
+        ("INSTALLER_VERSION_LABEL", "4.20+1"),
+    ],
+)
+def test_a_bad_variable_is_refused_by_name(variable, text):
+    with pytest.raises(ConfigError, match=variable):
+        read_settings(Settings, {}, {variable: text})
