@@ -1,8 +1,8 @@
 """`watchbill hostpath`."""
 
+import os
 import signal
 from functools import partial
-from pathlib import Path
 
 import click
 
@@ -37,15 +37,17 @@ def mount(source: str, target: str, host: str, kubelet_root: str, unmount: bool,
     """
     if unmount and check:
         raise click.UsageError("--unmount and --check exclude each other")
-    if not unmount and not Path(source).exists():
-        raise click.ClickException(f"{source} does not exist; --storagePoolPath must name the pool's volume or device")
+    if not unmount and not os.access(source, os.F_OK):
+        raise click.ClickException(
+            f"{source} does not exist or cannot be reached; it must be the pool's volume or device"
+        )
     if not target.startswith("/"):
         raise click.UsageError("--mountPath must be an absolute path")
     # A signal then waits for the next pause, and cannot cut a format short.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     mounter = Mounter(
         system=Linux(host),
-        source=str(Path(source).resolve()),
+        source=os.path.realpath(source),
         target=target,
         kubelet_root=kubelet_root,
         log=partial(click.echo, err=True),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import NamedTuple, TypeVar
 
 import anyio
@@ -49,7 +49,10 @@ class Ledger:
     ) -> R | None:
         """`Children.ensure`. None if it did not succeed."""
         subject = _describe(wanted)
-        with self._noting("read", subject), self._noting("update" if children.get(wanted.key) else "create", subject):
+        verb = "update"
+        with suppress(Unreadable):  # Then it exists, and `ensure` says what is wrong with it.
+            verb = "update" if children.get(wanted.key) else "create"
+        with self._noting(verb, subject):
             ensured = await children.ensure(wanted, update=update, replace_if=replace_if)
             if ensured.action:
                 self.done[ensured.action].append(subject)

@@ -59,7 +59,9 @@ def _play(stage: Stage) -> None:
         nodes.finish_jobs()
         wait_for(lambda: not kube.list("HostPathProvisioner"), "the resource to go")
         stage.show(sandbox.kubectl("get", "persistentvolumeclaims,deployments,jobs", "-n", _NAMESPACE, "-o", "name"))
-        nodes.remove(*_NODES)
+    nodes.remove(*_NODES)
+    for claim in kube.list("PersistentVolumeClaim", _NAMESPACE):
+        kube.delete(kube.patch(claim, {"metadata": {"finalizers": None}}))
 
 
 install = Tour("A HostPathProvisioner installs its driver, mends it, and mounts a pool", _play)

@@ -58,10 +58,15 @@ def reason(kube, hpp):
 def healthy(kube, nodes, *pools, **spec):
     hpp = kube.create(resource(*pools, **spec))
     nodes.run_driver(*NODES)
-    wait_for(lambda: len(kube.list("Deployment", NS)) == len(NODES) * sum("pvcTemplate" in pool for pool in pools))
+    mounters = len(NODES) * sum("pvcTemplate" in pool for pool in pools)
+    wait_for(lambda: len(kube.list("Deployment", NS)) == mounters)
     nodes.bind_claims()
     nodes.start_mounters()
-    wait_for(lambda: reason(kube, hpp) == "Complete")
+
+    def ready_mounters():
+        return sum(pool.get("currentReady", 0) for pool in kube.refresh(hpp)["status"]["storagePoolStatuses"])
+
+    wait_for(lambda: ready_mounters() == mounters and reason(kube, hpp) == "Complete")
     return hpp
 
 
