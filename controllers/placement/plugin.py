@@ -6,6 +6,7 @@ from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBind
 from api.placement import AddOnPlacementScore, Placement, PlacementDecision
 from controllers.placement.reconciler import PlacementReconciler
 from controllers.placement.reports import ORIGINAL, evictions, health
+from controllers.placement.tour import silence
 from manager import Controller, Plugin, Report
 
 plugin = Plugin(
@@ -19,6 +20,7 @@ plugin = Plugin(
         ManagedClusterSet,
         ManagedClusterSetBinding,
     ],
+    tours=[silence],
     reports=[Report(Placement, health)],
     original=ORIGINAL,
     disruptions=evictions,
