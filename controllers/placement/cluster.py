@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from api import parse_quantity
 from api.cluster import ManagedCluster
 from api.placement import AddOnPlacementScore
+
+
+@lru_cache(1024)
+def _as_float(quantity: int | str) -> float:
+    return float(parse_quantity(quantity))
 
 
 class Cluster:
@@ -34,7 +39,7 @@ class Cluster:
         for resource in ("cpu", "memory"):
             if resource in status.allocatable and resource in status.capacity:
                 with suppress(ValueError):  # The schema lets through some spellings that are no quantity, like `1e.5`.
-                    amounts[resource] = float(parse_quantity(status.allocatable[resource]))
+                    amounts[resource] = _as_float(status.allocatable[resource])
         return amounts
 
     def differs_from(self, other: Cluster) -> bool:

@@ -98,7 +98,9 @@ class Planner:
         balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
         usage = inputs.usage.apart_from(current) if balanced else {}
 
-        up_to_date = not (policy and policy.expressions) or await self._evaluate_cel(compiled, reach)
+        up_to_date = True
+        if policy and policy.expressions and not reach.problem:
+            up_to_date = await self._evaluate_cel(compiled, reach)
         if not policy or compiled.problem or reach.problem:
             return Outcome(
                 current=current,

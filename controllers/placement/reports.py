@@ -17,8 +17,8 @@ ORIGINAL = Original(
     name="Open Cluster Management's placement controller",
     lease="placement-lock",
     # Its operator would restore the Deployment, so the operator goes first.
-    stop="kubectl -n open-cluster-management scale deployment cluster-manager --replicas=0 && "
-    "kubectl -n {namespace} scale deployment cluster-manager-placement-controller --replicas=0",
+    stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0 && "
+    "kubectl --namespace {namespace} scale deployment cluster-manager-placement-controller --replicas=0",
 )
 
 

@@ -54,6 +54,8 @@ def spread(
 ) -> list[Cluster]:
     """Up to `wanted` clusters: the pinned, and then each time the least by (avoided, excess per constraint, rank)."""
     strict = [index for index, each in enumerate(constraints) if each.when_unsatisfiable == "DoNotSchedule"]
+    if not strict and wanted >= len(ranked):
+        return list(ranked)
     # Clusters that agree in all but rank are picked in order, so only the first of each line competes.
     lines: dict[tuple[bool, Domains], deque[int]] = {}
     for rank, cluster in enumerate(ranked):

@@ -18,7 +18,7 @@ A = TypeVar("A")
 T = TypeVar("T")
 
 PROCESSES = 2
-_BATCH = 250
+_BATCH, _BATCH_BYTES = 250, 4 << 20
 _BATCHES_PER_PASS = 10
 
 
@@ -55,13 +55,16 @@ class Verdicts:
         return [cluster for cluster in clusters if self._judged.get(cluster.name) is not cluster]
 
     async def _judge(self, clusters: Iterable[Cluster]) -> None:
-        asked, questions = [], []
+        """As many of the first as one worker gets through in one go."""
+        asked, questions, size = [], [], 0
         for cluster in clusters:
             alternatives = [each.cel for each in self._policy.predicates if each.matches(cluster)]
             if alternatives and all(alternatives):
                 asked.append(cluster)
                 scores = {name: offer.status.scores for name, offer in cluster.scores.items()}
                 questions.append(worker.Question(alternatives, *map(msgspec.json.encode, (cluster.object, scores))))
+                if (size := size + len(questions[-1].cluster) + len(questions[-1].scores)) > _BATCH_BYTES:
+                    break
             else:
                 self._judged[cluster.name], self.known[cluster.name] = cluster, bool(alternatives)
         if questions:

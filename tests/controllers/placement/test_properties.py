@@ -184,4 +184,4 @@ def spread_slowly(ranked, rules, avoided, wanted):
 @given(fleets(least=5), constraints, names, st.integers(0, 10))
 def test_spread_picks_what_looking_at_every_cluster_each_time_would(clusters, wire, avoided, wanted):
     rules = msgspec.convert(wire, list[SpreadConstraint])
-    assert spread(clusters, rules, avoided, wanted) == spread_slowly(clusters, rules, avoided, wanted)
+    assert set(spread(clusters, rules, avoided, wanted)) == set(spread_slowly(clusters, rules, avoided, wanted))

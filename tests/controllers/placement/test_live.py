@@ -1,0 +1,223 @@
+"""What only a real API server can show. All tests share one manager, which has only its declared rights."""
+
+import copy
+from types import SimpleNamespace
+
+import pytest
+
+from api.cluster import GROUP, SET_LABEL
+from api.placement import MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
+from manager.sandbox import wait_for
+from manager.sandbox.relay import Relay, Reply
+from tests.controllers.placement.builders import add_on, cel, groups, only, requiring, taint
+from tests.support.live import new_namespace
+from tests.support.objects import cluster
+
+
+@pytest.fixture(scope="module")
+def hub(sandbox):
+    sandbox.install("placement")
+    for plural in ("managedclusters", "managedclustersets", "managedclustersetbindings", "placementdecisions"):
+        definition = sandbox.admin.get("CustomResourceDefinition", f"{plural}.{GROUP}")
+        loosen(sandbox.admin, definition, "status")
+    with Relay(sandbox) as relay, sandbox.start_manager("placement", port=relay.port) as replica:
+        yield SimpleNamespace(relay=relay, replica=replica)
+
+
+def loosen(kube, definition, field):
+    """As under some other release's CRD, the field can then hold what our types cannot read."""
+    versions = copy.deepcopy(definition["spec"]["versions"])
+    versions[0]["schema"]["openAPIV3Schema"]["properties"][field] = {
+        "type": "object",
+        "x-kubernetes-preserve-unknown-fields": True,
+    }
+    kube.patch(definition, {"spec": {"versions": versions}})
+
+
+class Team:
+    """A namespace that is bound to a set of its own. Its clusters are `<namespace>-<letter>`."""
+
+    def __init__(self, sandbox):
+        self.kube, self.name = sandbox.admin, new_namespace(sandbox, "team")
+
+    def bind(self, name="", **spec):
+        name = name or self.name
+        cluster_set = self.kube.create({"kind": "ManagedClusterSet", "metadata": {"name": name}, "spec": spec})
+        return cluster_set, self.create("ManagedClusterSetBinding", name, spec={"clusterSet": name})
+
+    def create(self, kind, name, **fields):
+        return self.kube.create({"kind": kind, "metadata": {"name": name, "namespace": self.name}, **fields})
+
+    def join(self, letters):
+        return [self.kube.create(cluster(f"{self.name}-{each}", labels={SET_LABEL: self.name})) for each in letters]
+
+    def place(self, name="web", **spec):
+        return self.create("Placement", name, spec=spec)
+
+    def decision(self, number=1):
+        return self.kube.get("PlacementDecision", f"web-decision-{number}", self.name)
+
+    def lists(self, name="web"):
+        decisions = self.kube.list("PlacementDecision", self.name, labels=f"{PLACEMENT_LABEL}={name}")
+        return [
+            "".join(e["clusterName"][-1] for e in each.get("status", {}).get("decisions", ())) for each in decisions
+        ]
+
+    def await_lists(self, *lists, name="web"):
+        wait_for(lambda: self.lists(name) == list(lists), f"the lists {lists}")
+
+    def await_reason(self, placement, type, reason):
+        def found():
+            conditions = self.kube.refresh(placement)["status"]["conditions"]
+            return next((each for each in conditions if (each["type"], each["reason"]) == (type, reason)), None)
+
+        return wait_for(found, reason)
+
+
+@pytest.fixture
+def team(sandbox, hub):
+    hub.relay.intercept = lambda request: None
+    return Team(sandbox)
+
+
+def test_a_failed_write_is_retried_leaves_no_gap_and_claims_no_success(hub, team):
+    team.bind(), team.join("bcd")
+    web = team.place(decisionStrategy=groups(2))
+    wait_for(lambda: team.kube.refresh(web)["status"]["numberOfSelectedClusters"] == 3)
+    refused = []
+
+    def refuse(request):
+        if "web-decision-2/status" in request.path:
+            refused.append(request)
+            return Reply(403)
+        return None
+
+    hub.relay.intercept = refuse
+    team.join("a")
+    wait_for(lambda: len(refused) >= 3)
+    assert (team.lists(), team.kube.refresh(web)["status"]["numberOfSelectedClusters"]) == (["bc", "d"], 3)
+    hub.relay.intercept = lambda request: None
+    wait_for(lambda: team.kube.refresh(web)["status"]["numberOfSelectedClusters"] == 4)
+    assert team.lists() == ["ab", "cd"]
+
+
+def test_scores_are_watched_for_prioritizers_and_for_cel(hub, team):
+    team.bind()
+    _, b = team.join("ab")
+    team.kube.ensure_namespace(home := b["metadata"]["name"])
+    web = team.place(numberOfClusters=1, prioritizerPolicy=only(add_on()))
+    picky = team.place("picky", predicates=cel("managedCluster.scores('load')[0].value > 5"))
+    team.await_lists("a")
+    assert "lost to CEL errors: 2" in team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"]
+    status = {"scores": [{"name": "free", "value": 9}]}
+    score = team.kube.create(
+        {"kind": "AddOnPlacementScore", "metadata": {"name": "load", "namespace": home}, "status": status}
+    )
+    team.await_lists("b"), team.await_lists("b", name="picky")
+    team.kube.set_status(score, {"validUntil": "2020-01-01T00:00:00Z"})
+    team.await_lists("a")
+    wait_for(lambda: ("Warning", "DecisionUpdate") in {(e["type"], e["reason"]) for e in team.kube.events(web)})
+    assert team.lists("picky") == ["b"]
+    assert hub.replica.metric("scheduling_plugin_duration_seconds_count", plugin_name="AddOn/load/free") > 0
+
+
+def test_the_scores_of_a_large_fleet_fit_in_an_event(team):
+    team.bind(), team.join(f"{'x' * 45}{number:02}" for number in range(25))
+    web = team.place(numberOfClusters=25)
+    wait_for(lambda: [e for e in team.kube.events(web) if e["reason"] == "ScoreUpdate" and len(e["message"]) == 1000])
+
+
+def test_a_typo_in_a_predicate_a_group_or_a_set_evicts_nothing(team):
+    team.bind(), team.join("ab")
+    web, bad = team.place(clusterSets=[team.name]), {"labelSelector": requiring("n", "Gt", "1")}
+    team.await_lists("ab")
+    for typo in ({"predicates": cel("url('x') != null")}, {"decisionStrategy": groups(early=bad)}):
+        team.kube.patch(web, {"spec": typo})
+        team.await_reason(web, MISCONFIGURED, "Misconfigured")
+        assert team.lists() == ["ab"]
+        team.kube.patch(web, {"spec": dict.fromkeys(typo)})
+        team.await_reason(web, SATISFIED, "AllDecisionsScheduled")
+    team.bind(f"{team.name}-bad", clusterSelector={"selectorType": "LabelSelector", **bad})
+    assert "-bad" in team.await_reason(team.place("all"), MISCONFIGURED, "Misconfigured")["message"]
+    team.join("c")
+    team.await_lists("abc")
+
+
+def test_placements_that_break_the_original_get_a_status(team):
+    named = team.place("named", clusterSets=["absent"])
+    team.await_reason(named, SATISFIED, "NoManagedClusterSetBindings")
+    team.bind()
+    team.await_reason(named, SATISFIED, "NoIntersection")
+    for placement in (team.place(numberOfClusters=-1), team.place("n" * 64)):
+        team.await_reason(placement, MISCONFIGURED, "Misconfigured")
+    names = [each["metadata"]["name"] for each in team.kube.list("PlacementDecision", team.name)]
+    assert names == ["named-decision-1", "web-decision-1"]
+
+
+def test_drift_is_repaired_and_foreign_labels_stay(team):
+    team.bind(), team.join("a"), team.place()
+    team.await_lists("a")
+    labels = {"theirs": "yes", PLACEMENT_LABEL: None}
+    team.kube.patch(team.decision(), {"metadata": {"labels": labels, "ownerReferences": None}})
+    wait_for(lambda: team.decision()["metadata"]["ownerReferences"])
+    assert (team.lists(), team.decision()["metadata"]["labels"]["theirs"]) == (["a"], "yes")
+
+
+def test_a_surplus_decision_that_a_finalizer_holds_lets_go_of_its_clusters(team):
+    team.bind(), team.place(decisionStrategy=groups(1))
+    _, b = team.join("ab")
+    team.await_lists("a", "b")
+    team.kube.patch(team.decision(2), {"metadata": {"finalizers": ["example.test/hold"]}})
+    team.kube.delete(b)
+    team.await_lists("a", "")
+    wait_for(lambda: team.decision(2)["metadata"]["deletionTimestamp"])
+
+
+def test_a_costly_expression_holds_up_no_other_tenant(sandbox, team):
+    other, endless = Team(sandbox), "['aaaaaaaa']" + ".map(s, [s, s, s, s].join())" * 20 + ".size() > 0"
+    team.bind(), team.join("a"), other.bind(), other.join("a")
+    costly = team.place(predicates=cel(endless))
+    other.place(predicates=cel("managedCluster.metadata.name.endsWith('a')"))
+    other.await_lists("a")
+    assert "128 MiB" in team.await_reason(costly, MISCONFIGURED, "Misconfigured")["message"]
+
+
+def test_an_irrelevant_update_runs_no_pass_and_a_restart_writes_nothing(sandbox, hub, team):
+    team.bind(), team.place()
+    (a,) = team.join("a")
+    team.await_lists("a")
+    hub.replica.wait_until_idle()
+    writes = len(sandbox.writes(hub.replica))
+    hub.replica.restart().wait_until_idle()
+    passes = hub.replica.metric("controller_runtime_reconcile_total")
+    team.kube.patch(a, {"metadata": {"annotations": {"note": "1"}, "labels": {"unused": "1"}}})
+    hub.replica.wait_until_idle()
+    assert hub.replica.metric("controller_runtime_reconcile_total") == passes
+    assert len(sandbox.writes(hub.replica)) == writes
+
+
+def test_nothing_unreadable_evicts_not_even_after_a_restart(hub, team):
+    cluster_set, binding = team.bind()
+    a, b, c = team.join("abc")
+    web = team.place()
+    team.await_lists("abc")
+
+    def spoil(obj, status):
+        team.kube.set_status(obj, status)
+        wait_for(lambda: hub.replica.metric("watchbill_informer_undecodable_objects", kind=obj["kind"]))
+
+    spoil(a, {"conditions": 1}), spoil(cluster_set, {"conditions": 1}), spoil(binding, {"conditions": 1})
+    hub.replica.restart()
+    team.kube.patch(c, {"spec": {"taints": [taint()]}})
+    team.await_lists("ab")
+
+    for obj in (a, cluster_set, binding):
+        team.kube.set_status(obj, {"conditions": None})
+    team.kube.patch(web, {"spec": {"numberOfClusters": 1}})
+    team.kube.patch(a, {"spec": {"taints": [taint()]}})
+    team.await_lists("b")
+    team.kube.patch(a, {"spec": {"taints": None}})
+    errors = hub.replica.metric("controller_runtime_reconcile_errors_total")
+    spoil(team.decision(), {"decisions": [{"clusterName": b["metadata"]["name"], "reason": 1}]})
+    wait_for(lambda: hub.replica.metric("controller_runtime_reconcile_errors_total") > errors)
+    assert team.lists() == ["b"]
