@@ -46,11 +46,11 @@ def _manifest_policy(kind: type[Resource], spec: str) -> Policy:
         "identities": f"variables.manifests.map(m, {_IDENTITY})",
         "repeated": "variables.identities.filter(id, !variables.identities.exists_one(other, other == id))",
     }
-    return Policy(name=f"manifests.{kind.api.resource}", kinds=[kind], variables=variables, rules=_MANIFEST_RULES)
+    return Policy(name=f"watchbill-{kind.api.plural}", kinds=[kind], variables=variables, rules=_MANIFEST_RULES)
 
 
 _EXECUTOR_POLICY = Policy(
-    name=f"executor.{ManifestWork.api.resource}",
+    name="watchbill-manifestwork-executors",
     kinds=[ManifestWork],
     variables={
         "changed": "object.?spec.?executor.hasValue()"

@@ -19,7 +19,7 @@ from api.workreplicaset import (
     PlacementRef,
     ReplicaSetStatus,
 )
-from controllers.workreplicaset.reports import UNREPORTED, Report, Tally, progress_of, tally_of
+from controllers.workreplicaset.progress import UNREPORTED, Report, Tally, progress_of, tally_of
 from controllers.workreplicaset.rollout import Progress
 from controllers.workreplicaset.template import Digest, digest_of
 

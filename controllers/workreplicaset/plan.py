@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from api import Model
 from api.workreplicaset import ALL, PLACEMENT_NAME_LABEL, PlacementRef
 from controllers.workreplicaset.objects import Work, WorkSet
-from controllers.workreplicaset.reports import Tally
+from controllers.workreplicaset.progress import Tally
 from controllers.workreplicaset.rollout import Group, Progress, State, Strategy, advance, parse_strategy
 from controllers.workreplicaset.selection import Selection, without_repeats
 from controllers.workreplicaset.template import Digest

@@ -1,82 +1,37 @@
-"""What an agent's report on a work means: how far the cluster is, and which counts of the summary it adds to."""
+"""This controller's part of `watchbill status` and `watchbill plan`."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from api import Model
-from api.work import APPLIED, AVAILABLE, DEGRADED, PROGRESSING
-from controllers.workreplicaset.rollout import Progress, State
-
-UNREPORTED = Progress(state=State.PENDING)
-
-
-class _Condition(Model):
-    type: str
-    status: str
-    observed_generation: int = 0
-    last_transition_time: datetime
+from api import find_condition
+from api.workreplicaset import ROLLED_OUT, VERIFIED, WORKS_APPLIED
+from controllers.workreplicaset.objects import Work, WorkSet, owner_of
+from controllers.workreplicaset.status import EMPTY, IN_TROUBLE
+from manager import Health, PlannedWrite
 
 
-class _ManifestReport(Model):
-    conditions: tuple[_Condition, ...] = ()
+def health(work_set: WorkSet, _: datetime) -> Health:
+    conditions = work_set.status.conditions
+    verified, rolled_out, applied = (find_condition(conditions, type) for type in (VERIFIED, ROLLED_OUT, WORKS_APPLIED))
+    if work_set.deleting:
+        return Health("Deleting")
+    if not (verified and rolled_out):
+        return Health(applied.reason, applied.message, well=False) if applied else Health("Not seen yet", well=False)
+    if verified.status != "True":
+        return Health(verified.reason, verified.message, well=verified.reason == EMPTY)
+    if IN_TROUBLE in rolled_out.message:
+        return Health("In trouble", rolled_out.message, well=False)
+    return Health(rolled_out.reason, rolled_out.message)
 
 
-class _ResourceStatus(Model):
-    manifests: tuple[_ManifestReport, ...] = ()
-
-
-class Report(Model):
-    """The parts of a work's status that a rollout reads."""
-
-    conditions: tuple[_Condition, ...] = ()
-    resource_status: _ResourceStatus = _ResourceStatus()
-
-
-class Tally(Model):
-    updated: bool = False
-    applied: bool = False
-    available: bool = False
-    progressing: bool = False
-    degraded: bool = False
-
-
-def tally_of(report: Report, generation: int) -> Tally:
-    true = {condition.type: condition for condition in report.conditions if condition.status == "True"}
-    return Tally(
-        updated=APPLIED in true and true[APPLIED].observed_generation == generation,
-        applied=APPLIED in true,
-        available=AVAILABLE in true,
-        progressing=PROGRESSING in true,
-        degraded=DEGRADED in true,
-    )
-
-
-def progress_of(report: Report, generation: int, *, has_progressing_rule: bool) -> Progress:
-    """Only what was judged on this generation counts."""
-    present = {condition.type for condition in report.conditions}
-    fresh = {each.type: each for each in report.conditions if each.observed_generation == generation}
-    # An agent writes Progressing only if a rule tells it how.
-    measure = PROGRESSING if has_progressing_rule or PROGRESSING in present else AVAILABLE
-    if not _is_true(fresh, APPLIED) or measure not in fresh or (DEGRADED in present and DEGRADED not in fresh):
-        return UNREPORTED
-    if _is_true(fresh, DEGRADED) and (measure == AVAILABLE or _is_true(fresh, PROGRESSING)):
-        state, clock = State.FAILED, fresh[DEGRADED]
-    else:
-        succeeded = fresh[measure].status == ("True" if measure == AVAILABLE else "False")
-        state, clock = State.DONE if succeeded else State.PROGRESSING, fresh[measure]
-    # A condition that keeps its status through an update keeps its old time. Those of the manifests are renewed.
-    moments = (condition.last_transition_time.timestamp() for condition in (clock, *_applications(report, generation)))
-    return Progress(state=state, since=max(moments))
-
-
-def _is_true(conditions: Mapping[str, _Condition], type: str) -> bool:
-    return type in conditions and conditions[type].status == "True"
-
-
-def _applications(report: Report, generation: int) -> Iterator[_Condition]:
-    for manifest in report.resource_status.manifests:
-        for condition in manifest.conditions:
-            if condition.type == APPLIED and condition.observed_generation == generation:
-                yield condition
+def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+    felt: Counter[tuple[str, str]] = Counter()
+    for write in writes:
+        before, after = write.typed(Work) if write.is_a(Work) else (None, None)
+        if before and write.controller == "workreplicaset" and (after is None or after.digest != before.digest):
+            felt[str(owner_of(before.metadata)), "updated on" if after else "removed from"] += 1
+    for (owner, what), clusters in sorted(felt.items()):
+        yield f"The workload of the ManifestWorkReplicaSet {owner} would be {what} {clusters} of its clusters."

@@ -7,10 +7,12 @@ from datetime import UTC, datetime
 import pytest
 
 from api import replace
-from api.workreplicaset import ROLLED_OUT, Summary
-from controllers.workreplicaset.health import health
+from api.work import ManifestWork
+from api.workreplicaset import OWNER_LABEL, ROLLED_OUT, Summary
+from controllers.workreplicaset.reports import disruptions, health
 from controllers.workreplicaset.selection import selection_of
 from informers import Conflict, Forbidden
+from manager import PlannedWrite
 from tests.controllers.workreplicaset.builders import (
     MISSING,
     NOW,
@@ -99,3 +101,17 @@ def test_the_status_stays_as_it_is_while_only_time_passes():
     owner, others = work_set(progressive(progressDeadline="1h")), (selects("ab"), DONE, work("b", failed()))
     first = Outcome(owner, *others).status
     assert Outcome(replace(owner, status=first), *others, now=NOW + 600).status == first
+
+
+def test_a_plan_calls_updates_and_deletes_disruptive_but_not_creates_or_new_labels():
+    def stored(version, **labels):
+        metadata = {"name": "a", "uid": "u", "labels": {OWNER_LABEL: "fleet.app", **labels}}
+        kind = {"apiVersion": ManifestWork.api.api_version, "kind": "ManifestWork"}
+        return {**kind, "metadata": metadata, "spec": template(version)}
+
+    changes = [(None, stored(1)), (stored(1), stored(1, a="b")), (stored(1), None), *[(stored(1), stored(2))] * 2]
+    writes = [PlannedWrite(controller="workreplicaset", before=before, after=after) for before, after in changes]
+    assert [line.partition("fleet/app ")[2] for line in disruptions(writes)] == [
+        "would be removed from 1 of its clusters.",
+        "would be updated on 2 of its clusters.",
+    ]

@@ -1,0 +1,67 @@
+"""The three hub controllers in one manager: from a cluster's heartbeat, through its Placement, to its work."""
+
+from datetime import UTC, datetime
+
+from api.cluster import AVAILABLE, BY_LABELS
+from api.times import format_micro_time
+from controllers.workreplicaset.simulation import clean_up, run_agent, works_of
+from manager.sandbox import wait_for
+from tests.controllers.workreplicaset.builders import template
+from tests.support.objects import cluster, condition, taint_keys
+
+HUB = "managedcluster,placement,workreplicaset"
+CLUSTERS = ["berlin", "lima", "osaka"]
+
+
+def come_alive(kube, name):
+    """Plays the cluster's registration agent."""
+    lease = wait_for(lambda: kube.get("Lease", "managed-cluster-lease", name), f"the Lease of {name}")
+    kube.patch(lease, {"spec": {"renewTime": format_micro_time(datetime.now(UTC))}})
+    stored = kube.get("ManagedCluster", name)
+    types = [each["type"] for each in stored["status"]["conditions"]]
+    operation, where = ("replace", types.index(AVAILABLE)) if AVAILABLE in types else ("add", "-")
+    report = {"op": operation, "path": f"/status/conditions/{where}", "value": condition(AVAILABLE, True)}
+    kube.patch(stored, [report], "status")
+
+
+def test_a_silent_cluster_loses_its_work_and_gets_it_back_and_no_other_is_touched(sandbox):
+    kube = sandbox.admin
+
+    def create(kind, spec, namespace="default"):
+        return kube.create({"kind": kind, "metadata": {"namespace": namespace, "name": "all"}, "spec": spec})
+
+    def await_summary(**counts):
+        wait_for(lambda: counts.items() <= kube.refresh(app)["status"]["summary"].items(), f"the counts {counts}")
+
+    sandbox.install(HUB)
+    with sandbox.start_manager(HUB) as manager:
+        for name in CLUSTERS:
+            kube.create(cluster(name, hubAcceptsClient=True, leaseDurationSeconds=3600))
+            come_alive(kube, name)
+        create("ManagedClusterSet", {"clusterSelector": {"selectorType": BY_LABELS, "labelSelector": {}}}, "")
+        create("ManagedClusterSetBinding", {"clusterSet": "all"})
+        create("Placement", {})
+        app = create("ManifestWorkReplicaSet", {"placementRefs": [{"name": "all"}], "manifestWorkTemplate": template()})
+        await_summary(total=3)
+        before = {name: run_agent(kube, work) for name, work in works_of(kube, app).items()}
+        await_summary(available=3)
+        earlier_writes = len(sandbox.writes(manager))
+
+        lima = kube.patch(kube.get("ManagedCluster", "lima"), {"spec": {"leaseDurationSeconds": 1}})
+        wait_for(lambda: kube.refresh(before["lima"])["metadata"]["deletionTimestamp"], "lima's work to be deleted")
+        assert taint_keys(kube.refresh(lima)) == ["unreachable"]
+        await_summary(desiredTotal=2, total=2, available=2)
+
+        kube.patch(lima, {"spec": {"leaseDurationSeconds": 3600}})
+        come_alive(kube, "lima")
+        await_summary(desiredTotal=3, available=2)
+        clean_up(kube, works_of(kube, app)["lima"])  # Only an agent that is back can let the old work go.
+        returned = wait_for(lambda: works_of(kube, app)["lima"], "lima's new work")
+        run_agent(kube, returned)
+        await_summary(available=3)
+
+        assert returned["metadata"]["uid"] != before.pop("lima")["metadata"]["uid"]
+        assert {name: kube.refresh(work) for name, work in before.items()} == before
+        writes = [(each["verb"], each["objectRef"]) for each in sandbox.writes(manager)[earlier_writes:]]
+        on_works = [(verb, target["namespace"]) for verb, target in writes if target["resource"] == "manifestworks"]
+        assert on_works == [("delete", "lima"), ("create", "lima")]
