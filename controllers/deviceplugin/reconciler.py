@@ -27,6 +27,8 @@ from manager import Controller, Setup
 
 _POD_DELAY = timedelta(milliseconds=250)
 """Each change to `nodeNames` writes the whole list, so the Pods of a rollout are dealt with in batches."""
+_MAX_BACKOFF = timedelta(minutes=1)
+"""No event tells us that a missing namespace has come, or that a webhook has gone."""
 
 
 def controllers_for(*adapters: Adapter[Any], optional: bool = False) -> list[Controller]:
@@ -36,7 +38,11 @@ def controllers_for(*adapters: Adapter[Any], optional: bool = False) -> list[Con
     """
     apps = [adapter.app for adapter in adapters]
     return [
-        Controller(f"deviceplugin-{adapter.device}", partial(Reconciler, adapter=adapter, apps=apps, optional=optional))
+        Controller(
+            f"deviceplugin-{adapter.device}",
+            partial(Reconciler, adapter=adapter, apps=apps, optional=optional),
+            max_backoff=_MAX_BACKOFF,
+        )
         for adapter in adapters
     ]
 

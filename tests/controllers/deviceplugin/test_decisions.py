@@ -1,14 +1,22 @@
 """Which DaemonSet is kept, what the status says, and which kinds are served."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from api import Key, ObjectMeta, replace, with_metadata
 from api.pods import Pod, PodPlacement
 from api.workloads import DaemonSetStatus
+from controllers.deviceplugin import resource_count
 from controllers.deviceplugin.ownership import preferred
 from controllers.deviceplugin.plugin import Settings, plugin
-from controllers.deviceplugin.status import readiness_of, status_for
-from informers import ConfigError
+from controllers.deviceplugin.status import Readiness, health, readiness_of, status_for, with_readiness
+from informers import Clock, ConfigError, SetAside
+from informers.endpoint import Endpoint
+from informers.transport import Transport
+from manager import Controller, Plugin
+from manager.options import Options
+from manager.runtime import Manager
 from manager.settings import read_settings
 from tests.controllers.deviceplugin.specs import created, resource
 
@@ -61,6 +69,19 @@ def test_the_reference_is_rewritten_only_for_another_daemon_set():
     assert (version("first", "2"), version("second", "3")) == ("1", "3")
 
 
+def test_health_follows_a_current_condition_or_else_the_counts():
+    def state(status, generation=1):
+        found = health(with_metadata(replace(gpu, status=status), generation=generation), now)
+        return found.state, found.well
+
+    gpu, now = resource("gpu", status={"desiredNumberScheduled": 2, "numberReady": 2}), datetime.now(UTC)
+    rolling = with_readiness(gpu.status, Readiness("RollingOut", ""), generation=1, now=now)
+    assert state(None) == state(rolling, generation=2) == ("Pending", False)
+    assert state(rolling) == ("RollingOut", False)
+    assert state(gpu.status) == ("PodsReady", True)
+    assert state(replace(gpu.status, number_ready=1)) == ("NotReady", False)
+
+
 def test_devices_chooses_the_controllers():
     settings = read_settings(Settings, {"--devices": "GPU, qat,"}, {})
     assert [each.name for each in plugin.controllers(settings)] == ["deviceplugin-gpu", "deviceplugin-qat"]
@@ -80,3 +101,15 @@ def test_devices_chooses_the_controllers():
 def test_a_bad_setting_stops_the_start(flags, environ, message):
     with pytest.raises(ConfigError, match=message):
         read_settings(Settings, flags, environ)
+
+
+async def test_any_controller_can_ask_for_the_count_of_a_kind():
+    setups = []
+    plugins = {"asking": Plugin(controllers=[Controller("asking", setups.append)]), "deviceplugin": plugin}
+    options = Options(namespace="default", flags={"--devices": "gpu"}, environ={})
+    unused = Transport(Endpoint(server="https://127.0.0.1"), Clock())
+    manager = Manager(plugins, unused, options, Clock())
+    (store,) = (each.store for each in manager.informers if each.scope.resource.api.kind == "GpuDevicePlugin")
+    store.put(resource("gpu"))
+    store.put(SetAside(ObjectMeta(name="unreadable"), "it does not fit"))
+    assert [resource_count(setups[0], kind) for kind in ("GpuDevicePlugin", "QatDevicePlugin")] == [2, 0]

@@ -1,6 +1,6 @@
 """One manager, with only its declared rights, on a server that enforces owner-reference permissions.
 
-It serves the eight kinds, of which DLB has no CRD at first, and a ninth from another package.
+It serves the eight kinds and a ninth from another package. At first DLB has no CRD, and SGX's prunes conditions.
 """
 
 import shutil
@@ -8,16 +8,13 @@ from pathlib import Path
 
 import pytest
 
-from api import Key, Policy, Rule, manifest
+from api import Policy, Rule, manifest
 from api.crd import crd
-from controllers.deviceplugin import resource_count
 from controllers.deviceplugin.kinds import ADAPTERS
 from controllers.deviceplugin.tour import finish_rollout, pod_of
-from manager import Controller, Plugin
 from manager.sandbox import Refused, wait_for
-from tests.controllers.deviceplugin import acme_tpu
 from tests.controllers.deviceplugin.specs import created
-from tests.support.live import running, unique, until
+from tests.support.live import unique
 
 NAMESPACE = "plugins"
 STRANGER = {"apiVersion": "example.test/v1", "kind": "Other", "name": "a", "uid": "other", "controller": True}
@@ -31,7 +28,10 @@ def manager(sandbox, tmp_path_factory):
     (info / "METADATA").write_text("Name: acme-tpu\nVersion: 1\n")
     (info / "entry_points.txt").write_text("[watchbill.controllers]\ntpu = acme_tpu:plugin\n")
     env = {"PYTHONPATH": str(site), "DEVICEPLUGIN_NAMESPACE": NAMESPACE}
-    sandbox.admin.apply(*(crd(adapter.kind) for device, adapter in ADAPTERS.items() if device != "dlb"))
+    crds = {device: crd(adapter.kind) for device, adapter in ADAPTERS.items() if device != "dlb"}
+    root = crds["sgx"]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
+    del root["properties"]["status"]["properties"]["conditions"]
+    sandbox.admin.apply(*crds.values())
     sandbox.install("tpu", env=env)
     with sandbox.start_manager("deviceplugin,tpu", env=env) as replica:
         yield replica
@@ -74,27 +74,33 @@ def owner(plugin):
     return {"apiVersion": plugin["apiVersion"], "kind": plugin["kind"], **identity, "controller": True}
 
 
-def test_a_missing_crd_holds_up_no_other_kind_and_one_that_prunes_conditions_causes_no_writes(sandbox, kube, manager):
-    others = [create(kube, device) for device in ADAPTERS if device != "dlb"]
-    others.append(create(kube, "sgx", {"initImage": "intel/intel-sgx-initcontainer:0.36.0"}))
-    for plugin in others:
-        assert daemon_set_of(kube, plugin)["metadata"]["ownerReferences"][0]["blockOwnerDeletion"]
-    assert manager.probe()[0] == 200
-
-    pruning = crd(ADAPTERS["dlb"].kind)
-    root = pruning["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-    del root["properties"]["status"]["properties"]["conditions"]
-    kube.apply(pruning)
-    dlb = create(kube, "dlb")
-    finish_rollout(kube, daemon_set_of(kube, dlb), 1)
-    wait_for(lambda: kube.refresh(dlb)["status"]["numberReady"])
+def test_at_rest_nothing_is_written_even_after_a_restart_under_a_crd_that_prunes_conditions(sandbox, kube, manager):
+    sgx = create(kube, "sgx", {"initImage": "intel/intel-sgx-initcontainer:0.36.0"})
+    finish_rollout(kube, daemon_set_of(kube, sgx), 1)
+    daemon_set_of(kube, create(kube, "gpu"))
+    wait_for(lambda: kube.refresh(sgx)["status"]["numberReady"])
     manager.wait_until_idle()
     writes = len(sandbox.writes(manager))
     manager.restart().wait_until_idle()
     assert len(sandbox.writes(manager)) == writes
+    assert "conditions" not in kube.refresh(sgx)["status"]
+
+    kube.apply(crd(ADAPTERS["sgx"].kind))
+    wait_for(lambda: reason(kube, sgx) == "PodsReady")
+
+
+def test_a_missing_crd_holds_up_no_other_kind_and_fails_readiness_only_if_it_was_asked_for(sandbox, kube, manager):
+    for plugin in [create(kube, device) for device in ADAPTERS if device != "dlb"]:
+        assert daemon_set_of(kube, plugin)["metadata"]["ownerReferences"][0]["blockOwnerDeletion"]
+    assert manager.probe()[0] == 200
+    with sandbox.start_manager("deviceplugin", "--devices=dlb", wait=False) as insistent:
+        wait_for(lambda: "dlbdeviceplugins.deviceplugin.intel.com is not served" in insistent.probe()[1])
 
     kube.apply(crd(ADAPTERS["dlb"].kind))
-    wait_for(lambda: reason(kube, dlb) == "PodsReady")
+    dlb = create(kube, "dlb")
+    # Not its DaemonSet: for up to 30 s, the server's check of owner references does not know a new kind.
+    wait_for(lambda: kube.refresh(dlb)["status"])
+    kube.delete(dlb)
 
 
 def test_an_old_image_is_written_back_and_runs_even_while_that_write_is_refused(kube):
@@ -242,15 +248,3 @@ def test_a_ninth_kind_shares_an_account_for_as_long_as_a_resource_needs_it(sandb
     assert all(shared())
     kube.delete(second)
     wait_for(lambda: shared() == [None, None])
-
-
-async def test_any_controller_can_ask_for_the_count_of_a_kind(sandbox, kube):
-    setups = []
-    create(kube, "tpu")
-    # The Lease is held by no one that will give it up, so this manager only watches.
-    lease = {"holderIdentity": "other", "leaseDurationSeconds": 3600}
-    kube.create({"kind": "Lease", "metadata": {"name": "held", "namespace": "default"}, "spec": lease})
-    asking = Plugin(controllers=[Controller("asking", setups.append)])
-    async with running(sandbox, asking, acme_tpu.plugin, leases=[Key("default", "held")]):
-        await until(lambda: resource_count(setups[0], "TpuDevicePlugin") == len(kube.list("TpuDevicePlugin")))
-        assert resource_count(setups[0], "GpuDevicePlugin") == 0
