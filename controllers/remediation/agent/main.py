@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
+import platform
 import time
 
 import anyio
@@ -20,6 +22,8 @@ from manager.process import run_program
 from manager.settings import read_settings
 
 log = structlog.get_logger()
+
+_M_ARENA_MAX = -8
 
 
 def main(*, kubeconfig: str | None, context: str | None, listen_on: str, dry_run: bool) -> int:
@@ -47,4 +51,11 @@ def main(*, kubeconfig: str | None, context: str | None, listen_on: str, dry_run
     async def run(stop: anyio.Event) -> None:
         await Agent(settings, endpoint, host, listen_on=listen_on).run(stop)
 
+    _share_one_heap()
     return run_program("agent", run)
+
+
+def _share_one_heap() -> None:
+    """glibc gives each of gRPC's threads a heap of its own, and each grows to hold a whole batch of connections."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)

@@ -23,19 +23,23 @@ log = structlog.get_logger()
 
 _PACKAGE = "selfnoderemediation.health"
 _SERVICE, _METHOD = f"{_PACKAGE}.PeerHealth", "IsHealthy"
-_LARGEST_MESSAGE = ("grpc.max_receive_message_length", 4096)  # Two names of 253 bytes.
 _MOST_QUESTIONS = 2048
+_OPTIONS = (
+    ("grpc.max_receive_message_length", 4096),  # Two names of 253 bytes.
+    ("grpc.enable_channelz", False),
+)
 _SERVER_OPTIONS = (
-    _LARGEST_MESSAGE,
+    *_OPTIONS,
     ("grpc.server_handshake_timeout_ms", 5000),
     ("grpc.max_connection_idle_ms", 30_000),
     ("grpc.so_reuseport", False),
 )
 _CLIENT_OPTIONS = (
-    _LARGEST_MESSAGE,
+    *_OPTIONS,
     ("grpc.ssl_target_name_override", CERTIFICATE_HOST),
     ("grpc.use_local_subchannel_pool", True),  # Else a question could inherit a dead connection, or its backoff.
     ("grpc.enable_http_proxy", False),
+    ("grpc.enable_retries", False),
 )
 
 
