@@ -1,6 +1,7 @@
 """Real agents against the real API server, with no rights but those of their account."""
 
 import base64
+import time
 from datetime import timedelta
 
 import pytest
@@ -94,8 +95,9 @@ def reasons(sandbox, obj):
 
 async def test_a_remediation_stops_that_agent_feeding_and_its_pods_go_only_after_the_deadline(sandbox, cluster):
     sick, *others = await workers(cluster, 3)
-    workload = sandbox.admin.create(pod("database", "default", sick.name))
+    sandbox.admin.create(pod("database", "default", sick.name))
     clock = ShiftedClock()
+    clock.monotonic = time.monotonic  # Only the time of day jumps, so that the manager's timers stay true.
     async with running(sandbox, plugin, clock=clock):
         remediation = cluster.remediate(sick.name)
         deadline = await deadline_of(sandbox, remediation)
@@ -106,7 +108,7 @@ async def test_a_remediation_stops_that_agent_feeding_and_its_pods_go_only_after
         clock.skipped = (deadline - clock.now()).total_seconds() - 3
         sandbox.admin.patch(remediation, {"metadata": {"annotations": {"time": "has passed"}}})
         await until(lambda: sandbox.admin.find("Pod", "database", "default") is None)
-        assert clock.now() >= deadline, f"{workload['metadata']['name']} was released early"
+        assert clock.now() >= deadline
 
     for member, before in zip(others, feeds[1:], strict=True):
         await until(lambda m=member, b=before: len(m.machine.watchdog.feeds) > b + 1)
