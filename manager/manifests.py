@@ -27,14 +27,19 @@ def definitions(plugins: Mapping[str, Plugin]) -> list[Json]:
     ]
 
 
-def rights(plugins: Mapping[str, Plugin], options: Options, account: str) -> list[Json]:
-    """Builds a manager that never connects, and asks it what its controllers declared."""
+def declared(plugins: Mapping[str, Plugin], options: Options) -> Manager:
+    """A manager that never connects, to ask what its controllers declared."""
 
     async def declare() -> Manager:
         nowhere = Transport(Endpoint(server="https://127.0.0.1", insecure=True), clock := Clock())
         return Manager(plugins, nowhere, options, clock)
 
-    manager = anyio.run(declare)
+    return anyio.run(declare)
+
+
+def rights(plugins: Mapping[str, Plugin], options: Options, account: str) -> list[Json]:
+    """The manager's account with its roles, and the plug-ins' further accounts."""
+    manager = declared(plugins, options)
     return [manifest(obj) for obj in (*manager.permissions.manifests(account, options.namespace), *manager.accounts)]
 
 
