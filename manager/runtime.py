@@ -14,7 +14,7 @@ from anyio.abc import TaskGroup
 from prometheus_client import ProcessCollector
 
 from api.core import CustomResourceDefinition, Event, Lease
-from api.model import Key, Model, Resource, metadata_only
+from api.model import Key, Model, R, Resource, metadata_only
 from api.rbac import SubjectAccessReview, TokenReview
 from informers.client import Client, Write
 from informers.clock import Clock
@@ -38,6 +38,7 @@ from manager.servers import metrics_app, probes_app, serve
 from manager.settings import read_settings
 from manager.setup import Setup, Shared
 from manager.sources import Sources
+from manager.status.report import Report
 from manager.workers import Workers
 from manager.workqueue import WorkQueue
 from manager.writer import Writer
@@ -79,6 +80,8 @@ class Manager:
         }
         for name, plugin in plugins.items():
             self._add_plugin(plugin, self.settings[name])
+        for report in (report for plugin in plugins.values() for report in plugin.reports):
+            self._export(report)
         self._declare_own_needs()
 
     async def run(self, stop: anyio.Event, on_failure: Callable[[], None] = lambda: None) -> None:
@@ -169,6 +172,18 @@ class Manager:
             metrics=ControllerMetrics(self._metrics, name, controller.workers),
             clock=self._clock,
         )
+
+    def _export(self, report: Report[R]) -> None:
+        """Counted at each scrape, since health can change with the time alone."""
+        kind = report.kind.api
+        stores = [each.store for each in self.informers.of_kind(kind) if each.scope.resource is report.kind]
+
+        def unwell() -> int:
+            now = self._clock.now()
+            return len({obj.key for store in stores for obj in store.all() if not report.health(obj, now).well})
+
+        if stores:
+            self._metrics.unwell.labels(kind.group, kind.kind).set_function(unwell)
 
     def _lock(self, key: Key) -> LeaseLock:
         client = Client(self._transport, lane="election", timeout=self._options.timing.request_timeout)
