@@ -1,6 +1,7 @@
 """Where the sandbox's programs come from: $KUBEBUILDER_ASSETS, or conda-forge by way of the user's cache.
 
-`python -m manager.sandbox.programs` installs them and prints their folder.
+`python -m manager.sandbox.programs` installs them and prints their folder. With the names of further packages, it
+prints a folder that has those too.
 """
 
 from __future__ import annotations
@@ -57,4 +58,4 @@ async def _install(packages: Sequence[str], prefix: Path, cache: Path) -> None:
 
 
 if __name__ == "__main__":
-    print(control_plane())
+    print(from_conda_forge([*_CONTROL_PLANE, *sys.argv[1:]]) if sys.argv[1:] else control_plane())
