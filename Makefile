@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # The tests start hundreds of Python processes, which should not each compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench format lock clean
+.PHONY: install demo test lint bench format chart lock clean
 
 install: $(INSTALLED)
 
@@ -37,13 +37,18 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# After a change to a plug-in's kinds, rights, policies or settings.
+chart: install
+	$(BIN)/python -m charts.generator
+
 # Needs uv. It keeps the pins that still fit; `make lock ARGS=--upgrade` renews them all.
 UV ?= uv
-COMPILE := $(UV) pip compile pyproject.toml --quiet --universal --python-version=3.11 --generate-hashes \
+COMPILE := $(UV) pip compile --quiet --universal --python-version=3.11 --generate-hashes \
 	--no-header --no-annotate $(ARGS)
 lock:
-	$(COMPILE) --extra=sandbox --group=dev --output-file=requirements-dev.txt
-	$(COMPILE) --constraints=requirements-dev.txt --output-file=requirements.txt
+	$(COMPILE) pyproject.toml --extra=sandbox --group=dev --output-file=requirements-dev.txt
+	$(COMPILE) pyproject.toml --constraints=requirements-dev.txt --output-file=requirements.txt
+	$(COMPILE) --group=build --constraints=requirements-dev.txt --output-file=requirements-build.txt
 
 clean:
 	rm -rf $(VENV) dist .hypothesis .*_cache

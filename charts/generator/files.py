@@ -1,0 +1,67 @@
+"""Every generated file of the chart."""
+
+from __future__ import annotations
+
+import json
+import tomllib
+from pathlib import Path
+
+from api.crd import crd
+from api.model import Json
+from charts.generator.dashboard import dashboard
+from charts.generator.rights import accounts, roles_template
+from charts.generator.values import as_values_file, controller_values, manager_values, schema
+from manager.manifests import as_yaml
+from manager.plugin import Plugin, load
+
+ROOT = Path(__file__).parents[2]
+CHART = ROOT / "charts" / "watchbill"
+_NOTICE = "Written by `make chart`, from charts/generator."
+
+
+def generated_files() -> dict[str, str]:
+    """The text of each, by its path in the chart."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    plugins = load(",".join(project["entry-points"]["watchbill.controllers"]))
+    values = manager_values({name: controller_values(name, plugin) for name, plugin in plugins.items()})
+    files = {
+        "Chart.yaml": f"# {_NOTICE}\n{as_yaml([_chart(project)])}",
+        "values.yaml": f"# {_NOTICE}\n{as_values_file(values)}",
+        "values.schema.json": _json({"$schema": "http://json-schema.org/draft-07/schema#", **schema(values)}),
+        "templates/roles.yaml": f"{{{{- /* {_NOTICE} */}}}}\n{roles_template(plugins)}",
+        "generated/controllers.json": _json({name: _declared(name, plugin) for name, plugin in plugins.items()}),
+        "generated/dashboard.json": _json(dashboard()),
+    }
+    for plugin in plugins.values():
+        files |= {f"generated/crds/{kind.api.resource}.yaml": as_yaml([crd(kind)]) for kind in plugin.crds}
+        files |= {f"generated/policies/{each.name}.yaml": as_yaml(each.manifests()) for each in plugin.policies}
+    return files
+
+
+def _chart(project: Json) -> Json:
+    return {
+        "apiVersion": "v2",
+        "name": project["name"],
+        "description": project["description"],
+        "version": project["version"],
+        "appVersion": project["version"],
+        "kubeVersion": ">=1.30.0-0",  # For ValidatingAdmissionPolicy.
+    }
+
+
+def _declared(name: str, plugin: Plugin) -> Json:
+    """What the templates need to know of a controller."""
+    return {
+        "crds": [kind.api.resource for kind in plugin.crds],
+        "policies": [policy.name for policy in plugin.policies],
+        "accounts": accounts(name, plugin),
+        "settings": {
+            key: {"flag": value.flag, "env": value.env, "default": value.default}
+            for key, value in controller_values(name, plugin).items()
+            if value.flag or value.env
+        },
+    }
+
+
+def _json(data: Json) -> str:
+    return json.dumps(data, indent=2) + "\n"

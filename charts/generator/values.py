@@ -1,0 +1,208 @@
+"""The chart's values. One tree gives values.yaml and its schema, so that they cannot disagree."""
+
+from __future__ import annotations
+
+import json
+import re
+import textwrap
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from api.model import Json
+from controllers.deviceplugin.kinds import ADAPTERS
+from controllers.managedcluster.settings import Gates, Settings, parse_gates
+from manager.plugin import Plugin
+from manager.settings import Setting, declared_settings
+
+GATES = ("DefaultClusterSet", "ManagedClusterAutoApproval", "ResourceCleanup")
+
+
+@dataclass(frozen=True)
+class Value:
+    """`shape` is its JSON schema. A controller's setting also has the flag or the variable that carries it."""
+
+    default: object
+    shape: Json
+    help: str = ""
+    flag: str = ""
+    env: str = ""
+
+
+Tree: TypeAlias = Mapping[str, "Value | Tree"]
+
+
+def _matching(pattern: str) -> Json:
+    return {"type": "string", "pattern": f"^({pattern})$"}
+
+
+def _list_of(item: Json) -> Json:
+    return {"type": "array", "items": item}
+
+
+def _record(properties: Json, *required: str) -> Json:
+    return {"type": "object", "additionalProperties": False, "required": list(required), "properties": properties}
+
+
+_LABEL = "[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
+_NAME = f"{_LABEL}(\\.{_LABEL})*"
+_TEXT, _SWITCH, _OBJECT = {"type": "string"}, {"type": "boolean"}, {"type": "object"}
+_ITEM = _matching("[^,]+")  # The items of a flag are separated by commas.
+_NAMESPACE = _matching(f"|{_LABEL}")
+_DURATION = _matching("([0-9]+(\\.[0-9]+)?(ms|s|m|h))+")
+_TEXTS = {**_OBJECT, "additionalProperties": _TEXT}
+_OBJECTS = _list_of(_OBJECT)
+_SHAPES: dict[type, Json] = {
+    str: _TEXT,
+    bool: _SWITCH,
+    int: {"type": "integer"},
+    tuple: _list_of(_ITEM),
+    dict: {**_OBJECT, "additionalProperties": _matching("[^,]*"), "propertyNames": _matching("[^,=]+")},
+}
+# The default and the shape of the settings for which the field's own will not do.
+_SPECIAL: dict[str, tuple[object, Json]] = {
+    "--devices": ([], {**_list_of({"enum": list(ADAPTERS)}), "uniqueItems": True}),
+    "--feature-gates": (
+        {gate: parse_gates(f"{gate}=true") == Gates() for gate in GATES},
+        _record(dict.fromkeys(GATES, _SWITCH), *GATES),
+    ),
+    "--gc-resource-list": (
+        [f"{kind.api.api_version}/{kind.api.plural}" for kind in Settings().swept_kinds],
+        _list_of(_matching(f"({_NAME}/{_LABEL}|/?v1)/{_LABEL}")),
+    ),
+}
+
+
+def controller_values(name: str, plugin: Plugin) -> dict[str, Value]:
+    """Its switch and its settings."""
+    risky = name == "remediation"
+    values = {"enabled": Value(not risky, _SWITCH, "Off by default, because it reboots nodes." if risky else "")}
+    defaults = plugin.settings()
+    for field, setting in declared_settings(plugin.settings):
+        flag, default = setting.flags[0] if setting.flags else "", getattr(defaults, field)
+        default, shape = _SPECIAL.get(flag) or (default, _SHAPES[type(default)])
+        key = value_name(name, setting)
+        text = "Where its own objects go. By default the release's." if key == "namespace" else setting.help
+        text = f"{flag or setting.env}: {' '.join(text.split())}"
+        values[key] = Value(default, _NAMESPACE if key == "namespace" else shape, text, flag, setting.env)
+    return values
+
+
+def value_name(controller: str, setting: Setting) -> str:
+    """After the flag or variable, which is promised for good: `HOSTPATH_VERSION` is `controllers.hostpath.version`."""
+    words: list[str] = re.findall("[a-z0-9]+", (*setting.flags, setting.env)[0].lower())
+    first, *rest = words[1:] if words[0] == controller else words
+    return first + "".join(map(str.capitalize, rest))
+
+
+def manager_values(controllers: Tree) -> Tree:
+    """All values, around those of the controllers."""
+    resources = {"requests": {"cpu": "100m", "memory": "192Mi"}, "limits": {"memory": "1Gi"}}
+    spread = {"kubernetes.io/hostname": "ScheduleAnyway", "topology.kubernetes.io/zone": "ScheduleAnyway"}
+    to_api_server = [{"ports": [{"protocol": "TCP", "port": port} for port in (443, 6443)]}]
+    to_dns = [{"ports": [{"protocol": protocol, "port": 53} for protocol in ("UDP", "TCP")]}]
+    return {
+        "image": {
+            "repository": Value("watchbill", _matching("[^\\s@]+"), "The mounters and the agents run from it too."),
+            "tag": Value("", _matching("[\\w.-]*"), "By default the chart's version."),
+            "digest": Value("", _matching("|sha256:[0-9a-f]{64}")),
+            "pullPolicy": Value("IfNotPresent", {"enum": ["Always", "IfNotPresent", "Never"]}),
+        },
+        "imagePullSecrets": Value([], _list_of(_record({"name": _TEXT}, "name")), "Also for the remediation agents."),
+        "controllers": controllers,
+        "takeOver": Value(
+            False, _SWITCH, "Take over the CRDs and accounts that are there already. Needs helm's --take-ownership."
+        ),
+        "replicas": Value(2, {"type": "integer", "minimum": 0}, "One leads, and the others keep their caches warm."),
+        "leaderElection": {
+            "extraLeases": Value(
+                [],
+                _list_of(_matching(f"({_LABEL}/)?{_NAME}")),
+                "[NAMESPACE/]NAME of Leases to hold as well, such as those of the original operators.",
+            ),
+            "leaseDuration": Value("15s", _DURATION),
+            "renewDeadline": Value("10s", _DURATION),
+            "retryPeriod": Value("2s", _DURATION),
+        },
+        "log": {
+            "level": Value("info", {"enum": ["debug", "info", "warning", "error"]}),
+            "format": Value("json", {"enum": ["json", "console"]}),
+        },
+        "resources": Value(resources, _record({"requests": _OBJECT, "limits": _OBJECT})),
+        "spread": Value(
+            spread,
+            {**_OBJECT, "additionalProperties": {"enum": ["ScheduleAnyway", "DoNotSchedule"]}},
+            "The node labels over which the replicas are spread. DoNotSchedule makes that a requirement.",
+        ),
+        "podDisruptionBudget": {"enabled": Value(True, _SWITCH)},
+        "affinity": Value({}, _record(dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), _OBJECT))),
+        "nodeSelector": Value({}, _TEXTS),
+        "tolerations": Value([], _OBJECTS),
+        "priorityClassName": Value("", _TEXT),
+        "podLabels": Value({}, _TEXTS),
+        "podAnnotations": Value({}, _TEXTS),
+        "extraArgs": Value([], _list_of(_TEXT), "Further flags of `watchbill run`. The rights do not follow them."),
+        "extraEnv": Value(
+            [],
+            _list_of(_record({"name": _TEXT, "value": _TEXT, "valueFrom": _OBJECT}, "name")),
+            "Further variables, as in a container's `env`: a proxy, or the device plugins' NAME_SHA pins.",
+        ),
+        "metrics": {
+            "port": Value(8080, {"type": "integer", "minimum": 1024, "maximum": 65535, "not": {"const": 8081}}),
+            "secure": Value(False, _SWITCH, "TLS, and a token that is bound to the ClusterRole NAME-metrics-reader."),
+            "certificateSecret": Value("", _matching(f"|{_NAME}"), "A TLS Secret. Else a certificate is self-signed."),
+        },
+        "serviceMonitor": {
+            "enabled": Value(
+                "auto",
+                {"enum": [True, False, "auto"]},
+                "`auto` makes one if hostpath is enabled and the cluster has the kind, as HPPOperatorDown needs it.",
+            ),
+            "labels": Value({}, _TEXTS, "Those by which your Prometheus selects."),
+            "interval": Value("30s", _matching("([0-9]+(ms|s|m|h))+")),
+            "tlsConfig": Value({}, _OBJECT, "With metrics.secure. By default the certificate is not verified."),
+            "authorization": Value({}, _OBJECT, "With metrics.secure. By default Prometheus sends its own token."),
+        },
+        "prometheusRule": {"enabled": Value(False, _SWITCH), "labels": Value({}, _TEXTS)},
+        "dashboard": {
+            "enabled": Value(False, _SWITCH, "A ConfigMap for Grafana's sidecar."),
+            "namespace": Value("", _NAMESPACE),
+            "labels": Value({"grafana_dashboard": "1"}, _TEXTS),
+        },
+        "networkPolicy": {
+            "enabled": Value(False, _SWITCH, "One for the manager, and one for the hostpath driver's metrics."),
+            "metricsFrom": Value([], _OBJECTS, "The peers that may scrape. By default anyone."),
+            "egress": Value([*to_api_server, *to_dns], _OBJECTS, "The manager needs the API server, and at most DNS."),
+        },
+    }
+
+
+def schema(values: Tree) -> Json:
+    """Helm adds `global` when the chart is a dependency of another."""
+    closed = _schema(values)
+    return {**closed, "properties": {**closed["properties"], "global": _OBJECT}}
+
+
+def _schema(node: Value | Tree) -> Json:
+    """Every key is required: `null` removes one, and the roles and the program would then assume different defaults."""
+    if isinstance(node, Value):
+        return {"description": node.help, **node.shape} if node.help else node.shape
+    return _record({key: _schema(child) for key, child in node.items()}, *node)
+
+
+def as_values_file(values: Tree) -> str:
+    return "".join(f"{line}\n" for key, node in values.items() for line in ("", *_lines(key, node, "")))
+
+
+def _lines(key: str, node: Value | Tree, indent: str) -> Iterator[str]:
+    if isinstance(node, Value):
+        yield from textwrap.wrap(node.help, 120, initial_indent=f"{indent}# ", subsequent_indent=f"{indent}# ")
+        if isinstance(node.default, list) and node.default:
+            yield f"{indent}{key}:"
+            yield from (f"{indent}  - {json.dumps(item)}" for item in node.default)
+        else:
+            yield f"{indent}{key}: {json.dumps(node.default)}"
+    else:
+        yield f"{indent}{key}:"
+        for name, child in node.items():
+            yield from _lines(name, child, f"{indent}  ")

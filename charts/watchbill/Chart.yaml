@@ -1,0 +1,8 @@
+# Written by `make chart`, from charts/generator.
+---
+apiVersion: v2
+name: watchbill
+description: A Kubernetes controller manager in Python asyncio
+version: "0.1.0"
+appVersion: "0.1.0"
+kubeVersion: '>=1.30.0-0'

@@ -1,0 +1,215 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpudeviceplugins.deviceplugin.intel.com
+spec:
+  group: deviceplugin.intel.com
+  names:
+    kind: GpuDevicePlugin
+    listKind: GpuDevicePluginList
+    plural: gpudeviceplugins
+    singular: gpudeviceplugin
+  scope: Cluster
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: Offers Intel GPUs to the kubelet.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            type: object
+            properties:
+              image:
+                type: string
+                maxLength: 1024
+                x-kubernetes-validations:
+                - rule: self == '' || self.matches(r'^([^\s@]+/)?(intel\-gpu\-plugin)(:v?(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)(-((0|[1-9][0-9]*)|[0-9]*[A-Za-z-][0-9A-Za-z-]*)(\.((0|[1-9][0-9]*)|[0-9]*[A-Za-z-][0-9A-Za-z-]*))*)?(\+[0-9A-Za-z-]+(\.[0-9A-Za-z-]+)*)?|(:\w[\w.+-]*)?@sha256:[0-9a-f]{64})$')
+                  message: must be an image named intel-gpu-plugin, with a version such as 0.36.0 as its tag or a sha256 digest
+              logLevel:
+                type: integer
+                minimum: 0
+                description: How much the plugin logs.
+              nodeSelector:
+                type: object
+                additionalProperties:
+                  type: string
+                description: 'Labels of the nodes to run on. Unset: every amd64 node.'
+              tolerations:
+                type: array
+                items:
+                  description: Lets a Pod run on Nodes that have a matching taint.
+                  type: object
+                  properties:
+                    key:
+                      type: string
+                    operator:
+                      type: string
+                      description: Equal, which is also what empty means, or Exists.
+                    value:
+                      type: string
+                    effect:
+                      type: string
+                      description: Empty matches every effect.
+                    tolerationSeconds:
+                      type: integer
+                      format: int64
+              initImage:
+                type: string
+                maxLength: 1024
+                description: Installs hooks for Node Feature Discovery.
+              enableMonitoring:
+                type: boolean
+                description: Offers a resource that gives a monitor every GPU of the node.
+              monitoringMode:
+                type: string
+                enum:
+                - split
+                - single
+                description: Has no effect without enableMonitoring.
+              sharedDevNum:
+                type: integer
+                minimum: 1
+                description: 'How many containers may use one device. Unset: 1.'
+              preferredAllocationPolicy:
+                type: string
+                enum:
+                - balanced
+                - packed
+                - none
+                description: 'Unset: none.'
+              allowIDs:
+                type: string
+                maxLength: 8192
+                x-kubernetes-validations:
+                - rule: self == '' || self.matches('^0x[0-9a-f]{4}(,0x[0-9a-f]{4})*$')
+                  message: allowIDs must be PCI device IDs in lower case, separated by commas alone, such as 0x56a0,0x56a1
+                description: Only these models.
+              denyIDs:
+                type: string
+                maxLength: 8192
+                x-kubernetes-validations:
+                - rule: self == '' || self.matches('^0x[0-9a-f]{4}(,0x[0-9a-f]{4})*$')
+                  message: denyIDs must be PCI device IDs in lower case, separated by commas alone, such as 0x56a0,0x56a1
+                description: All but these models.
+              bypathMode:
+                type: string
+                enum:
+                - none
+                - single
+                - all
+                description: Which by-path links a container gets.
+            x-kubernetes-validations:
+            - rule: '!has(self.preferredAllocationPolicy) || self.preferredAllocationPolicy == ''none'' || (has(self.sharedDevNum)
+                && self.sharedDevNum > 1)'
+              message: preferredAllocationPolicy balanced or packed needs a sharedDevNum above 1
+            - rule: '!(has(self.allowIDs) && self.allowIDs != '''') || !(has(self.denyIDs) && self.denyIDs != '''')'
+              message: set only one of allowIDs and denyIDs
+          status:
+            description: The state of the plugin's DaemonSet.
+            type: object
+            required:
+            - desiredNumberScheduled
+            - numberReady
+            properties:
+              controlledDaemonSet:
+                type: object
+                properties:
+                  apiVersion:
+                    type: string
+                  kind:
+                    type: string
+                  namespace:
+                    type: string
+                  name:
+                    type: string
+                  uid:
+                    type: string
+                  resourceVersion:
+                    type: string
+                  fieldPath:
+                    type: string
+                x-kubernetes-map-type: atomic
+              desiredNumberScheduled:
+                type: integer
+                format: int32
+                description: How many nodes should run the plugin.
+              numberReady:
+                type: integer
+                format: int32
+                description: On how many it is ready.
+              nodeNames:
+                type: array
+                items:
+                  type: string
+                description: The nodes that have one of its Pods, ready or not.
+              conditions:
+                type: array
+                items:
+                  description: One aspect of an object's state.
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  properties:
+                    type:
+                      type: string
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      maxLength: 316
+                    status:
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      type: string
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      minLength: 1
+                      maxLength: 1024
+                    message:
+                      type: string
+                      maxLength: 32768
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                      description: When the status last changed.
+                    observedGeneration:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                      description: The generation that this was judged on.
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
+        x-kubernetes-validations:
+        - rule: '!has(self.spec) || !has(self.spec.image) || !self.spec.image.matches(r''^[^@]*:v?(0\.(0|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35)\b|0\.36\.0-)[^/@]*$'')
+            || (has(oldSelf.spec) && has(oldSelf.spec.image) && oldSelf.spec.image == self.spec.image)'
+          message: spec.image cannot be changed to a version below 0.36.0
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Desired
+      type: integer
+      jsonPath: .status.desiredNumberScheduled
+    - name: Ready
+      type: integer
+      jsonPath: .status.numberReady
+    - name: Node Selector
+      type: string
+      jsonPath: .spec.nodeSelector
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp

@@ -1,0 +1,51 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: placementdecisions.cluster.open-cluster-management.io
+spec:
+  group: cluster.open-cluster-management.io
+  names:
+    kind: PlacementDecision
+    listKind: PlacementDecisionList
+    plural: placementdecisions
+    singular: placementdecision
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    served: true
+    storage: true
+    schema:
+      openAPIV3Schema:
+        description: A part of a Placement's selection. The whole is the union of those that carry the Placement's label.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          status:
+            type: object
+            required:
+            - decisions
+            properties:
+              decisions:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - clusterName
+                  - reason
+                  properties:
+                    clusterName:
+                      type: string
+                    reason:
+                      type: string
+                    score:
+                      type: integer
+                      format: int64
+                      description: The cluster's total, if the Placement sorts by score.
+    subresources:
+      status: {}

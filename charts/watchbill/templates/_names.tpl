@@ -1,0 +1,79 @@
+{{/*
+Every value goes into a manifest through toJson or toYaml, so that none is read as YAML or as a template.
+*/}}
+
+{{/* It always starts with "watchbill", which is how the alert HPPOperatorDown knows the manager's Pods. */}}
+{{- define "watchbill.name" -}}
+{{- $name := .Release.Name | replace "." "-" -}}
+{{- if regexMatch "^watchbill(-|$)" $name }}{{ $name }}{{ else }}watchbill-{{ $name }}{{ end -}}
+{{- end }}
+
+{{- define "watchbill.selector" -}}
+app.kubernetes.io/name: watchbill
+app.kubernetes.io/instance: {{ toJson .Release.Name }}
+{{- end }}
+
+{{- define "watchbill.labels" -}}
+{{ include "watchbill.selector" . }}
+app.kubernetes.io/version: {{ toJson .Chart.AppVersion }}
+app.kubernetes.io/managed-by: {{ toJson .Release.Service }}
+{{- end }}
+
+{{/* The metadata of an object that is named after the release. Takes the root and further labels. */}}
+{{- define "watchbill.metadata" -}}
+{{- $root := index . 0 -}}
+name: {{ include "watchbill.name" $root }}
+namespace: {{ toJson $root.Release.Namespace }}
+labels: {{ merge (include "watchbill.labels" $root | fromYaml) (index . 1) | toJson }}
+{{- end }}
+
+{{- define "watchbill.image" -}}
+{{- with .Values.image -}}
+{{ .repository }}:{{ .tag | default $.Chart.AppVersion }}{{ with .digest }}@{{ . }}{{ end }}
+{{- end -}}
+{{- end }}
+
+{{/* By name, the declarations of the enabled controllers. Read it with fromJson. */}}
+{{- define "watchbill.enabled" -}}
+{{- $enabled := dict -}}
+{{- range $name, $declared := .Files.Get "generated/controllers.json" | fromJson -}}
+  {{- if (get $.Values.controllers $name).enabled }}{{ $_ := set $enabled $name $declared }}{{ end -}}
+{{- else -}}
+  {{- fail "generated/controllers.json is missing: run `make chart`" -}}
+{{- end -}}
+{{- if not $enabled }}{{ fail "no controller is enabled: set controllers.NAME.enabled for at least one" }}{{ end -}}
+{{- toJson $enabled -}}
+{{- end }}
+
+{{/* Each Lease once, as NAMESPACE/NAME. Read it with fromJsonArray. */}}
+{{- define "watchbill.leases" -}}
+{{- $leases := list -}}
+{{- range prepend .Values.leaderElection.extraLeases (include "watchbill.name" .) -}}
+  {{- $leases = append $leases (contains "/" . | ternary . (printf "%s/%s" $.Release.Namespace .)) -}}
+{{- end -}}
+{{- uniq $leases | toJson -}}
+{{- end }}
+
+{{/*
+A binding to the manager's account, and the head of its role: the rules must follow.
+Takes the root, a suffix for the name, and the namespace, which is empty for a ClusterRole.
+*/}}
+{{- define "watchbill.role" -}}
+{{- $root := index . 0 -}}
+{{- $account := include "watchbill.name" $root -}}
+{{- $metadata := dict "name" (print $account "-" (index . 1)) "labels" (include "watchbill.labels" $root | fromYaml) -}}
+{{- $kind := "ClusterRole" -}}
+{{- with index . 2 }}{{ $kind = "Role" }}{{ $_ := set $metadata "namespace" . }}{{ end -}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{- toYaml $metadata | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ toJson $metadata.name }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ $account }}, namespace: {{ toJson $root.Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{- toYaml $metadata | nindent 2 }}
+rules:
+{{- end }}

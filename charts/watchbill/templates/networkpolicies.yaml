@@ -1,0 +1,38 @@
+{{- with .Values.networkPolicy }}
+{{- if .enabled }}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "watchbill.metadata" (list $ dict) | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "watchbill.selector" $ | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  # The probes need no rule: a Pod's own node may always reach it.
+  ingress:
+    - ports: [{protocol: TCP, port: {{ int $.Values.metrics.port }}}]
+      {{- with .metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+  egress: {{ toJson .egress }}
+{{- if $.Values.controllers.hostpath.enabled }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: hpp-allow-ingress-to-metrics
+  namespace: {{ $.Values.controllers.hostpath.namespace | default $.Release.Namespace | toJson }}
+  labels:
+    hostpath-provisioner: ""
+    {{- include "watchbill.labels" $ | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {prometheus.hostpathprovisioner.kubevirt.io: "true"}
+  policyTypes: [Ingress]
+  ingress:
+    - ports: [{protocol: TCP, port: 8443}]
+      {{- with .metricsFrom }}
+      from: {{ toJson . }}
+      {{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,5 @@
+{{- $names := list }}
+{{- range include "watchbill.enabled" . | fromJson }}{{ $names = concat $names .policies }}{{ end }}
+{{- range uniq $names }}
+{{ $.Files.Get (printf "generated/policies/%s.yaml" .) }}
+{{- end }}

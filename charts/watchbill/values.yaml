@@ -1,0 +1,160 @@
+# Written by `make chart`, from charts/generator.
+
+image:
+  # The mounters and the agents run from it too.
+  repository: "watchbill"
+  # By default the chart's version.
+  tag: ""
+  digest: ""
+  pullPolicy: "IfNotPresent"
+
+# Also for the remediation agents.
+imagePullSecrets: []
+
+controllers:
+  deviceplugin:
+    enabled: true
+    # DEVICEPLUGIN_NAMESPACE: Where its own objects go. By default the release's.
+    namespace: ""
+    # DEVICEPLUGIN_SECRET: A pull secret in that namespace.
+    secret: ""
+    # --devices: The kinds to serve: gpu, qat, sgx, dsa, iaa, dlb, fpga, npu. [default: all]
+    devices: []
+  hostpath:
+    enabled: true
+    # HOSTPATH_VERSION: The driver's version.
+    version: "v0.25.2"
+    # HOSTPATH_NAMESPACE: Where its own objects go. By default the release's.
+    namespace: ""
+    # PROVISIONER_IMAGE: The legacy provisioner.
+    provisionerImage: "hostpath-provisioner"
+    # CSI_PROVISIONER_IMAGE: The driver.
+    csiProvisionerImage: "hostpath-provisioner-csi"
+    # NODE_DRIVER_REG_IMAGE: A sidecar.
+    nodeDriverRegImage: "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.2.0"
+    # LIVENESS_PROBE_IMAGE: A sidecar.
+    livenessProbeImage: "registry.k8s.io/sig-storage/livenessprobe:v2.3.0"
+    # CSI_SIG_STORAGE_PROVISIONER_IMAGE: A sidecar.
+    csiSigStorageProvisionerImage: "registry.k8s.io/sig-storage/csi-provisioner:v3.4.1"
+    # CSI_SNAPSHOT_IMAGE: A sidecar.
+    csiSnapshotImage: "registry.k8s.io/sig-storage/csi-snapshotter:v8.2.0"
+    # OPERATOR_IMAGE: The mounters', if not Watchbill's own.
+    operatorImage: ""
+    # VERBOSITY: The driver's log level.
+    verbosity: 3
+    # INSTALLER_PART_OF_LABEL: For app.kubernetes.io/part-of.
+    installerPartOfLabel: ""
+    # INSTALLER_VERSION_LABEL: For app.kubernetes.io/version.
+    installerVersionLabel: ""
+    # MONITORING_NAMESPACE: Where Prometheus's account is.
+    monitoringNamespace: "monitoring"
+    # RUNBOOK_URL_TEMPLATE: The address of an alert's runbook.
+    runbookUrlTemplate: "https://kubevirt.io/monitoring/runbooks/%s"
+    # TLS_MIN_VERSION_OVERRIDE: The lowest TLS version for the driver's metrics.
+    tlsMinVersionOverride: ""
+    # KUBELET_ROOT_DIR: The kubelet's --root-dir.
+    kubeletRootDir: "/var/lib/kubelet"
+  managedcluster:
+    enabled: true
+    # --feature-gates: NAME=true or NAME=false for DefaultClusterSet, ResourceCleanup, ManagedClusterAutoApproval.
+    featureGates: {"DefaultClusterSet": true, "ManagedClusterAutoApproval": false, "ResourceCleanup": true}
+    # --auto-approved-csr-users: Users whose first certificate requests are approved, with ManagedClusterAutoApproval.
+    autoApprovedCsrUsers: []
+    # --gc-resource-list: The GROUP/VERSION/RESOURCE to delete, in this order, from a deleted cluster's namespace.
+    gcResourceList:
+      - "addon.open-cluster-management.io/v1beta1/managedclusteraddons"
+      - "work.open-cluster-management.io/v1/manifestworks"
+    # --labels: KEY=VALUE labels for the clusters' namespaces, roles and bindings.
+    labels: {}
+  placement:
+    enabled: true
+  remediation:
+    # Off by default, because it reboots nodes.
+    enabled: false
+    # REMEDIATION_NAMESPACE: Where its own objects go. By default the release's.
+    namespace: ""
+    # --remediation-agent-image: The remediation agents' image. By default Watchbill's own.
+    agentImage: ""
+  workreplicaset:
+    enabled: true
+
+# Take over the CRDs and accounts that are there already. Needs helm's --take-ownership.
+takeOver: false
+
+# One leads, and the others keep their caches warm.
+replicas: 2
+
+leaderElection:
+  # [NAMESPACE/]NAME of Leases to hold as well, such as those of the original operators.
+  extraLeases: []
+  leaseDuration: "15s"
+  renewDeadline: "10s"
+  retryPeriod: "2s"
+
+log:
+  level: "info"
+  format: "json"
+
+resources: {"requests": {"cpu": "100m", "memory": "192Mi"}, "limits": {"memory": "1Gi"}}
+
+# The node labels over which the replicas are spread. DoNotSchedule makes that a requirement.
+spread: {"kubernetes.io/hostname": "ScheduleAnyway", "topology.kubernetes.io/zone": "ScheduleAnyway"}
+
+podDisruptionBudget:
+  enabled: true
+
+affinity: {}
+
+nodeSelector: {}
+
+tolerations: []
+
+priorityClassName: ""
+
+podLabels: {}
+
+podAnnotations: {}
+
+# Further flags of `watchbill run`. The rights do not follow them.
+extraArgs: []
+
+# Further variables, as in a container's `env`: a proxy, or the device plugins' NAME_SHA pins.
+extraEnv: []
+
+metrics:
+  port: 8080
+  # TLS, and a token that is bound to the ClusterRole NAME-metrics-reader.
+  secure: false
+  # A TLS Secret. Else a certificate is self-signed.
+  certificateSecret: ""
+
+serviceMonitor:
+  # `auto` makes one if hostpath is enabled and the cluster has the kind, as HPPOperatorDown needs it.
+  enabled: "auto"
+  # Those by which your Prometheus selects.
+  labels: {}
+  interval: "30s"
+  # With metrics.secure. By default the certificate is not verified.
+  tlsConfig: {}
+  # With metrics.secure. By default Prometheus sends its own token.
+  authorization: {}
+
+prometheusRule:
+  enabled: false
+  labels: {}
+
+dashboard:
+  # A ConfigMap for Grafana's sidecar.
+  enabled: false
+  namespace: ""
+  labels: {"grafana_dashboard": "1"}
+
+networkPolicy:
+  # One for the manager, and one for the hostpath driver's metrics.
+  enabled: false
+  # The peers that may scrape. By default anyone.
+  metricsFrom: []
+  # The manager needs the API server, and at most DNS.
+  egress:
+    - {"ports": [{"protocol": "TCP", "port": 443}, {"protocol": "TCP", "port": 6443}]}
+    - {"ports": [{"protocol": "UDP", "port": 53}, {"protocol": "TCP", "port": 53}]}

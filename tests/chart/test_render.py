@@ -1,0 +1,199 @@
+import pytest
+from click.testing import CliRunner
+
+from charts.generator.files import CHART, generated_files
+from manager.cli.flags import leases
+from manager.cli.run import run
+from manager.manifests import declared, definitions, rights
+from manager.options import Options
+from manager.plugin import load
+from manager.settings import declared_settings
+from tests.chart.helm import CONTROLLERS, HelmError, command, helm, of_kind, only, render
+
+ALL_ON = {
+    "serviceMonitor": {"enabled": True},
+    "prometheusRule": {"enabled": True},
+    "dashboard": {"enabled": True},
+    "networkPolicy": {"enabled": True},
+}
+GATES_FLIPPED = {"DefaultClusterSet": False, "ResourceCleanup": False, "ManagedClusterAutoApproval": True}
+IMAGES = "provisioner csiProvisioner nodeDriverReg livenessProbe csiSigStorageProvisioner csiSnapshot operator"
+EVERY_SETTING = only(
+    "placement",
+    "workreplicaset",
+    deviceplugin={"namespace": "plugins", "secret": "pull", "devices": ["gpu", "sgx"]},
+    hostpath={
+        **{f"{name}Image": name for name in IMAGES.split()},
+        "namespace": "storage",
+        "version": "v9.0.0",
+        "verbosity": 0,
+        "installerPartOfLabel": "true",
+        "installerVersionLabel": "4.20",
+        "monitoringNamespace": "watchers",
+        "runbookUrlTemplate": "https://example.test/%s",
+        "tlsMinVersionOverride": "VersionTLS12",
+        "kubeletRootDir": "/var/lib/k0s/kubelet",
+    },
+    managedcluster={
+        "featureGates": {"ManagedClusterAutoApproval": True},
+        "autoApprovedCsrUsers": ["ann", "system:serviceaccount:a:b"],
+        "gcResourceList": ["v1/configmaps", "/v1/services", "apps/v1/deployments"],
+        "labels": {"team": "fleet", "example.test/empty": ""},
+    },
+    remediation={"namespace": "123", "agentImage": "agent:1"},
+)
+
+
+def configured(objects):
+    """The plug-ins and options that `watchbill run` would take from the Deployment."""
+    args, env = command(objects)
+    seen = {}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "callback", lambda **parameters: seen.update(parameters))
+        result = CliRunner().invoke(run, args[1:])
+    assert result.exit_code == 0, result.output
+    return seen["controllers"].plugins, Options(
+        namespace=seen["namespace"],
+        leases=leases(seen["leader_election_id"], seen["namespace"]),
+        metrics_secure=seen["metrics_secure"],
+        flags=seen["controllers"].flags,
+        environ=env,
+    )
+
+
+def granted(objects):
+    """Each single thing that a binding lets a subject do."""
+    roles = {(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]): obj for obj in objects}
+    assert len(roles) == len(objects), "two objects have one name"
+    return {
+        (subject["namespace"], subject["name"], where, group, resource, name, verb)
+        for binding in of_kind(objects, "RoleBinding") + of_kind(objects, "ClusterRoleBinding")
+        for where in [binding["metadata"].get("namespace")]
+        for subject in binding["subjects"]
+        for rule in roles[binding["roleRef"]["kind"], where, binding["roleRef"]["name"]]["rules"] or ()
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for name in rule.get("resourceNames", [None])
+        for verb in rule["verbs"]
+    }
+
+
+def test_the_chart_is_up_to_date():
+    wanted = generated_files()
+    present = {str(path.relative_to(CHART)) for path in (CHART / "generated").rglob("*") if path.is_file()}
+    stale = [name for name, text in wanted.items() if not (CHART / name).exists() or (CHART / name).read_text() != text]
+    assert [*stale, *present.difference(wanted)] == [], "run `make chart`"
+
+
+def test_helm_lint_finds_nothing():
+    assert "0 chart(s) failed" in helm("lint", "--strict", CHART, values=ALL_ON | EVERY_SETTING)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        *(pytest.param(only(name), id=name) for name in CONTROLLERS),
+        pytest.param({}, id="defaults"),
+        pytest.param(EVERY_SETTING, id="every setting"),
+        pytest.param(only(managedcluster={"featureGates": GATES_FLIPPED}), id="gates flipped"),
+        pytest.param(only(managedcluster={"gcResourceList": []}), id="nothing to sweep"),
+        pytest.param(only(deviceplugin={"devices": ["qat"]}), id="one device"),
+        pytest.param({"metrics": {"secure": True}}, id="secure metrics"),
+        pytest.param({"leaderElection": {"extraLeases": ["a.b", "hub/a.b", "hub/c", "home/watchbill"]}}, id="leases"),
+    ],
+)
+def test_the_chart_installs_exactly_what_its_own_command_line_declares(values):
+    objects = render(values)
+    plugins, options = configured(objects)
+    assert granted(objects) == granted(rights(plugins, options, "watchbill"))
+    specs = {(obj["kind"], obj["metadata"]["name"]): obj["spec"] for obj in definitions(plugins)}
+    groups = ("apiextensions.k8s.io/v1", "admissionregistration.k8s.io/v1")
+    assert {(o["kind"], o["metadata"]["name"]): o["spec"] for o in objects if o["apiVersion"] in groups} == specs
+
+
+def test_every_setting_reaches_its_controller():
+    """This also keeps EVERY_SETTING whole, so that a new setting that bears on the rights is noticed above."""
+    for name, settings in declared(*configured(render(EVERY_SETTING))).settings.items():
+        defaults = type(settings)()
+        unchanged = [f for f, _ in declared_settings(type(settings)) if getattr(settings, f) == getattr(defaults, f)]
+        assert unchanged == [], name
+
+
+def test_by_default_all_but_remediation_run_with_the_programs_own_defaults():
+    settings = declared(*configured(render())).settings
+    assert settings == {name: plugin.settings() for name, plugin in load("*,-remediation").items()}
+
+
+def test_no_right_is_a_wildcard_or_reads_secrets_everywhere():
+    grants = granted(render(only(*CONTROLLERS) | {"metrics": {"secure": True}}))
+    assert [grant for grant in grants if "*" in grant] == []
+    assert {where for _, _, where, _, resource, _, _ in grants if resource == "secrets"} == {"home"}
+
+
+def test_the_node_side_programs_get_the_managers_image_and_pull_secret():
+    digest = "sha256:" + "1" * 64
+    image = {"image": {"repository": "example.test:5000/wb", "tag": "7", "digest": digest}}
+    objects = render(only("remediation") | image | {"imagePullSecrets": [{"name": "pull"}]})
+    pod = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]
+    assert command(objects)[1]["WATCHBILL_IMAGE"] == pod["containers"][0]["image"] == f"example.test:5000/wb:7@{digest}"
+    [agents] = [each for each in of_kind(objects, "ServiceAccount") if each["metadata"]["name"] != "watchbill"]
+    assert agents["imagePullSecrets"] == pod["imagePullSecrets"] == [{"name": "pull"}]
+
+
+def test_values_stay_text():
+    text = "a: \"b\" 'c' #d\n---\nkind: Evil\n{{ fail 1 }} $(HOME) $$ <no value> \\ é🙂"
+    values = only(remediation={"agentImage": text}, hostpath={"operatorImage": text})
+    values |= {"podAnnotations": {"note": text}, "priorityClassName": text, "podLabels": {"n": "1e3"}}
+    objects = render(values | ALL_ON, release="1", namespace="true")
+    args, env = command(objects)
+    assert f"--remediation-agent-image={text}" in args
+    assert env["OPERATOR_IMAGE"] == text
+    pod = of_kind(objects, "Deployment")[0]["spec"]["template"]
+    assert all("$$(HOME)" in arg for arg in pod["spec"]["containers"][0]["args"] if "HOME" in arg)
+    assert pod["metadata"]["annotations"]["note"] == pod["spec"]["priorityClassName"] == text
+    assert {"n": "1e3", "app.kubernetes.io/instance": "1"}.items() <= pod["metadata"]["labels"].items()
+    assert {obj["metadata"].get("namespace") for obj in objects} == {None, "true", "kube-node-lease"}
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"replica": 3}, "replica"),
+        ({"controllers": {"hostpth": {"enabled": True}}}, "hostpth"),
+        ({"controllers": {"remediation": {"enabled": "false"}}}, "enabled"),
+        (only(deviceplugin={"devices": ["gpus"]}), "devices"),
+        (only(managedcluster={"featureGates": {"ResourceCleanUp": False}}), "ResourceCleanUp"),
+        (only(managedcluster={"gcResourceList": ["apps/v1/*"]}), "gcResourceList"),
+        (only(managedcluster={"autoApprovedCsrUsers": ["ann,bob"]}), "autoApprovedCsrUsers"),
+        (only(hostpath={"namespace": 'a"b'}), "namespace"),
+        (only(), "no controller is enabled"),
+        ({"metrics": {"certificateSecret": "tls"}}, "needs metrics.secure"),
+        ({"extraEnv": [{"name": "HOSTPATH_NAMESPACE", "value": "x"}]}, "controllers.hostpath.namespace"),
+    ],
+)
+def test_a_mistake_in_the_values_is_refused_by_name(values, message):
+    with pytest.raises(HelmError, match=message):
+        render(values)
+
+
+def test_the_manager_is_scraped_wherever_hostpath_would_raise_the_alarm():
+    served = "--api-versions=monitoring.coreos.com/v1/ServiceMonitor"
+    assert len(of_kind(render(only("hostpath"), served), "ServiceMonitor")) == 1
+    assert of_kind(render(only("hostpath")), "ServiceMonitor") == []
+    assert of_kind(render(only("placement"), served), "ServiceMonitor") == []
+    assert of_kind(render({"serviceMonitor": {"enabled": False}}, served), "ServiceMonitor") == []
+    assert of_kind(render(release="ops"), "Deployment")[0]["metadata"]["name"] == "watchbill-ops"
+
+
+def test_the_alerts_cover_this_release_and_its_controllers_alone():
+    [rule] = of_kind(render(only("remediation") | ALL_ON, release="ops"), "PrometheusRule")
+    groups = rule["spec"]["groups"]
+    assert [group["name"] for group in groups] == ["watchbill", "watchbill-remediation"]
+    for expression in (each["expr"] for group in groups for each in group["rules"]):
+        assert expression.count("{") == expression.count('{job="watchbill-ops", namespace="home"') > 0
+
+
+def test_the_drivers_network_policy_is_in_the_drivers_namespace():
+    policies = of_kind(render(only(hostpath={"namespace": "storage"}) | ALL_ON), "NetworkPolicy")
+    places = {each["metadata"]["name"]: each["metadata"]["namespace"] for each in policies}
+    assert places == {"watchbill": "home", "hpp-allow-ingress-to-metrics": "storage"}

@@ -1,0 +1,69 @@
+"""A real Prometheus scrapes two replicas, and runs every query of the alerts and the dashboard."""
+
+import json
+import re
+
+import pytest
+
+from charts.generator.files import CHART
+from manager.sandbox import wait_for
+from tests.chart.prometheus import ALERTS, RULES, prometheus
+
+DASHBOARD = json.loads((CHART / "generated/dashboard.json").read_text())
+PANELS = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
+VARIABLES = [each["query"] for each in DASHBOARD["templating"]["list"] if each["type"] == "query"]
+
+
+def filled(query):
+    return query.replace("$job", "watchbill").replace("$namespace", "home").replace("$__rate_interval", "1m")
+
+
+@pytest.fixture(scope="module")
+def server(sandbox, tmp_path_factory):
+    sandbox.install()
+    replicas = [sandbox.start_manager("*", "--leader-elect", wait=False) for _ in range(2)]
+    targets = {"targets": [f"127.0.0.1:{each.metrics_port}" for each in replicas], "labels": {"namespace": "home"}}
+    config = {
+        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
+        "rule_files": [str(RULES)],
+        "scrape_configs": [{"job_name": "watchbill", "static_configs": [targets]}],
+    }
+    with prometheus(tmp_path_factory.mktemp("prometheus"), config) as started:
+        for replica in replicas:
+            replica.wait_until_ready()
+        wait_for(lambda: started.query("sum(up) == 2 and sum(leader_election_master_status) == 1"), "a leader")
+        yield started
+
+
+def test_every_panel_shows_something(server):
+    for query in PANELS:
+        wait_for(lambda query=query: server.query(filled(query)), query)
+
+
+def test_every_query_names_only_series_and_labels_that_exist(server):
+    for query in map(filled, (*PANELS, *VARIABLES, *(rule["expr"] for rule in ALERTS.values()))):
+        selectors = re.findall(r"\w+\{[^}]*\}|(?<=label_values\()\w+(?=,)", query)
+        assert selectors, query
+        found = [wait_for(lambda selector=selector: server.query(selector), selector) for selector in selectors]
+        labels = {label for result in found for series in result for label in series["metric"]}
+        grouped = {label for names in re.findall(r"(?:by|on) \((.*?)\)", query) for label in re.findall(r"\w+", names)}
+        assert grouped <= labels, query
+
+
+def test_the_rules_load_and_a_healthy_pair_raises_no_alarm(server):
+    def quiet():
+        rules = [rule for group in server.api("rules")["groups"] for rule in group["rules"]]
+        states = {rule["name"]: (rule["health"], rule["state"]) for rule in rules}
+        assert states == dict.fromkeys(ALERTS, ("ok", "inactive"))
+        return True
+
+    wait_for(quiet)
+
+
+def test_an_object_that_is_not_well_is_counted_until_it_goes(sandbox, server):
+    placement = sandbox.admin.create(
+        {"kind": "Placement", "metadata": {"name": "p", "namespace": "default"}, "spec": {}}
+    )
+    wait_for(lambda: server.query('min(watchbill_unwell_objects{kind="Placement"}) == 1'))
+    sandbox.admin.delete(placement)
+    wait_for(lambda: server.query('max(watchbill_unwell_objects{kind="Placement"}) == 0'))
