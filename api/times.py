@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NewType
 
@@ -38,10 +39,11 @@ def parse_duration(text: str) -> timedelta:
     # The library also knows days, months and years, and would read the typo `5mm` as five months.
     if not _GO_DURATION.fullmatch(text):
         raise ValueError(f"{text!r} is not a duration: write numbers with the units h, m, s or ms, such as 1m30s")
-    duration: timedelta = durationpy.from_str(text)
-    if abs(duration) > _LONGEST:
-        raise ValueError(f"{text!r} is longer than 292 years")
-    return duration
+    with suppress(durationpy.DurationError):  # It does not even fit a timedelta.
+        duration: timedelta = durationpy.from_str(text)
+        if abs(duration) <= _LONGEST:
+            return duration
+    raise ValueError(f"{text!r} is longer than 292 years")
 
 
 def format_duration(duration: timedelta) -> str:
