@@ -94,7 +94,7 @@ def error_from(body: bytes, code: int = 0) -> ApiError:
     """The error for a failed reply, or for the `ERROR` event of a watch, which has its code in the body."""
     try:
         status = msgspec.json.decode(body, type=_Status)
-    except (msgspec.DecodeError, UnicodeDecodeError):  # An unserved kind or a proxy answers in plain text.
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):  # An unserved kind or a proxy sends plain text.
         status = _Status(message=body[:500].decode(errors="replace").strip())
     code = code or status.code
     error = _BY_REASON.get(status.reason) or _BY_CODE.get(code, ApiError)
