@@ -23,10 +23,15 @@ class Mount(NamedTuple):
 
 
 def parse_mountinfo(data: bytes) -> list[Mount]:
-    """A path may be in any encoding, and may hold any white space but the three kinds that the kernel escapes."""
+    """A path may be in any encoding, and may hold any white space but the three kinds that the kernel escapes.
+
+    Raises OSError for a line that is not a mount. Skipping it could hide the one that matters.
+    """
     mounts = []
     for line in filter(None, os.fsdecode(data).split("\n")):
         fields = line.split(" ")
+        if "-" not in fields[6:-2]:
+            raise OSError(f"the mount table has a line that cannot be read: {line!r}")
         after_tags = fields.index("-", 6) + 1
         used = fields[:5] + fields[after_tags : after_tags + 2]
         mounts.append(Mount(*(map(_unescape, used) if "\\" in line else used)))
