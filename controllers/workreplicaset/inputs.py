@@ -40,7 +40,9 @@ class Inputs:
         self.sets.on_change(self._set_changed)
         self._sets_by_placement = self.sets.index("placement", _placements_of)
 
-        self._placements = setup.watches(Placement, lambda placement: self._sets_by_placement.keys(placement.key))
+        self._placements = setup.watches(
+            Placement, lambda placement: self._sets_by_placement.keys(placement.key), when=_states_otherwise
+        )
         self._decisions = setup.watches(PlacementDecision, self._sets_deciding_by, when=_selects_otherwise)
         self._decisions.on_change(self._decision_changed)
         self._decisions_by_placement = self._decisions.index("placement key", lambda d: [_placement_of(d.metadata)])
@@ -143,6 +145,13 @@ def _placements_of(work_set: WorkSet) -> list[Key]:
 
 def _placement_of(decision: ObjectMeta) -> Key:
     return Key(decision.namespace, decision.labels.get(PLACEMENT_LABEL, ""))
+
+
+def _states_otherwise(old: Placement, new: Placement) -> bool:
+    def stated(placement: Placement) -> object:
+        return placement.deleting, placement.status.number_of_selected_clusters, placement.status.decision_groups
+
+    return stated(old) != stated(new)
 
 
 def _selects_otherwise(old: PlacementDecision, new: PlacementDecision) -> bool:
