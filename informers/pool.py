@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import socket
 from collections import Counter
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
 import aiohttp
 import anyio
@@ -24,6 +26,17 @@ def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
     return connection
 
 
+class _IgnoreAbandonedHandshakes:
+    """If a connect is cancelled just as its TLS handshake ends, uvloop writes to the closed socket and reports it."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._otherwise = loop.get_exception_handler() or type(loop).default_exception_handler
+
+    def __call__(self, loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if "SSL protocol" not in context["message"] or "the handler is closed" not in str(context.get("exception")):
+            self._otherwise(loop, context)
+
+
 class Pool:
     """aiohttp cannot close just the idle connections, so the session is retired and closed after its last request."""
 
@@ -37,6 +50,9 @@ class Pool:
         """Waits for a free slot."""
         async with self._slots:
             if self._current is None:
+                loop = asyncio.get_running_loop()
+                if not isinstance(loop.get_exception_handler(), _IgnoreAbandonedHandshakes):
+                    loop.set_exception_handler(_IgnoreAbandonedHandshakes(loop))
                 self._current = aiohttp.ClientSession(
                     connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket),
                     cookie_jar=aiohttp.DummyCookieJar(),

@@ -69,9 +69,14 @@ async def test_a_cache_that_has_been_failing_for_two_minutes_is_unready(sandbox,
         problem = manager.workers["test"].sources.problem
         await until(lambda: not problem())
         relay.down = True
-        relay.reset_connections()
-        labels = {"group": "", "kind": "ConfigMap"}
-        await until(lambda: manager.registry.get_sample_value("watchbill_informer_errors_total", labels))
+
+        def failing():
+            relay.reset_connections()  # Again, since a connection may have been in its handshake the first time.
+            return manager.registry.get_sample_value(
+                "watchbill_informer_errors_total", {"group": "", "kind": "ConfigMap"}
+            )
+
+        await until(failing)
         assert not problem()
         clock.skipped += 120
         assert problem() == "the cache of configmaps is stale"
