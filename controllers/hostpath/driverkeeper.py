@@ -122,5 +122,5 @@ class DriverKeeper:
                 # Asking the server once for each spec also finds those that have lost their labels.
                 if install != self._swept_for or self._kinds[type(each)].get(each.key):
                     await ledger.purge(type(each), each.key)
-        if not ledger.failures:
+        if ledger.clean:
             self._swept_for = install

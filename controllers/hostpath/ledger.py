@@ -39,6 +39,10 @@ class Ledger:
         self.conflict: Conflict | None = None
         """A lost race. It is no failure, but what this pass saw is out of date."""
 
+    @property
+    def clean(self) -> bool:
+        return not self.failures and not self.conflict
+
     async def ensure(
         self,
         children: Children[R],

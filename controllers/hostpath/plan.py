@@ -37,6 +37,11 @@ class Fleet:
             or driver_nodes < driver.status.desired_number_scheduled
         )
 
+    def keeps_just(self, mounted: set[str]) -> bool:
+        """Whether these nodes keep their mounters, and no other node needs any."""
+        nodes = self.driver_nodes()
+        return nodes == mounted or (nodes < mounted and self.expects_more(len(nodes)))
+
 
 class Mounter(NamedTuple):
     """A Deployment, and what it says of itself. The spec may have moved on since."""
@@ -58,6 +63,11 @@ class Plan:
     finished: list[Job] = field(default_factory=list)
     clashes: list[str] = field(default_factory=list)
     """Why a site can have no mounter."""
+
+    def steady_nodes(self, pools: int) -> set[str] | None:
+        """The nodes with mounters, if each has one for every pool and nothing is on its way out."""
+        nodes = {site.node for site in self.run}
+        return nodes if self == Plan(run=self.run) and len(self.run) == len(nodes) * pools else None
 
 
 def is_mounter(deployment: Deployment) -> bool:

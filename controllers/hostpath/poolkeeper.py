@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from datetime import timedelta
+from typing import Any, NamedTuple
 
 from api import LabelSelector, Resource, metadata_only
 from api.hostpath import StoragePool
@@ -21,6 +22,7 @@ from controllers.hostpath.pools import Site
 from controllers.hostpath.poolstatus import PoolReport, report_pools
 from controllers.hostpath.tokens import DeadTokens
 from informers.errors import Unreadable
+from informers.informer import Change
 from manager import Setup, adopt, restore_workload
 
 _BATCH = timedelta(milliseconds=100)
@@ -41,6 +43,14 @@ def _as_found(live: R, wanted: R) -> R:
     return live
 
 
+class _Rest(NamedTuple):
+    """A pass that left nothing to do. It stands while drivers come and go on `nodes` and `inputs` stay equal."""
+
+    inputs: object
+    nodes: set[str]
+    report: PoolReport
+
+
 class PoolKeeper:
     def __init__(self, setup: Setup, namespace: str, tokens: DeadTokens) -> None:
         self._tokens = tokens
@@ -57,6 +67,10 @@ class PoolKeeper:
         self._classes = setup.owns(StorageClass, the_install, writes="create")
         self._deployments = setup.owns(Deployment, the_install, delay=_BATCH, namespace=namespace)
         self._jobs = setup.owns(Job, the_install, delay=_BATCH, namespace=namespace, labels=APP_LABEL | MANAGED_LABEL)
+        self._changes = 0
+        self._rest: _Rest | None = None
+        for cache in (self._claims, self._classes, self._deployments, self._jobs):
+            cache.on_change(self._count)
         self._checked_for: Install | None = None
         self._checked: dict[Site, tuple[str, str]] = {}
         """The hostname and resourceVersion with which each mounter was as wanted, so a pass need not build them all."""
@@ -69,13 +83,19 @@ class PoolKeeper:
     ) -> tuple[PoolReport, list[str]]:
         """Also returns the clashes. `driver` is None if it could not be written."""
         by_name, fleet = {pool.name: pool for pool in install.spec.storage_pools}, self._fleet(driver)
+        inputs = (install, self._changes, fleet.hostnames, len(self._tokens.uids))
+        if self._rest and self._rest.inputs == inputs and fleet.keeps_just(self._rest.nodes):
+            return self._rest.report, []
         plan = plan_pools(by_name.values(), fleet)
         await for_each(plan.finished, ledger.delete)
         if driver:  # Otherwise it may go on serving a pool that has left the spec.
             await self._retire(install, plan, fleet, ledger)
         claims = await self._make_storage(install, [(by_name[site.pool], site.node) for site in plan.run], ledger)
         mounters = dict.fromkeys(plan.waiting) | await self._run_mounters(install, by_name, plan.run, fleet, ledger)
-        return report_pools(install.spec, mounters, claims), plan.clashes
+        report = report_pools(install.spec, mounters, claims)
+        nodes = plan.steady_nodes(sum(pool.pvc_template is not None for pool in by_name.values()))
+        self._rest = _Rest(inputs, nodes, report) if nodes and ledger.clean else None
+        return report, plan.clashes
 
     async def retire_all(self, install: Install, ledger: Ledger) -> bool:
         """True once no mounter and no Job is left."""
@@ -85,6 +105,9 @@ class PoolKeeper:
         await self._retire(install, plan, fleet, ledger)
         # Judged on what the pass began with. By now the cache may show a deletion, and not yet the Job before it.
         return not any(map(is_mounter, fleet.deployments)) and all(job.deleting for job in fleet.jobs)
+
+    def _count(self, change: Change[Any]) -> None:
+        self._changes += 1
 
     def _fleet(self, driver: DaemonSet | None) -> Fleet:
         for kind, cache in ((Deployment, self._deployments), (Job, self._jobs)):

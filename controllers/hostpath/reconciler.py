@@ -105,7 +105,7 @@ class HostPathReconciler:
             await self._driver.keep_account(install, ledger)
         else:
             await self._driver.remove(install, ledger)
-            if not ledger.failures and not ledger.conflict:
+            if ledger.clean:
                 await self._client.remove_finalizer(resource, FINALIZER)
         self._announce(resource, ledger)
 

@@ -1,4 +1,6 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from api import ObjectMeta, replace, with_metadata
 from api.pods import Pod, PodPlacement
@@ -29,17 +31,20 @@ def pod(node, **metadata):
     return Pod(metadata=ObjectMeta(**metadata), spec=PodPlacement(node_name=node))
 
 
-def plan(wanted, *, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mounters=(), jobs=()):
+def fleet(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mounters=(), jobs=()):
     status = DaemonSetStatus(observed_generation=1, desired_number_scheduled=len(pods) if desired is None else desired)
     driver = replace(with_metadata(daemon_sets(install(A), "")[0], generation=1 + behind), status=status)
-    fleet = Fleet(
+    return Fleet(
         hostnames={node: node for node in nodes},
         driver=driver,
         driver_pods=[pod(each) if isinstance(each, str) else each for each in pods],
         deployments=mounters,
         jobs=jobs,
     )
-    return plan_pools(install(*wanted).spec.storage_pools, fleet)
+
+
+def plan(wanted, **state):
+    return plan_pools(install(*wanted).spec.storage_pools, fleet(**state))
 
 
 def unmounts(result):
@@ -127,6 +132,17 @@ def test_of_two_sites_with_one_name_the_mounted_one_keeps_it_and_the_other_is_re
     result = plan(both, pods=nodes, nodes=nodes, mounters=[mounter(both[1], "c")])
     assert (Site("a-b", "c") in result.run, Site("a", "b-c") in result.run, result.unmount) == (True, False, [])
     assert "hpp-pool-a-b-c" in result.clashes[0]
+
+
+NODE_SETS = st.sets(st.sampled_from(["n1", "n2", "n3"]))
+
+
+@given(mounted=NODE_SETS, pods=NODE_SETS, desired=st.integers(0, 3), behind=st.booleans())
+def test_the_shortcut_for_driver_pods_agrees_with_the_whole_plan(mounted, pods, desired, behind):
+    both = [A, backed("b")]
+    mounters = [mounter(pool, node) for pool in both for node in mounted]
+    state = {"nodes": ["n1", "n2", "n3"], "pods": pods, "desired": desired, "behind": behind, "mounters": mounters}
+    assert fleet(**state).keeps_just(mounted) == (plan(both, **state).steady_nodes(2) == mounted)
 
 
 def report(ready, phases):
