@@ -24,3 +24,10 @@ def anyio_backend():
 def relay(sandbox):
     with Relay(sandbox) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def network(sandbox):
+    """A relay that lasts as long as the manager that a module's tests share."""
+    with Relay(sandbox) as started:
+        yield started

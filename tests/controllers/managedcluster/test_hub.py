@@ -12,7 +12,7 @@ from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_
 from controllers.managedcluster.sets import AUTOUPDATE
 from controllers.managedcluster.sweep import PRIORITY
 from manager.sandbox import wait_for
-from manager.sandbox.relay import Relay, Reply
+from manager.sandbox.relay import Reply
 from tests.controllers.managedcluster.hub import (
     HOLD,
     KEY,
@@ -41,29 +41,25 @@ DENY = {"spec": {"hubAcceptsClient": False}}
 
 
 @pytest.fixture(scope="module")
-def relay(sandbox):
-    with Relay(sandbox) as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def replica(sandbox, relay):
+def replica(sandbox, network):
     sandbox.install("managedcluster")
     sandbox.start_controller_manager("csrsigning")
-    with sandbox.start_manager("managedcluster", port=relay.port) as started:
+    with sandbox.start_manager("managedcluster", port=network.port) as started:
         yield started
 
 
 @pytest.fixture
-def kube(sandbox, relay, replica):
+def kube(sandbox, network, replica):
     yield sandbox.admin
-    relay.intercept = lambda request: None
+    network.intercept = lambda request: None
     assert replica.metric("controller_runtime_reconcile_panics_total") == 0
 
 
-def refuse(relay, method, path, *, body=b"", status=403, message="refused by the test"):
+def refuse(network, method, path, *, body=b"", status=403, message="refused by the test"):
     reply = Reply(status, json.dumps({"message": message}).encode())
-    relay.intercept = lambda seen: reply if seen.method == method and path in seen.path and body in seen.body else None
+    network.intercept = lambda seen: (
+        reply if seen.method == method and path in seen.path and body in seen.body else None
+    )
 
 
 def report_available(kube, stored):
@@ -144,17 +140,17 @@ def test_an_agent_joins_and_renews_with_an_agents_rights_and_reaches_no_other_cl
 @pytest.mark.parametrize(
     "reply", [Reply(500), Reply(201, b'{"spec": {}, "status": {"allowed": true, "evaluationError": "half an answer"}}')]
 )
-def test_a_review_that_fails_is_retried_and_approves_nothing_meanwhile(sandbox, kube, relay, replica, reply):
+def test_a_review_that_fails_is_retried_and_approves_nothing_meanwhile(sandbox, kube, network, replica, reply):
     name = name_of(accepted(kube))
     may_renew = rule("renew", REGISTER_GROUP, "managedclusters/clientcertificates")
     agent = permit(
         sandbox, agent_of(name), rule("create", "certificates.k8s.io", "certificatesigningrequests"), may_renew
     )
-    relay.intercept = lambda seen: reply if "subjectaccessreviews" in seen.path else None
+    network.intercept = lambda seen: reply if "subjectaccessreviews" in seen.path else None
     before, csr = reconciles(replica, "managedcluster-csr"), agent.create(signing_request(name))
     wait_for(lambda: reconciles(replica, "managedcluster-csr") >= before + 2)
     assert kube.refresh(csr) == csr
-    relay.intercept = lambda seen: None
+    network.intercept = lambda seen: None
     wait_for(lambda: condition_of(kube.refresh(csr), "Approved"))
 
 
@@ -215,8 +211,8 @@ def test_a_denial_shows_at_once_and_the_work_binding_goes_with_the_last_work(kub
     wait_for(lambda: not binding_of(kube, stored, "work"))
 
 
-def test_a_refused_binding_is_an_error_and_a_denial_then_revokes_what_was_granted(kube, relay):
-    refuse(relay, "POST", "/rolebindings", body=b":work")
+def test_a_refused_binding_is_an_error_and_a_denial_then_revokes_what_was_granted(kube, network):
+    refuse(network, "POST", "/rolebindings", body=b":work")
     stored = kube.create(cluster(unique("half"), hubAcceptsClient=True))
     assert await_reason(kube, stored, HUB_ACCEPTED, "Error")["message"] == "refused by the test"
     assert binding_of(kube, stored, "registration")
@@ -281,26 +277,26 @@ def test_a_lease_that_loses_its_label_and_its_time_is_relabelled_and_has_expired
     assert "renewTime" not in kube.refresh(lease)["spec"]
 
 
-def test_a_cache_that_misses_renewals_does_not_make_a_live_cluster_unknown(kube, relay):
+def test_a_cache_that_misses_renewals_does_not_make_a_live_cluster_unknown(kube, network):
     stored = accepted(kube)
     report_available(kube, stored)
     renew(kube, stored, ago=200)
     await_reason(kube, stored, IN_SYNC.type, IN_SYNC.reason)
-    refuse(relay, "GET", "/leases?", status=500)
-    relay.reset_connections()
+    refuse(network, "GET", "/leases?", status=500)
+    network.reset_connections()
     path = kube.path(renew(kube, stored))
     kube.patch(stored, {"spec": {"leaseDurationSeconds": 30}})  # The renewal in the cache is now too old.
-    wait_for(lambda: sum(seen.method == "GET" and seen.path == path for seen in relay.requests) >= 2)
+    wait_for(lambda: sum(seen.method == "GET" and seen.path == path for seen in network.requests) >= 2)
     assert condition_of(kube.refresh(stored), AVAILABLE)["status"] == "True"
 
 
-def test_a_refused_delete_shows_in_the_condition_and_is_retried(kube, relay):
+def test_a_refused_delete_shows_in_the_condition_and_is_retried(kube, network):
     stored = accepted(kube)
     kube.create(work("app", name_of(stored)))
-    refuse(relay, "DELETE", "/manifestworks/")
+    refuse(network, "DELETE", "/manifestworks/")
     kube.delete(stored)
     assert await_reason(kube, stored, "Deleting", "DeletingError")["message"] == "refused by the test"
-    relay.intercept = lambda seen: None
+    network.intercept = lambda seen: None
     wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
     assert rights_of(kube, stored) == []
 
@@ -357,7 +353,7 @@ def test_a_cluster_that_is_being_deleted_keeps_its_taints(kube, replica):
     assert taint_keys(kube.refresh(stored)) == ["unreachable"]
 
 
-def test_while_the_old_webhook_refuses_a_time_the_taint_is_written_without_one(kube, relay):
-    refuse(relay, "PATCH", "/managedclusters/", body=b"timeAdded", status=400, message="cannot set TimeAdded")
+def test_while_the_old_webhook_refuses_a_time_the_taint_is_written_without_one(kube, network):
+    refuse(network, "PATCH", "/managedclusters/", body=b"timeAdded", status=400, message="cannot set TimeAdded")
     stored = kube.create(cluster("migrating"))
     wait_for(lambda: taint_keys(kube.refresh(stored)) == ["unreachable"])

@@ -12,17 +12,11 @@ from controllers.remediation import names
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE
 from manager.sandbox import Refused, wait_for
-from manager.sandbox.relay import Relay, Reply
+from manager.sandbox.relay import Reply
 from tests.support.live import unique
 
 NAMESPACE = "agents"
 DENIED = Reply(403, b'{"reason": "Forbidden", "message": "denied by a webhook"}')
-
-
-@pytest.fixture(scope="module")
-def network(sandbox):
-    with Relay(sandbox) as relay:
-        yield relay
 
 
 @pytest.fixture(scope="module")

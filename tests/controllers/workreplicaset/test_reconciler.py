@@ -7,17 +7,11 @@ import pytest
 from api.workreplicaset import FINALIZER, OWNER_LABEL, PLACEMENT_NAME_LABEL, ROLLED_OUT, VERIFIED, WORKS_APPLIED
 from controllers.workreplicaset.simulation import clean_up, place, run_agent, works_of
 from manager.sandbox import Refused, wait_for
-from manager.sandbox.relay import Cut, Relay, Reply
+from manager.sandbox.relay import Cut, Reply
 from tests.controllers.workreplicaset.builders import progressive, template
 from tests.support.live import new_namespace, unique
 
 CLUSTERS = ["c1", "c2", "c3"]
-
-
-@pytest.fixture(scope="module")
-def network(sandbox):
-    with Relay(sandbox) as relay:
-        yield relay
 
 
 @pytest.fixture(scope="module")
