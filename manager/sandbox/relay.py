@@ -137,6 +137,8 @@ class Relay:
             connection.close()
             link = _Link(asyncio.StreamWriter(transport, protocol, requests, self._loop))
             ending.callback(link.reset)
+            if self.down:  # It was shaking hands while the others were reset.
+                return
             self._links.add(link)
             ending.callback(self._links.discard, link)
             async with anyio.create_task_group() as tasks:
