@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from api import InvalidSelector, LabelSelector, parse_duration
@@ -28,6 +28,12 @@ class Matcher:
 
     def matches(self, cluster: Cluster) -> bool:
         return self.labels.matches(cluster.labels) and (self.claims is None or self.claims.matches(cluster.claims))
+
+    def among(self, clusters: Iterable[Cluster]) -> list[Cluster]:
+        """Those that match. `matchLabels` rules out most of a fleet, so it goes first and costs no call."""
+        required = self.labels.match_labels.items()
+        matching = [cluster for cluster in clusters if required <= cluster.labels.items()]
+        return list(filter(self.matches, matching)) if self.labels.match_expressions or self.claims else matching
 
 
 class Policy:
@@ -68,12 +74,11 @@ class Policy:
         if isinstance(size, str) and not (size.endswith("%") and size[:-1].isdecimal()):
             raise Misconfigured(f"{path}.clustersPerDecisionGroup: write a number without quotes, or a percentage")
 
-    def admits(self, cluster: Cluster) -> bool:
-        """Whether the cluster passes the predicates, CEL aside."""
-        for predicate in self.predicates:
-            if predicate.matches(cluster):
-                return True
-        return not self.predicates
+    def admitted(self, clusters: Sequence[Cluster]) -> Sequence[Cluster]:
+        """Those that pass the predicates, CEL aside."""
+        if not self.predicates:
+            return clusters
+        return list(dict.fromkeys(cluster for predicate in self.predicates for cluster in predicate.among(clusters)))
 
     def group_of(self, cluster: Cluster) -> int:
         """An index into `group_names`."""
@@ -90,7 +95,8 @@ class Policy:
 
     def notices(self, old: Cluster, new: Cluster) -> bool:
         """Whether this change to a candidate can change the result."""
-        before, after = self.admits(old), self.admits(new)
+        admitted = self.admitted((old, new))
+        before, after = old in admitted, new in admitted
         if before != after or old.readable != new.readable:
             return True
         if not after:

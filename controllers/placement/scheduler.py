@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
+from itertools import compress, filterfalse
 from operator import attrgetter
 
 from controllers.placement.cluster import Cluster
@@ -23,7 +24,7 @@ _by_name, _readable = attrgetter("name"), attrgetter("readable")
 
 @dataclass(frozen=True, kw_only=True)
 class Situation:
-    candidates: Iterable[Cluster]
+    candidates: Collection[Cluster]
     """The members of the eligible sets, in any order."""
     now: float
     held: Set[str] = frozenset()
@@ -88,20 +89,18 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
 
 def _matching(policy: Policy, situation: Situation, lost: Counter[str]) -> list[Cluster]:
     """By name."""
-    matching, errors, unmatched, unreadable = [], 0, 0, 0
-    for cluster in situation.candidates:
-        if not cluster.readable:
-            if cluster.name in situation.held:
-                matching.append(cluster)
-            else:
-                unreadable += 1
-        elif verdict := situation.verdicts[cluster.name] if policy.expressions else policy.admits(cluster):
+    readable = list(filter(_readable, situation.candidates))
+    if policy.expressions:
+        verdicts = [situation.verdicts[cluster.name] for cluster in readable]
+        matching, errors = list(compress(readable, verdicts)), verdicts.count(None)
+    else:
+        matching, errors = list(policy.admitted(readable)), 0
+    lost.update({"predicates": len(readable) - len(matching) - errors, "CEL errors": errors})
+    for cluster in filterfalse(_readable, situation.candidates) if len(readable) < len(situation.candidates) else ():
+        if cluster.name in situation.held:
             matching.append(cluster)
-        elif verdict is None:
-            errors += 1
         else:
-            unmatched += 1
-    lost.update({"predicates": unmatched, "CEL errors": errors, "unreadable fields": unreadable})
+            lost["unreadable fields"] += 1
     return sorted(matching, key=_by_name)
 
 
