@@ -16,7 +16,7 @@ from api.times import format_time, parse_time
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, fenced, find_taint, with_taint, without_taint
 from controllers.remediation.names import BOOT_ID_ANNOTATION, EVICT_EARLY_ANNOTATION, FENCED_NODE_ANNOTATION, FINALIZER
 from controllers.remediation.occupants import awaits_eviction, why_it_cannot_reboot
-from controllers.remediation.safetime import MARGIN, minimum_seconds, seconds_to_reboot
+from controllers.remediation.safetime import MARGIN, minimum_seconds
 from controllers.remediation.steps import Notice, Observed, Step, fenced_node, holds_finalizer, report
 
 _POLL = timedelta(seconds=2)
@@ -60,9 +60,8 @@ def _start(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Ste
     evict_early = config.metadata.annotations.get(EVICT_EARLY_ANNOTATION, "").strip().lower() == "true"
     if (tainted := fenced(node, seen.now, evict_early=evict_early)) != node:
         return Step(node=tainted, notices=(Notice(node, "AddNoScheduleTaint", f"Added the taint {FENCE.key}"),))
-    stored = seen.remediation.status.time_assumed_rebooted
-    # The agent has had no cue yet, so a deadline that is already there must leave it the time to act on one.
-    if stored and (parse_time(stored) - seen.now).total_seconds() >= seconds_to_reboot(node):
+    # A manager stores the deadline and the cue in one write, so this is never a stale one of its own.
+    if seen.remediation.status.time_assumed_rebooted:
         return Step(status=report(seen, phase=Phase.PRE_REBOOT_COMPLETED))
     return _set_deadline(seen, config, node)
 

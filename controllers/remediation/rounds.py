@@ -10,6 +10,9 @@ from controllers.remediation.names import CONTROL_PLANE_LABELS, WORKER_LABEL
 ISOLATED_AFTER = timedelta(seconds=30)
 """How long no peer must have answered before a node takes itself for cut off."""
 
+DIAGNOSTICS_SECONDS = 5
+"""How long a control-plane node may spend on testing itself after a round."""
+
 _SMALLEST_BATCH = 3
 _ANSWER_MARGIN = timedelta(seconds=2)
 

@@ -12,10 +12,16 @@ from api.remediation import ConfigSpec
 from api.times import parse_duration
 from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION, Variable
 from controllers.remediation.occupants import Occupant
-from controllers.remediation.rounds import ISOLATED_AFTER, batches, effective_request_timeout
+from controllers.remediation.rounds import (
+    DIAGNOSTICS_SECONDS,
+    ISOLATED_AFTER,
+    batches,
+    effective_request_timeout,
+    is_control_plane,
+)
 
 MARGIN = 30
-"""Seconds, for the reboot itself and for clocks that disagree."""
+"""Seconds, for questions that are under way when the node is cut off, and for clocks that disagree."""
 
 _UNKNOWN_WATCHDOG = 60
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,18}")
@@ -31,11 +37,14 @@ class Patience:
     dial_timeout: timedelta
     request_timeout: timedelta
 
-    def seconds_to_give_up(self, peers: int) -> float:
+    def seconds_to_give_up(self, peers: int, *, alone: bool = False) -> float:
+        """Without the margin. An agent that is `alone` has nobody to ask."""
         request = effective_request_timeout(peer_request=self.request_timeout, api_server=self.api_timeout)
         checking = self.checks * (self.check_interval + self.api_timeout).total_seconds()
-        asking = len(batches(peers)) * (self.dial_timeout + request).total_seconds()
-        return checking + max(ISOLATED_AFTER.total_seconds(), asking)
+        batch = (self.dial_timeout + request).total_seconds()
+        # An answer from just before the cut still counts once its batch is over, and only then do the checks begin.
+        under_way = 0 if alone else max(0, batch + DIAGNOSTICS_SECONDS - MARGIN)
+        return under_way + checking + max(ISOLATED_AFTER.total_seconds(), len(batches(peers)) * batch)
 
 
 def configured_patience(config: ConfigSpec) -> Patience:
@@ -69,11 +78,11 @@ def running_patience(agent: Occupant) -> Patience | None:
         return None
 
 
-def seconds_to_reboot(node: Resource) -> int:
-    """From the moment that the agent stops feeding the watchdog. The original's agents always report 0."""
+def _watchdog_seconds(node: Resource) -> int:
+    """The original's agents always report 0."""
     text = node.metadata.annotations.get(WATCHDOG_TIMEOUT_ANNOTATION, "").strip()
     watchdog = int(text) if _WHOLE_NUMBER.fullmatch(text) else 0
-    return (watchdog or _UNKNOWN_WATCHDOG) + MARGIN
+    return watchdog or _UNKNOWN_WATCHDOG
 
 
 def minimum_seconds(
@@ -81,6 +90,7 @@ def minimum_seconds(
 ) -> float:
     """The worst case. `workers` are all of the cluster's, and `peers` the other ones that have an agent."""
     settings = [configured_patience(config), *filter(None, map(running_patience, agents))]
-    # Fewer peers can take longer: 43 are asked in 11 batches, and 42 in 14.
-    counts = (workers, max(workers - 1, 0), peers)
-    return max(each.seconds_to_give_up(count) for each in settings for count in counts) + seconds_to_reboot(node)
+    alone = not peers and not is_control_plane(node.metadata.labels)
+    # Fewer can take longer: the original's agents ask 43 peers in 11 batches, and 42 in 14.
+    giving_up = max(each.seconds_to_give_up(count, alone=alone) for each in settings for count in (workers, peers))
+    return giving_up + _watchdog_seconds(node) + MARGIN

@@ -10,15 +10,16 @@ import anyio
 import icmplib  # type: ignore[import-untyped]
 from yarl import URL
 
-_SECONDS = 5
+from controllers.remediation.rounds import DIAGNOSTICS_SECONDS
+
 _PINGS = 3
 
 
 async def ping(host: str) -> bool:
     """Whether any of three pings comes back."""
-    with anyio.move_on_after(_SECONDS), suppress(icmplib.ICMPLibError, OSError, UnicodeError):
+    with anyio.move_on_after(DIAGNOSTICS_SECONDS), suppress(icmplib.ICMPLibError, OSError, UnicodeError):
         for _ in range(_PINGS):
-            if (await icmplib.async_ping(host, count=1, timeout=_SECONDS / _PINGS)).is_alive:
+            if (await icmplib.async_ping(host, count=1, timeout=DIAGNOSTICS_SECONDS / _PINGS)).is_alive:
                 return True
     return False
 
@@ -36,7 +37,7 @@ async def kubelet_answers(hosts: Sequence[str], port: int = 10250) -> bool:
                 attempts.cancel_scope.cancel()
 
     async with aiohttp.ClientSession() as session, anyio.create_task_group() as attempts:
-        attempts.cancel_scope.deadline = anyio.current_time() + _SECONDS
+        attempts.cancel_scope.deadline = anyio.current_time() + DIAGNOSTICS_SECONDS
         for host in hosts:
             attempts.start_soon(attempt, host)
     return answered

@@ -18,7 +18,7 @@ SAFE_TIMES = {
     ConfigSpec(safe_time_to_assume_node_rebooted_seconds=1): 140,
     ConfigSpec(safe_time_to_assume_node_rebooted_seconds=400): 400,
     ConfigSpec(max_api_error_threshold=1, api_check_interval="1s", api_server_timeout="1s"): 82,
-    ConfigSpec(api_server_timeout="40s"): 262,
+    ConfigSpec(api_server_timeout="40s"): 284,
 }
 NAMES, STRATEGIES = st.sampled_from("ab"), st.sampled_from([*Strategy, "NodeDeletion"])
 
@@ -76,7 +76,7 @@ class Remediations(RuleBasedStateMachine):
     def kill_the_manager_during_a_pass(self, name, writes):
         self.run_pass(name, writes)
 
-    @rule(seconds=st.sampled_from([0, 0.5, 60, 81.9, 139.9, 141, 261.9, 399.9]), passes=st.integers(1, 4))
+    @rule(seconds=st.sampled_from([0, 0.5, 60, 81.9, 139.9, 141, 283.9, 399.9]), passes=st.integers(1, 4))
     def time_goes_by(self, seconds, passes):
         self.world.wait(seconds)
         for name in "ab" * passes:

@@ -147,16 +147,14 @@ def test_a_remediation_that_never_started_does_not_keep_anothers_fence(world):
 
 @pytest.mark.parametrize("phase", ["", Phase.PRE_REBOOT_COMPLETED, Phase.REBOOT_COMPLETED])
 def test_a_remediation_of_the_original_keeps_its_deadline(world, phase):
-    world.create(finalizers=OURS, phase=phase, time_assumed_rebooted=world.in_seconds(70)).settle()
-    assert world.wait(69).settle().pod_names == ["agent", "db"]
+    world.create(finalizers=OURS, phase=phase, time_assumed_rebooted=world.in_seconds(10)).settle()
+    assert world.wait(9).settle().pod_names == ["agent", "db"]
     assert world.wait(1).settle().pod_names == []
 
 
-@pytest.mark.parametrize(
-    ("phase", "left"), [("", -5), ("", 49), (Phase.PRE_REBOOT_COMPLETED, None), (Phase.REBOOT_COMPLETED, None)]
-)
-def test_a_deadline_that_is_missing_or_that_no_agent_could_meet_is_set_afresh(world, phase, left):
-    world.create(finalizers=OURS, phase=phase, time_assumed_rebooted=left and world.in_seconds(left)).settle()
+@pytest.mark.parametrize("phase", [Phase.PRE_REBOOT_COMPLETED, Phase.REBOOT_COMPLETED])
+def test_nothing_is_released_without_a_stored_deadline(world, phase):
+    world.create(finalizers=OURS, phase=phase).settle()
     assert (world.status().phase, (world.deadline() - world.now).seconds) == (Phase.PRE_REBOOT_COMPLETED, 140)
     assert world.pod_names == ["agent", "db"]
 

@@ -8,13 +8,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from api.model import ObjectMeta, Resource
 from api.remediation import ConfigSpec
+from api.times import format_duration
 from controllers.remediation.agent.check import ApiCheck, in_batches
 from controllers.remediation.agent.peers import Peer, Peers, Place, peers_of
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.agent.verdict import Answer
-from controllers.remediation.rounds import batches
-from controllers.remediation.safetime import MARGIN, configured_patience
+from controllers.remediation.names import CONTROL_PLANE_LABELS, WATCHDOG_TIMEOUT_ANNOTATION
+from controllers.remediation.rounds import DIAGNOSTICS_SECONDS, batches
+from controllers.remediation.safetime import minimum_seconds
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 HEALTHY, UNHEALTHY, API_ERROR = Answer
@@ -33,7 +36,7 @@ class World:
         )
         self.is_control_plane = lambda: control_plane is not None
         self.api_up, self.well = lambda: False, True
-        self.delay, self.cut_at = 0, math.inf
+        self.delay, self.diagnosing, self.cut_at = 0, 0, math.inf
         self.asked, self.verdicts = [], []
 
     def peers(self):
@@ -53,6 +56,7 @@ class World:
         return answer
 
     async def diagnostics_pass(self):
+        await anyio.sleep(self.diagnosing)
         return self.well
 
     def conclude(self, verdict):
@@ -159,10 +163,31 @@ def test_a_round_asks_everyone_once_and_fits_the_time_allowed_for_any_larger_clu
         assert len(parts) <= allowed
 
 
+def seconds_allowed(world):
+    """Until the agent must trigger, by the manager's reckoning for a node with a watchdog of 1 s."""
+    names = ("api_check_interval", "api_server_timeout", "peer_dial_timeout", "peer_request_timeout")
+    durations = {name: format_duration(getattr(world.settings, name)) for name in names}
+    config = ConfigSpec(max_api_error_threshold=world.settings.max_api_errors, **durations)
+    labels = dict.fromkeys(CONTROL_PLANE_LABELS, "") if world.is_control_plane() else {}
+    node = Resource(metadata=ObjectMeta(labels=labels, annotations={WATCHDOG_TIMEOUT_ANNOTATION: "1"}))
+    peers = len(world.known.workers)
+    return minimum_seconds(config, node, [], workers=peers + (not labels), peers=peers) - 1
+
+
+@pytest.mark.parametrize(
+    ("workers", "control_plane", "to_spare"), [([HEALTHY, None], None, 5), ([API_ERROR, API_ERROR, None], [None], 0)]
+)
+def test_the_manager_allows_for_a_slow_batch_that_was_answered_just_before_the_cut(workers, control_plane, to_spare):
+    world = World(workers, control_plane, max_api_errors=1, peer_request_timeout=timedelta(seconds=55))
+    world.cut_at, world.diagnosing = 5.001, DIAGNOSTICS_SECONDS
+    triggered = next(at for at, _, healthy in world.run(1000) if not healthy)
+    assert 5 + seconds_allowed(world) - triggered == to_spare
+
+
 @given(
     threshold=st.integers(1, 4),
-    seconds=st.tuples(st.integers(1, 30), st.integers(1, 10), st.integers(1, 10), st.integers(1, 15)),
-    before=st.lists(st.sampled_from([HEALTHY, API_ERROR, None]), min_size=1, max_size=45),
+    seconds=st.tuples(st.integers(1, 30), st.integers(1, 40), st.integers(1, 40), st.integers(1, 90)),
+    before=st.lists(st.sampled_from([HEALTHY, API_ERROR, None]), max_size=45),
     control_plane=st.sampled_from([None, [], [API_ERROR, None]]),
     api_lost=st.integers(0, 200),
     peers_lost=st.integers(0, 200),
@@ -172,8 +197,7 @@ def test_a_node_that_is_cut_off_triggers_within_what_the_manager_allows(
 ):
     names = ("api_check_interval", "api_server_timeout", "peer_dial_timeout", "peer_request_timeout")
     durations = {name: timedelta(seconds=value) for name, value in zip(names, seconds, strict=True)}
-    config = ConfigSpec(max_api_error_threshold=threshold, **{n: f"{d.seconds}s" for n, d in durations.items()})
-    world = World(before, control_plane, max_api_errors=threshold, **durations)
+    world = World(before, control_plane, max_api_errors=threshold, min_peers=0, **durations)
     world.api_up, world.cut_at = lambda: world.clock.monotonic() < api_lost, api_lost + peers_lost
-    allowed = configured_patience(config).seconds_to_give_up(len(before) + 1) + MARGIN
-    assert not all(healthy for _, _, healthy in world.run(world.cut_at + allowed))
+    world.diagnosing = DIAGNOSTICS_SECONDS
+    assert not all(healthy for _, _, healthy in world.run(world.cut_at + seconds_allowed(world) + 0.001))
