@@ -5,12 +5,12 @@ from datetime import timedelta
 from api.remediation import SelfNodeRemediation, SelfNodeRemediationConfig, SelfNodeRemediationTemplate
 from controllers.remediation.accounts import accounts
 from controllers.remediation.config import ConfigReconciler
-from controllers.remediation.health import disruptions, health
+from controllers.remediation.operations import ORIGINAL, disruptions, health
 from controllers.remediation.reconciler import RemediationReconciler
 from controllers.remediation.settings import RemediationSettings
 from controllers.remediation.templates import TemplateReconciler
 from controllers.remediation.tour import fencing
-from manager import Controller, Original, Plugin, Report
+from manager import Controller, Plugin, Report
 
 plugin = Plugin(
     controllers=[
@@ -24,11 +24,6 @@ plugin = Plugin(
     accounts=accounts,
     tours=[fencing],
     reports=[Report(SelfNodeRemediation, health)],
-    original=Original(
-        name="medik8s Self Node Remediation",
-        lease="547f6cb6.medik8s.io",
-        stop="kubectl --namespace {namespace} scale deployment self-node-remediation-controller-manager --replicas=0",
-        webhooks=r"^[mv]selfnoderemediation",
-    ),
+    original=ORIGINAL,
     disruptions=disruptions,
 )

@@ -7,10 +7,19 @@ from datetime import datetime
 
 from api.conditions import find_condition
 from api.remediation import Phase, SelfNodeRemediation
+from api.scheduling import Node
 from api.workloads import DaemonSet
 from controllers.remediation.daemonset import DAEMONSET_NAME
+from controllers.remediation.fence import EVICT_EARLY, OUT_OF_SERVICE, find_taint
 from controllers.remediation.steps import DISABLED, holds_finalizer, processing
-from manager import Health, PlannedWrite
+from manager import Health, Original, PlannedWrite
+
+ORIGINAL = Original(
+    name="medik8s Self Node Remediation",
+    lease="547f6cb6.medik8s.io",
+    stop="kubectl --namespace {namespace} scale deployment self-node-remediation-controller-manager --replicas=0",
+    webhooks=r"^[mv]selfnoderemediation(config|template)?\.kb\.io$",
+)
 
 
 def _obstacle(remediation: SelfNodeRemediation) -> str:
@@ -33,21 +42,36 @@ def health(remediation: SelfNodeRemediation, _now: datetime) -> Health:
 def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
     for write in writes:
         if write.is_a(DaemonSet) and write.key.name == DAEMONSET_NAME:
-            before, after = write.typed(DaemonSet)
-            if after and not before:
-                yield (
-                    f"DaemonSet {write.key} starts an agent on every node, which arms the watchdog."
-                    " If agents run in another namespace already, set REMEDIATION_NAMESPACE to that one."
-                )
-            elif after and before and before.spec.template != after.spec.template:
-                yield f"DaemonSet {write.key} restarts the agents. A node cannot reboot itself while its agent is down."
+            yield from _rollout(*write.typed(DaemonSet))
         elif write.is_a(SelfNodeRemediation):
             yield from _course(*write.typed(SelfNodeRemediation))
-        elif write.controller == "remediation" and write.kind in ("Node", "Pod"):
-            yield f"{write.kind} {write.key} {'is force-deleted' if write.kind == 'Pod' else 'has its taints changed'}."
+        elif write.is_a(Node):
+            yield from _evictions(*write.typed(Node))
+
+
+def _rollout(before: DaemonSet | None, after: DaemonSet | None) -> Iterator[str]:
+    if after and not before:
+        yield (
+            f"DaemonSet {after.key} starts an agent on every node, which arms the watchdog."
+            " If agents run in another namespace already, set REMEDIATION_NAMESPACE to that one."
+        )
+    elif after and before and before.spec.template != after.spec.template:
+        yield f"A node cannot reboot itself while its Pod of DaemonSet {after.key} restarts."
 
 
 def _course(before: SelfNodeRemediation | None, after: SelfNodeRemediation | None) -> Iterator[str]:
     """A plan shows only the next step, so this names what follows from it."""
-    if before and after and holds_finalizer(after) and not holds_finalizer(before):
+    if not before or not after:
+        return
+    phase = after.status.phase
+    claimed = holds_finalizer(after) and not holds_finalizer(before) and not phase
+    if claimed or before.status.phase != phase == Phase.PRE_REBOOT_COMPLETED:
         yield f"SelfNodeRemediation {after.key} starts: its node is tainted and rebooted, and its workloads released."
+    elif before.status.phase != phase == Phase.REBOOT_COMPLETED:
+        yield f"SelfNodeRemediation {after.key} is past its deadline: its node's workloads are released."
+
+
+def _evictions(before: Node | None, after: Node | None) -> Iterator[str]:
+    for taint in (EVICT_EARLY, OUT_OF_SERVICE):
+        if before and after and find_taint(after, taint) and not find_taint(before, taint):
+            yield f"Node {after.name} gets the taint {taint.key}, which evicts its Pods."

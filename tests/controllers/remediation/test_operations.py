@@ -1,10 +1,12 @@
 """What `watchbill status` and `watchbill plan` say."""
 
+import re
+
 from api.model import manifest
 from controllers.remediation.daemonset import agent_daemonset
-from controllers.remediation.health import disruptions, health
+from controllers.remediation.operations import ORIGINAL, disruptions, health
 from manager import PlannedWrite
-from tests.controllers.remediation.world import World, pod
+from tests.controllers.remediation.world import World
 
 
 def test_a_remediations_state_names_its_deadline_or_what_stops_it():
@@ -22,15 +24,24 @@ def test_a_remediations_state_names_its_deadline_or_what_stops_it():
     assert (now().state, now().detail) == ("Stopped", "The health checker has given up on it")
 
 
-def test_a_plan_warns_of_new_agents_restarts_reboots_and_deleted_pods():
+def test_a_plan_warns_of_new_agents_restarts_reboots_and_releases():
     def felt(before, after):
         before, after = (side and manifest(side) for side in (before, after))
         return " ".join(disruptions([PlannedWrite(controller="remediation", before=before, after=after)]))
 
-    world = World().create()
+    world = World().create(strategy="OutOfServiceTaint")
     old, new = (agent_daemonset(world.config, image=image, certificates_uid="1") for image in ("old", "new"))
     assert "arms the watchdog" in felt(None, new)
-    assert "restarts the agents" in felt(old, new)
+    assert "cannot reboot itself" in felt(old, new)
     assert not felt(new, new)
     assert "rebooted" in felt(world.remediations["a"], world.settle().remediations["a"])
-    assert felt(pod("db"), None) == "Pod default/db is force-deleted."
+    waiting, fenced = world.remediations["a"], world.node
+    assert "past its deadline" in felt(waiting, world.wait(141).settle().remediations["a"])
+    assert "evicts its Pods" in felt(fenced, world.node)
+    assert not felt(world.node, fenced)
+
+
+def test_only_the_originals_own_webhooks_are_offered_for_deletion():
+    theirs = ["mselfnoderemediationtemplate.kb.io", "vselfnoderemediation.kb.io", "vselfnoderemediationconfig.kb.io"]
+    others = ["vselfnoderemediation-policy.example.test", "vnodehealthcheck.kb.io"]
+    assert [name for name in theirs + others if re.search(ORIGINAL.webhooks, name)] == theirs
