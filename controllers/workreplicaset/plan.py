@@ -71,20 +71,22 @@ class _Planner:
         return Plan(writes=due, standings=standings, setbacks=self._standing_setbacks, wake_at=self._wake_at)
 
     def _roll_out(self, ref: PlacementRef, selection: Selection) -> Standing:
-        if not selection.decided:
-            self._keep_works_of(ref.name)
         groups, labels = without_repeats(selection.groups, self._taken), self._set.work_labels(ref.name)
+        if partial := self._now < selection.partial_until:
+            self._wake_at = min(self._wake_at, selection.partial_until)
+        if partial or not selection.known:
+            self._keep_works_of(ref.name)
         strategy, problem = _strategy_of(ref, selection)
         progress, tallies = self._survey(groups)
         step = advance(groups, progress, strategy, self._now)
         self._wake_at = min(self._wake_at, step.wake_at)
-        start = [] if problem or _awaits_mandatory_group(selection, strategy) else step.start
+        start = [] if problem or (partial and _lacks_mandatory_group(groups, strategy)) else step.start
         self._writes += (Write(action="start", cluster=c, work=self._works.get(c), labels=labels) for c in start)
         self._relabel(progress.keys() - start, labels)
         return Standing(name=ref.name, selection=selection, states=step.states, tallies=tallies, problem=problem)
 
     def _keep_works_of(self, placement: str) -> None:
-        """Nothing says what this Placement selects, so it is taken to select the clusters that it last did."""
+        """Nothing says all that this Placement selects, so it is taken to select the clusters that it last did."""
         for cluster, work in self._works.items():
             if work.metadata.labels.get(PLACEMENT_NAME_LABEL) == placement and cluster not in self._taken:
                 self._taken.add(cluster)
@@ -145,10 +147,8 @@ def _strategy_of(ref: PlacementRef, selection: Selection) -> tuple[Strategy, str
     except ValueError as error:
         return Strategy(), str(error)
     groups_matter = strategy.type != ALL
-    return strategy, selection.problem if groups_matter or not selection.decided else ""
+    return strategy, selection.problem if groups_matter or not selection.known else ""
 
 
-def _awaits_mandatory_group(selection: Selection, strategy: Strategy) -> bool:
-    """A scheduler writes decisions one by one and the count last, so a group that is not there may be on its way."""
-    absent = any(not any(group.is_named_by(entry) for group in selection.groups) for entry in strategy.mandatory)
-    return absent and not 0 < selection.stated_clusters <= selection.size
+def _lacks_mandatory_group(groups: Sequence[Group], strategy: Strategy) -> bool:
+    return any(not any(group.is_named_by(entry) for group in groups) for entry in strategy.mandatory)

@@ -6,10 +6,10 @@ from api.work import ManifestWork
 from api.workpolicies import POLICIES
 from api.workreplicaset import ManifestWorkReplicaSet
 from controllers.workreplicaset.objects import WorkSet
+from controllers.workreplicaset.operations import ORIGINAL, disruptions, health
 from controllers.workreplicaset.reconciler import WorkSetReconciler
-from controllers.workreplicaset.reports import disruptions, health
 from controllers.workreplicaset.tour import canary
-from manager import Controller, Original, Plugin, Report
+from manager import Controller, Plugin, Report
 
 plugin = Plugin(
     controllers=[Controller("workreplicaset", WorkSetReconciler, workers=5, max_backoff=timedelta(minutes=1))],
@@ -17,12 +17,6 @@ plugin = Plugin(
     policies=POLICIES,
     tours=[canary],
     reports=[Report(WorkSet, health)],
-    original=Original(
-        name="Open Cluster Management's work controller",
-        lease="work-manager-lock",
-        stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0"
-        " && kubectl --namespace {namespace} scale deployment cluster-manager-work-controller --replicas=0",
-        webhooks=r"^manifestworkvalidators\.admission\.work\.",
-    ),
+    original=ORIGINAL,
     disruptions=disruptions,
 )

@@ -8,6 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from itertools import takewhile
 
+import anyio
 import structlog
 
 from api import Key
@@ -24,6 +25,7 @@ from manager import Requeue, Setup, attempt_each
 log = structlog.get_logger()
 
 _MANY_WRITES = 100
+_WRITES_AT_ONCE = 24  # Of the client's 32 connections, so that other controllers still get a turn.
 
 
 class WorkSetReconciler:
@@ -53,22 +55,24 @@ class WorkSetReconciler:
         def make_plan() -> Plan:
             return plan(work_set, selections, works.values(), setbacks, self._clock.now().timestamp())
 
+        async def announce(status: ReplicaSetStatus) -> None:
+            nonlocal work_set
+            with suppress(ApiError):
+                work_set = await self._write_status(work_set, status, this_pass)
+
         planned = make_plan()
-        # Placements and decisions come through two watches. If the decisions of a deleted Placement
-        # are seen to go first, or those of a new one to come last, the whole fleet seems to have left.
-        doubtful = [name for name, selection in selections.items() if selection.lacks_decisions]
-        if doubtful and any(write.action == "delete" for write in planned.writes):
+        # Placements and decisions come through two watches. If the decisions of a deleted Placement are seen
+        # to go first, or those of a new one to come last, clusters or mandatory groups only seem to be missing.
+        if planned.writes and (doubtful := [name for name, found in selections.items() if found.lacks_decisions]):
             for name in doubtful:
                 selections[name] = await self._inputs.live_selection(Key(work_set.metadata.namespace, name))
             planned = make_plan()
-        if len(planned.writes) > _MANY_WRITES:  # The last rollout's Complete should not stand all that while.
-            with suppress(ApiError):
-                work_set = await self._write_status(
-                    work_set, status_of(work_set, planned, self._clock.now()), this_pass
-                )
         if planned.writes:
-            writes = takewhile(lambda _: not this_pass.overtaken, planned.writes)
-            await self._write_works(work_set, writes, works, setbacks)
+            async with anyio.create_task_group() as tasks:
+                if len(planned.writes) > _MANY_WRITES:  # The last rollout's Complete should not stand all that while.
+                    tasks.start_soon(announce, status_of(work_set, planned, self._clock.now()))
+                writes = takewhile(lambda _: not this_pass.overtaken, planned.writes)
+                await self._write_works(work_set, writes, works, setbacks)
             planned = make_plan()
         self._setbacks[work_set.key] = revision, planned.setbacks
         await self._write_status(work_set, status_of(work_set, planned, self._clock.now()), this_pass)
@@ -86,7 +90,7 @@ class WorkSetReconciler:
             elif write.work:
                 del works[write.work.key]
 
-        failures = await attempt_each(writes, attempt)
+        failures = await attempt_each(writes, attempt, at_once=_WRITES_AT_ONCE)
         now = self._clock.now().timestamp()
         for write, error in failures:
             previous = setbacks.get(write.task)

@@ -23,10 +23,8 @@ from api.workreplicaset import (
 class State(StrEnum):
     WAITING = auto()
     """The work is missing or outdated."""
-    HOMELESS = auto()
-    """Waiting, but its namespace takes no new objects."""
     REFUSED = auto()
-    """Waiting, but the server has refused the write."""
+    """Waiting, but the server has refused the write, as when the namespace is missing."""
     PENDING = auto()
     """Started, and the agent has not reported on this generation yet."""
     PROGRESSING = auto()
@@ -38,7 +36,7 @@ class State(StrEnum):
 
 _BUSY = {State.PENDING, State.PROGRESSING, State.SOAKING}
 _HOLDS_A_SLOT = _BUSY | {State.FAILED}
-_HOLDS_ITS_GROUP = _BUSY | {State.WAITING, State.REFUSED}
+_HOLDS_ITS_GROUP = _BUSY | {State.WAITING}
 _FAILURES = {State.FAILED, State.TIMED_OUT}
 _ON_DEADLINE = {State.PROGRESSING, State.FAILED}
 

@@ -7,7 +7,10 @@ from collections.abc import Iterable, Sequence
 
 from api import Model
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision
+from api.times import parse_time
 from controllers.workreplicaset.rollout import Group
+
+_FIRST_ANSWER_SECONDS = 5
 
 
 class Selection(Model):
@@ -19,12 +22,14 @@ class Selection(Model):
     stated_clusters: int = 0
     stated_groups: int = 0
     """These two are what the Placement's status says, which may be ahead of its decisions or behind them."""
-    decided: bool = False
-    """Whether a scheduler has answered. Until then, no cluster has been ruled out."""
+    known: bool = False
+    """Whether the Placement and its decisions could be read. If not, no cluster has been ruled out."""
+    partial_until: float = 0
+    """A scheduler writes a new Placement's decisions one by one and its count last. It is given until then."""
     lacks_decisions: bool = False
     """Whether the status speaks of whole decisions that were not found."""
     problem: str = ""
-    """Why the groups cannot be trusted or, if nothing is `decided`, cannot be read."""
+    """Why the groups cannot be trusted or, if they are not `known`, cannot be read."""
 
     @property
     def size(self) -> int:
@@ -32,8 +37,8 @@ class Selection(Model):
 
 
 def selection_of(placement: Placement | None, decisions: Sequence[PlacementDecision]) -> Selection:
-    """A Placement that is being deleted counts as gone, since the garbage collector may take its decisions first."""
-    if placement is None or placement.deleting:
+    """A Placement that is deleted in the foreground counts as gone, since its decisions are collected first."""
+    if placement is None or (placement.deleting and "foregroundDeletion" in placement.metadata.finalizers):
         return Selection()
     status = placement.status
     named = {name for group in status.decision_groups for name in group.decisions}
@@ -44,10 +49,18 @@ def selection_of(placement: Placement | None, decisions: Sequence[PlacementDecis
         groups=_groups(decisions),
         stated_clusters=status.number_of_selected_clusters or 0,
         stated_groups=len(status.decision_groups),
-        decided=bool(decisions) or status.number_of_selected_clusters is not None,
+        known=True,
+        partial_until=_partial_until(placement),
         lacks_decisions=bool(named - found or (status.number_of_selected_clusters and not found)),
         problem=f"the group index of the decision {misnumbered} is not a number" if misnumbered else "",
     )
+
+
+def _partial_until(placement: Placement) -> float:
+    created = placement.metadata.creation_timestamp
+    if not created or placement.status.number_of_selected_clusters is not None:
+        return 0
+    return parse_time(created).timestamp() + _FIRST_ANSWER_SECONDS
 
 
 def _index(decision: PlacementDecision) -> int | None:

@@ -76,9 +76,9 @@ def _entry(standing: Standing) -> PlacementSummary:
 
 def _verified(standings: Sequence[Standing]) -> _Verdict:
     if missing := [standing.name for standing in standings if not standing.selection.exists]:
-        return False, "PlacementDecisionNotFound", f"No such Placement: {_list(missing)}."
+        return False, "PlacementDecisionNotFound", f"No such Placement: {some_of(missing)}."
     if problems := [f"{standing.name}: {standing.problem}" for standing in standings if standing.problem]:
-        return False, "NotAsExpected", f"Nothing is started for {_list(problems)}."
+        return False, "NotAsExpected", f"Nothing is started for {some_of(problems)}."
     if not any(standing.states for standing in standings):
         return False, EMPTY, "No cluster is selected."
     return True, "AsExpected", "Every Placement exists."
@@ -90,15 +90,15 @@ def _rolled_out(standings: Sequence[Standing], trouble: str) -> _Verdict:
     unsettled = [
         standing.name
         for standing in standings
-        if not standing.selection.decided or standing.selection.size != standing.selection.stated_clusters
+        if not standing.selection.known or standing.selection.size != standing.selection.stated_clusters
     ]
     if succeeded == counts.total() and not unsettled:
         return True, "Complete", "Every selected cluster has succeeded."
     sentences = [f"{succeeded} of {counts.total()} clusters have succeeded.", trouble]
     if not trouble and (under_way := _clusters_in(standings, _UNDER_WAY)):
-        sentences.append(f"Waiting for {_list(under_way)}.")
+        sentences.append(f"Waiting for {some_of(under_way)}.")
     if unsettled:
-        sentences.append(f"Waiting for the decisions of {_list(unsettled)}.")
+        sentences.append(f"Waiting for the decisions of {some_of(unsettled)}.")
     return False, "Progressing", " ".join(filter(None, sentences))
 
 
@@ -119,7 +119,7 @@ def _trouble(plan: Plan) -> str:
         if setback.cause
     ]
     clusters = _clusters_in(plan.standings, _TROUBLE) + unwritable
-    return f"{IN_TROUBLE} {_list(clusters)}." if clusters else ""
+    return f"{IN_TROUBLE} {some_of(clusters)}." if clusters else ""
 
 
 def _clusters_in(standings: Sequence[Standing], words: dict[State, str]) -> list[str]:
@@ -127,6 +127,7 @@ def _clusters_in(standings: Sequence[Standing], words: dict[State, str]) -> list
     return sorted(f"{cluster} ({words[state]})" for cluster, state in states if state in words)
 
 
-def _list(items: Sequence[str]) -> str:
+def some_of(items: Sequence[str]) -> str:
+    """The first ten, and how many more."""
     more = len(items) - _MOST_NAMES
     return ", ".join(items[:_MOST_NAMES]) + (f" and {more} more" if more > 0 else "")

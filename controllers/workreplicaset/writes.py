@@ -82,12 +82,12 @@ def setback_after(error: ApiError, previous: Setback | None, now: float) -> Setb
 
 
 def _classify(error: ApiError) -> tuple[State, str]:
-    """A cluster gives up its slot only if the write has certainly not happened and is not about to."""
+    """A cluster is passed over only if the write has certainly not happened and is not about to."""
     if isinstance(error, Conflict):
         return State.PENDING, ""
     if isinstance(error, NotFound):
-        return State.HOMELESS, "its namespace does not exist"
+        return State.REFUSED, "its namespace does not exist"
     if isinstance(error, Forbidden) and "because it is being terminated" in str(error):
-        return State.HOMELESS, "its namespace is terminating"
+        return State.REFUSED, "its namespace is terminating"
     refused = 400 <= error.code < 500 and not isinstance(error, TooManyRequests)
     return State.REFUSED if refused else State.PENDING, str(error)

@@ -83,10 +83,26 @@ def test_mandatory_groups_go_by_index_and_those_that_match_nothing_are_ignored(s
     assert Outcome(owner, groups, b, c, work("d", succeeded())).started == "a"
 
 
-@pytest.mark.parametrize("count", [None, 0, 2])
-def test_nothing_starts_while_the_decision_of_a_mandatory_group_may_be_on_its_way(count):
+def test_a_new_placement_gets_a_few_seconds_to_write_its_other_decisions():
     owner = work_set(progressive(mandatoryDecisionGroups=CANARY))
-    assert Outcome(owner, selection_of(placement(count), [decision("a", 0)])).started == ""
+    selection = selection_of(placement(None, creationTimestamp=stamp(NOW)), [decision("a", 0)])
+    early = Outcome(owner, selection, work("x"))
+    assert (early.started, early.deleted, early.plan.wake_at) == ("", "", NOW + 5)
+    late = Outcome(owner, selection, work("x"), now=NOW + 5)
+    assert (late.started, late.deleted) == ("a", "x")
+
+
+@pytest.mark.parametrize("count", [0, 2])
+def test_the_decisions_are_followed_whatever_number_the_placement_states(count):
+    owner = work_set(progressive(mandatoryDecisionGroups=CANARY))
+    outcome = Outcome(owner, selection_of(placement(count, creationTimestamp=stamp(NOW)), [decision("a")]), work("x"))
+    assert (outcome.started, outcome.deleted) == ("a", "x")
+
+
+def test_a_placement_that_a_finalizer_holds_is_still_followed():
+    held = placement(1, deletionTimestamp=stamp(NOW), finalizers=["example.test/hold"])
+    outcome = Outcome(work_set(), selection_of(held, [decision("a")]), work("x"))
+    assert (outcome.started, outcome.deleted, outcome.reasons[0]) == ("a", "x", "AsExpected")
 
 
 def test_groups_may_have_gaps_and_a_cluster_that_is_listed_twice_counts_in_the_lowest():
@@ -102,22 +118,22 @@ def test_a_group_index_that_is_no_number_stops_only_the_strategies_that_read_it(
 
 
 @pytest.mark.parametrize(
-    ("error", "progressively", "by_group"),
+    ("error", "started"),
     [
-        (NotFound("namespaces a not found", 404), "b", "b"),
-        (TERMINATING, "b", "b"),
-        (Forbidden("exceeded quota", 403), "b", ""),
-        (Invalid("denied", 422), "b", ""),
-        (TransportError("no reply"), "", ""),
-        (ApiError("etcd timed out", 500), "", ""),
-        (TooManyRequests("later", 429), "", ""),
-        (Conflict("changed", 409), "", ""),
+        (NotFound("namespaces a not found", 404), "b"),
+        (TERMINATING, "b"),
+        (Forbidden("exceeded quota", 403), "b"),
+        (Invalid("denied", 422), "b"),
+        (TransportError("no reply"), ""),
+        (ApiError("etcd timed out", 500), ""),
+        (TooManyRequests("later", 429), ""),
+        (Conflict("changed", 409), ""),
     ],
 )
-def test_a_failed_start_is_passed_over_only_where_that_is_safe(error, progressively, by_group):
+def test_a_failed_start_is_passed_over_only_where_that_is_safe(error, started):
     groups, errors = selects("a", "b"), {"a": error}
-    assert Outcome(ONE_BY_ONE, groups, errors=errors).started == progressively
-    assert Outcome(work_set(per_group()), groups, errors=errors).started == by_group
+    assert Outcome(ONE_BY_ONE, groups, errors=errors).started == started
+    assert Outcome(work_set(per_group()), groups, errors=errors).started == started
     assert Outcome(work_set(per_group(mandatoryDecisionGroups=[{}])), groups, errors=errors).started == ""
     assert Outcome(work_set(), groups, errors=errors).started == "b"
 
@@ -169,8 +185,12 @@ def test_of_several_works_the_live_then_the_current_then_the_oldest_stays():
 
 @pytest.mark.parametrize(
     "unknown",
-    [MISSING, selection_of(placement(1, deletionTimestamp=stamp(NOW)), []), selection_of(placement(None), [])],
-    ids=["missing", "terminating", "made again and not scheduled yet"],
+    [
+        MISSING,
+        selection_of(placement(1, deletionTimestamp=stamp(NOW), finalizers=["foregroundDeletion"]), []),
+        selection_of(placement(None, creationTimestamp=stamp(NOW)), []),
+    ],
+    ids=["missing", "deleted in the foreground", "made again and not scheduled yet"],
 )
 def test_a_placement_that_says_nothing_keeps_its_works_and_the_others_carry_on(unknown):
     kept = [work(cluster, spec=template(0)) for cluster in "ab"]

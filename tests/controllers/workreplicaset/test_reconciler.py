@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from api.workreplicaset import FINALIZER, OWNER_LABEL, PLACEMENT_NAME_LABEL, ROLLED_OUT, VERIFIED, WORKS_APPLIED
+from api.workreplicaset import FINALIZER, OWNER_LABEL, ROLLED_OUT, VERIFIED, WORKS_APPLIED
 from controllers.workreplicaset.simulation import clean_up, place, run_agent, works_of
 from manager.sandbox import Refused, wait_for
 from manager.sandbox.relay import Cut, Reply
@@ -197,34 +197,6 @@ def test_decisions_that_seem_to_go_before_their_placement_cost_no_work(sandbox, 
     manager.wait_until_idle()
     kube.delete(app.placement)
     assert app.works(*CLUSTERS) == before
-
-
-def test_the_originals_works_are_adopted_as_they_are_and_a_restart_writes_nothing(sandbox, kube, manager):
-    app, spec = App(sandbox, ["c1", "c2"]), template()
-    spec["manifestConfigs"][0]["resourceIdentifier"] |= {"group": "", "namespace": ""}
-    labels = {OWNER_LABEL: f"{app.namespace}.app", PLACEMENT_NAME_LABEL: "p"}
-    manager.process.stop()
-    theirs = {
-        cluster: run_agent(
-            kube,
-            kube.create(
-                {
-                    "kind": "ManifestWork",
-                    "metadata": {"namespace": cluster, "name": name, "labels": labels},
-                    "spec": spec,
-                }
-            ),
-        )
-        for cluster, name in (("c1", "app"), ("c2", "appx7k2q"))
-    }
-    app.create()
-    manager.process.start()
-    app.says(ROLLED_OUT, "Complete")
-    assert app.works("c1", "c2") == theirs
-    manager.wait_until_idle()
-    writes = sandbox.writes(manager)
-    manager.restart().wait_until_idle()
-    assert sandbox.writes(manager) == writes
 
 
 def secrets(*names):

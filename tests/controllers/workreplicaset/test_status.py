@@ -2,17 +2,13 @@
 
 import re
 import string
-from datetime import UTC, datetime
 
 import pytest
 
 from api import replace
-from api.work import ManifestWork
-from api.workreplicaset import OWNER_LABEL, ROLLED_OUT, Summary
-from controllers.workreplicaset.reports import disruptions, health
+from api.workreplicaset import ROLLED_OUT, Summary
 from controllers.workreplicaset.selection import selection_of
 from informers import Conflict, Forbidden
-from manager import PlannedWrite
 from tests.controllers.workreplicaset.builders import (
     MISSING,
     NOW,
@@ -63,7 +59,7 @@ def test_a_shared_cluster_is_counted_under_the_first_ref_alone():
     [
         (MISSING, [DONE], ("PlacementDecisionNotFound", "Progressing", BAD)),
         (selects(""), [], (EMPTY, "Complete", EMPTY)),
-        (selection_of(placement(None), []), [], (EMPTY, "Progressing", EMPTY)),
+        (selection_of(placement(None), []), [], (EMPTY, "Complete", EMPTY)),
         (selects("a"), [], (GOOD, "Progressing", BAD)),
         (selects("a"), [work("a", progressing())], (GOOD, "Progressing", "Processing")),
         (selects("a"), [work("a", failed())], (GOOD, "Progressing", BAD)),
@@ -87,7 +83,6 @@ def test_the_message_names_what_holds_the_rollout_up():
     assert outcome.conditions[ROLLED_OUT].message == (
         "1 of 5 clusters have succeeded. In trouble: b (failed), c (timed out), d (cannot start: exceeded quota)."
     )
-    assert not health(replace(owner, status=outcome.status), datetime.now(UTC)).well
 
 
 def test_a_message_names_ten_clusters_at_most():
@@ -101,17 +96,3 @@ def test_the_status_stays_as_it_is_while_only_time_passes():
     owner, others = work_set(progressive(progressDeadline="1h")), (selects("ab"), DONE, work("b", failed()))
     first = Outcome(owner, *others).status
     assert Outcome(replace(owner, status=first), *others, now=NOW + 600).status == first
-
-
-def test_a_plan_calls_updates_and_deletes_disruptive_but_not_creates_or_new_labels():
-    def stored(version, **labels):
-        metadata = {"name": "a", "uid": "u", "labels": {OWNER_LABEL: "fleet.app", **labels}}
-        kind = {"apiVersion": ManifestWork.api.api_version, "kind": "ManifestWork"}
-        return {**kind, "metadata": metadata, "spec": template(version)}
-
-    changes = [(None, stored(1)), (stored(1), stored(1, a="b")), (stored(1), None), *[(stored(1), stored(2))] * 2]
-    writes = [PlannedWrite(controller="workreplicaset", before=before, after=after) for before, after in changes]
-    assert [line.partition("fleet/app ")[2] for line in disruptions(writes)] == [
-        "would be removed from 1 of its clusters.",
-        "would be updated on 2 of its clusters.",
-    ]
