@@ -73,7 +73,7 @@ async def _each(items: Iterable[T], request: Callable[[T], Awaitable[object]]) -
             tasks.start_soon(connection)
 
 
-async def _until(condition: Callable[[], bool], interval: float = 0.02) -> None:
+async def until(condition: Callable[[], bool], interval: float = 0.02) -> None:
     with anyio.fail_after(_STAGE_SECONDS):
         while not condition():  # noqa: ASYNC110 (it looks at several caches)
             await anyio.sleep(interval)
@@ -98,7 +98,7 @@ class Fleet:
         return bool(condition_status(cluster.status.conditions, "HubAcceptedManagedCluster")), bool(cluster.spec.taints)
 
     async def _all_are(self, *, accepted: bool, tainted: bool) -> None:
-        await _until(lambda: len(self._by_state.keys((accepted, tainted))) == self._size)
+        await until(lambda: len(self._by_state.keys((accepted, tainted))) == self._size)
 
     async def _create(self, api_version: str, kind: str, name: str, spec: Json, namespace: str = "") -> None:
         path = f"/apis/{api_version}{namespace and f'/namespaces/{namespace}'}/{kind.lower()}s"
@@ -134,7 +134,7 @@ class Fleet:
         await self._create(f"{GROUP}/v1beta2", "ManagedClusterSet", "all", selector)
         await self._create(f"{GROUP}/v1beta2", "ManagedClusterSetBinding", "all", {"clusterSet": "all"}, NAMESPACE)
         await self._create(f"{GROUP}/v1beta1", "Placement", "all", {}, NAMESPACE)
-        await _until(
+        await until(
             lambda: any(each.status.number_of_selected_clusters == self._size for each in self._placements.all())
         )
 
@@ -142,26 +142,26 @@ class Fleet:
         """Returns the time of the creates alone."""
         began = time.monotonic()
         await _each(self._names, lambda name: self._create(f"{_WORK}/v1", "ManifestWork", "floor", _template(0), name))
-        await _until(lambda: len(self._works) == self._size)
+        await until(lambda: len(self._works) == self._size)
         took = time.monotonic() - began
         await _each(self._works.all(), self._client.delete)
-        await _until(lambda: not self._works)
+        await until(lambda: not self._works)
         return took
 
     async def fan_out(self) -> None:
         spec = {"placementRefs": [{"name": "all"}], "manifestWorkTemplate": _template(1)}
         await self._create(f"{_WORK}/v1alpha1", "ManifestWorkReplicaSet", "app", spec, NAMESPACE)
-        await _until(lambda: len(self._works) == self._size)
+        await until(lambda: len(self._works) == self._size)
 
     async def report(self) -> None:
         conditions = [_condition(type, True, "Agent", generation=1) for type in ("Applied", "Available")]
         patch = {"status": {"conditions": conditions}}
         await _each(self._works.all(), lambda work: self._client.merge_patch(work, patch, subresource="status"))
-        await _until(lambda: self._sets.all()[0].status.summary.available == self._size)
+        await until(lambda: self._sets.all()[0].status.summary.available == self._size)
 
     async def update(self) -> None:
         await self._client.merge_patch(self._sets.all()[0], {"spec": {"manifestWorkTemplate": _template(2)}})
-        await _until(lambda: len(self._by_generation.keys(2)) == self._size)
+        await until(lambda: len(self._by_generation.keys(2)) == self._size)
 
     async def evict(self) -> float:
         """Returns the median of nine clusters, spread over the fleet."""
@@ -170,7 +170,7 @@ class Fleet:
             await anyio.sleep(1)  # Each eviction starts from rest.
             began, left = time.monotonic(), len(self._works) - 1
             await self._report_available(name, available=False)
-            await _until(lambda: len(self._works) == left, interval=0.002)  # noqa: B023 (awaited here)
+            await until(lambda: len(self._works) == left, interval=0.002)  # noqa: B023 (awaited here)
             times.append(time.monotonic() - began)
         return statistics.median(times)
 

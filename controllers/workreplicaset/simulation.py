@@ -49,11 +49,6 @@ def run_agent(kube: Kube, work: Json, *, healthy: bool = True) -> Json:
     return kube.set_status(work, _observed(work, work["status"], healthy))
 
 
-def final_report(work: Json, *, healthy: bool = True) -> Json:
-    """The status that `run_agent` ends with."""
-    return _observed(work, _applied(work, work.get("status", {})), healthy)
-
-
 def clean_up(kube: Kube, work: Json) -> None:
     """An agent's writes on a work that is being deleted."""
     conditions = _merged(
