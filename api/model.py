@@ -18,7 +18,10 @@ Json = dict[str, Any]
 class _ModelMeta(msgspec.StructMeta):
     def __new__(mcs, name: str, bases: tuple[type, ...], body: Json, frozen: bool = True, **options: Any) -> _ModelMeta:
         # msgspec does not inherit `kw_only`, and passes no options on to `__init_subclass__`.
-        cls = super().__new__(mcs, name, bases, body, kw_only=True, frozen=frozen, omit_defaults=True, rename="camel")
+        # A frozen tree holds no cycle, so the garbage collector need not walk the caches.
+        cls = super().__new__(
+            mcs, name, bases, body, kw_only=True, frozen=frozen, omit_defaults=True, rename="camel", gc=False
+        )
         if options:
             cast("type[Resource]", cls).api = _describe(cls, **options)
         return cls

@@ -41,7 +41,7 @@ class Pool:
     """aiohttp cannot close just the idle connections, so the session is retired and closed after its last request."""
 
     def __init__(self, limit: int = _UNLIMITED) -> None:
-        self._slots = anyio.Semaphore(limit, fast_acquire=True)
+        self._slots = asyncio.Semaphore(limit)
         self._current: aiohttp.ClientSession | None = None
         self._users: Counter[aiohttp.ClientSession] = Counter()
 

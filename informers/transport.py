@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from typing import Literal
 
@@ -89,23 +91,25 @@ class Transport:
         self._credentials = Credentials(endpoint, clock)
         self._pools: dict[Lane, Pool] = {"watch": Pool(), "ordinary": Pool(32), "election": Pool()}
         self._headers = (("User-Agent", f"watchbill/{version('watchbill')}"), *endpoint.impersonation)
-        self._host = URL(endpoint.server).host_port_subcomponent
         self._reachable = True
         self._under_way: dict[anyio.CancelScope, float] = {}
-        self._requests = Counter(
+        requests = Counter(
             "rest_client_requests", "Requests to the API server.", ("code", "method", "host"), registry=registry
         )
-        self._durations = Histogram(
+        durations = Histogram(
             "rest_client_request_duration_seconds",
             "Time until the API server began to answer.",
             ("verb", "host"),
             buckets=_DURATION_BUCKETS,
             registry=registry,
         )
+        host = URL(endpoint.server).host_port_subcomponent
+        self._requests = cache(lambda code, method: requests.labels(code, method, host))
+        self._durations = cache(lambda method: durations.labels(method, host))
 
     async def send(self, request: Request) -> bytes:
         """The body of a successful reply. Raises ApiError, or what the fence raises."""
-        began = anyio.current_time()
+        began = asyncio.get_running_loop().time()
         with anyio.CancelScope(deadline=began + request.timeout) as deadline:
             self._under_way[deadline] = began
             try:
@@ -193,8 +197,8 @@ class Transport:
             )
             code = str(response.status)
         finally:
-            self._requests.labels(code, request.method, self._host).inc()
-            self._durations.labels(request.method, self._host).observe(self._clock.monotonic() - began)
+            self._requests(code, request.method).inc()
+            self._durations(request.method).observe(self._clock.monotonic() - began)
         if not self._reachable:
             log.info("the API server answers again")
             self._reachable = True

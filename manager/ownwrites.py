@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -37,9 +37,9 @@ class OwnWrites:
         self._informers, self._queue, self._clock = informers, queue, clock
         self._holds: dict[Key, _Hold] = {}  # In order of deadline.
 
-    def finish(self, key: Key, priority: int, writes: Iterable[tuple[Write, float]]) -> None:
+    def finish(self, key: Key, priority: int, writes: Sequence[tuple[Write, float]]) -> None:
         """Tells the queue that the key is done, and holds it if one of its writes has yet to arrive."""
-        missing = Counter(
+        missing = writes and Counter(
             informer
             for write, finished_at in writes
             for informer in self._informers.of_kind(write.object.api)

@@ -93,7 +93,9 @@ class Workers:
     async def _attempt(self, key: Key, priority: int) -> str:
         """Returns the `result` label."""
         try:
-            with anyio.move_on_after(self.controller.timeout.total_seconds()):
+            with anyio.CancelScope(
+                deadline=asyncio.get_running_loop().time() + self.controller.timeout.total_seconds()
+            ):
                 requeue = await self.reconciler.reconcile(key)
                 delay = requeue.after.total_seconds() if requeue else None
                 self.queue.forget(key)
