@@ -100,6 +100,7 @@ class Client:
             items.extend(decode_object(bytes(item), scope.resource) for item in page.items or ())
             if not (token := page.metadata.next_page):
                 return Listing(page.metadata.resource_version, items)
+            del page  # Or its megabytes would stay while the next one arrives, and set the peak of memory.
             await anyio.lowlevel.checkpoint()
 
     async def latest_version(self, scope: Scope[R]) -> str:
