@@ -7,11 +7,11 @@ from typing import Annotated
 from api import ObjectMeta, Resource
 from api.rbac import Role, RoleBinding, RoleRef, Subject, allow
 from controllers.deviceplugin.kinds import ADAPTERS
+from controllers.deviceplugin.operations import INTEL_OPERATOR, health, withdrawn_devices
 from controllers.deviceplugin.reconciler import controllers_for
 from controllers.deviceplugin.settings import PluginSettings
-from controllers.deviceplugin.status import health
 from controllers.deviceplugin.tour import gpu_rollout
-from manager import Controller, Original, Plugin, Report, Setting
+from manager import Controller, Plugin, Report, Setting
 from manager.settings import comma_list
 
 _KNOWN = ", ".join(ADAPTERS)
@@ -61,10 +61,6 @@ plugin = Plugin(
     accounts=_openshift_grant,
     tours=[gpu_rollout],
     reports=[Report(adapter.kind, health) for adapter in ADAPTERS.values()],
-    original=Original(
-        name="Intel's device plugins operator",
-        lease="d1c7b6d5.intel.com",
-        stop="kubectl --namespace {namespace} scale deployment inteldeviceplugins-controller-manager --replicas=0",
-        webhooks=r"deviceplugin\.kb\.io$",
-    ),
+    original=INTEL_OPERATOR,
+    disruptions=withdrawn_devices,
 )

@@ -6,12 +6,11 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
-from api import find_condition, replace, with_condition
+from api import replace, with_condition
 from api.core import reference_to
 from api.deviceplugin import DevicePlugin, DevicePluginStatus
 from api.pods import Pod
 from api.workloads import DaemonSet
-from manager import Health
 
 READY = "Ready"
 _NOTHING = DevicePluginStatus(desired_number_scheduled=0, number_ready=0)
@@ -63,18 +62,3 @@ def with_readiness(
         status.conditions, READY, ready, reason=reason, message=message, now=now, observed_generation=generation
     )
     return replace(status, conditions=conditions)
-
-
-def health(resource: DevicePlugin, _now: datetime) -> Health:
-    """For `watchbill status`. Under CRDs that prune the condition, the counts are all there is to go by."""
-    if resource.deleting:
-        return Health("Deleting")
-    if (status := resource.status) is None:
-        return Health("Pending", "no manager has seen it", well=False)
-    if (condition := find_condition(status.conditions, READY)) is None:
-        ready = 0 < status.desired_number_scheduled <= status.number_ready
-        counts = f"{status.number_ready} of {status.desired_number_scheduled} Pods are ready"
-        return Health("PodsReady" if ready else "NotReady", counts, well=ready)
-    if condition.observed_generation < resource.metadata.generation:
-        return Health("Pending", "no manager has seen its latest change", well=False)
-    return Health(condition.reason, condition.message, well=condition.status == "True")

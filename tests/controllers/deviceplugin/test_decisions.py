@@ -1,7 +1,5 @@
 """Which DaemonSet is kept, what the status says, and which kinds are served."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from api import Key, ObjectMeta, replace, with_metadata
@@ -10,7 +8,7 @@ from api.workloads import DaemonSetStatus
 from controllers.deviceplugin import resource_count
 from controllers.deviceplugin.ownership import preferred
 from controllers.deviceplugin.plugin import Settings, plugin
-from controllers.deviceplugin.status import Readiness, health, readiness_of, status_for, with_readiness
+from controllers.deviceplugin.status import readiness_of, status_for
 from informers import Clock, ConfigError, SetAside
 from informers.endpoint import Endpoint
 from informers.transport import Transport
@@ -67,19 +65,6 @@ def test_the_reference_is_rewritten_only_for_another_daemon_set():
     reference = {"uid": "first", "resourceVersion": "1"}
     gpu = resource("gpu", status={"desiredNumberScheduled": 0, "numberReady": 0, "controlledDaemonSet": reference})
     assert (version("first", "2"), version("second", "3")) == ("1", "3")
-
-
-def test_health_follows_a_current_condition_or_else_the_counts():
-    def state(status, generation=1):
-        found = health(with_metadata(replace(gpu, status=status), generation=generation), now)
-        return found.state, found.well
-
-    gpu, now = resource("gpu", status={"desiredNumberScheduled": 2, "numberReady": 2}), datetime.now(UTC)
-    rolling = with_readiness(gpu.status, Readiness("RollingOut", ""), generation=1, now=now)
-    assert state(None) == state(rolling, generation=2) == ("Pending", False)
-    assert state(rolling) == ("RollingOut", False)
-    assert state(gpu.status) == ("PodsReady", True)
-    assert state(replace(gpu.status, number_ready=1)) == ("NotReady", False)
 
 
 def test_devices_chooses_the_controllers():
