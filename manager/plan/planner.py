@@ -104,8 +104,11 @@ class Planner:
         )
 
     async def _own_leaders(self) -> set[str]:
+        """Not from an original's Lease, which the manager is given too: whoever holds that may be the original."""
+        theirs = {plugin.original.lease for plugin in self._plugins.values() if plugin.original}
+        names = {key.name for key in self._options.leases} - theirs
         try:
-            found = [await takeover.leases_named(self._client, key.name) for key in self._options.leases]
+            found = [await takeover.leases_named(self._client, name) for name in names]
         except ApiError:  # The search for the originals' Leases fails in the same way, and says so.
             return set()
         return {lease.spec.holder_identity for leases in found for lease in leases}
