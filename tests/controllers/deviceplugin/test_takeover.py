@@ -14,6 +14,7 @@ from tests.support.originals import install_original_crds
 NAMESPACE = "inteldeviceplugins-system"
 OPERATOR = "inteldeviceplugins-controller-manager"
 LEASE = "d1c7b6d5.intel.com"
+LEASES = ["--leader-election-id=watchbill", f"--leader-election-id={NAMESPACE}/{LEASE}"]
 ENV = {"DEVICEPLUGIN_NAMESPACE": NAMESPACE}
 IMAGE = "intel/intel-npu-plugin:0.36.0"
 
@@ -95,7 +96,7 @@ def installed(sandbox):
 
 
 def plan(sandbox):
-    done = sandbox.watchbill("plan", "--controllers=deviceplugin", "-o", "json", env=ENV)
+    done = sandbox.watchbill("plan", "--controllers=deviceplugin", *LEASES, "-o", "json", env=ENV)
     assert done.returncode != 1, done.stdout + done.stderr
     return json.loads(done.stdout)
 
@@ -117,8 +118,7 @@ def test_the_plan_names_each_blocker_and_no_pod_restarts_unless_it_says_so(sandb
     changed = [field["path"] for change in cleared["changes"] for field in change["fields"]]
     assert [path for path in changed if not path.startswith("status.conditions")] == []
 
-    election = ["--leader-elect", f"--leader-election-id={NAMESPACE}/{LEASE}"]
-    with sandbox.start_manager("deviceplugin", *election, env=ENV) as manager:
+    with sandbox.start_manager("deviceplugin", "--leader-elect", *LEASES, env=ENV) as manager:
         wait_for(lambda: kube.get("Lease", LEASE, NAMESPACE)["spec"]["holderIdentity"])
         sandbox.install("deviceplugin")
         wait_for(lambda: kube.refresh(npu)["status"]["conditions"][0]["reason"] == "PodsReady")
