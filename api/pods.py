@@ -178,6 +178,8 @@ class Container(Model):
     security_context: SecurityContext | None = None
     termination_message_path: str = "/dev/termination-log"
     termination_message_policy: str = "File"
+    stdin: bool = False
+    tty: bool = False
 
 
 def default_pull_policy(image: str) -> str:
@@ -205,13 +207,19 @@ class PodSpec(Model):
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
     topology_spread_constraints: tuple[Json, ...] = ()
+    scheduling_gates: tuple[Json, ...] = ()
+    readiness_gates: tuple[Json, ...] = ()
     priority_class_name: str = ""
     runtime_class_name: str | None = None
     scheduler_name: str = "default-scheduler"
     host_network: bool = False
     host_pid: bool = msgspec.field(default=False, name="hostPID")
     host_ipc: bool = msgspec.field(default=False, name="hostIPC")
+    host_users: bool | None = None
+    hostname: str = ""
+    subdomain: str = ""
     host_aliases: tuple[Json, ...] = ()
+    enable_service_links: bool | None = None
     share_process_namespace: bool | None = None
     dns_policy: str = "ClusterFirst"
     dns_config: Json | None = None

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from api import ObjectMeta, manifest, replace
 from api.core import ServiceAccount
+from api.diff import json_patch
 from api.openshift import APIServer
 from api.selectors import is_dns_subdomain
 from api.workloads import DaemonSet
@@ -15,6 +16,7 @@ from controllers.hostpath.monitoring import monitoring
 from controllers.hostpath.names import short
 from controllers.hostpath.settings import Settings
 from informers.errors import ConfigError
+from manager import restore_workload
 from manager.settings import read_settings
 from tests.controllers.hostpath.support import CLAIM, OWNER, backed, install, plain
 
@@ -69,6 +71,18 @@ def test_the_drivers_lists_are_in_the_originals_order():
     assert names(driver.volume_mounts) == "plugins-dir mountpoint-dir socket-dir z-data-dir a-data-dir"
     assert names(registrar.volume_mounts) == "socket-dir registration-dir z-data-dir a-data-dir"
     assert names(provisioner.env) == "NAMESPACE POD_NAME NODE_NAME"
+
+
+@pytest.mark.parametrize(
+    ("field", "value"), [("schedulingGates", [{"name": "a"}]), ("hostUsers", False), ("enableServiceLinks", False)]
+)
+def test_what_someone_else_adds_to_the_pod_is_removed(field, value):
+    wanted = daemon_sets(install(plain("a")), "")[0]
+    edited = msgspec.to_builtins(wanted)
+    edited["spec"]["template"]["spec"][field] = value
+    live = msgspec.convert(edited, DaemonSet)
+    undo = {"op": "remove", "path": f"/spec/template/spec/{field}"}
+    assert json_patch(live, restore_workload(live, wanted)) == [undo]
 
 
 def test_another_kubelet_directory_reaches_every_path_and_the_mounter():
