@@ -19,8 +19,8 @@ from controllers.hostpath.install import Install, the_install
 from controllers.hostpath.ledger import Ledger
 from controllers.hostpath.monitoring import MONITORING_RULES, monitoring
 from controllers.hostpath.names import APP, APP_LABEL, CSI, CSI_ACCOUNT, DRIVER, LEGACY_ACCOUNT
-from controllers.hostpath.tokens import DeadTokens
-from manager import Children, Setup, restore_workload
+from controllers.hostpath.tokens import DeadTokens, new_account
+from manager import Children, Setup
 
 _STAND_IN = f"{DRIVER}/for-cleanup"
 _ROLE_KINDS = (ClusterRoleBinding, ClusterRole, RoleBinding, Role)
@@ -51,10 +51,8 @@ def is_from_early_release(obj: Resource, resource_name: str) -> bool:
 
 
 class DriverKeeper:
-    def __init__(
-        self, setup: Setup, namespace: str, tokens: DeadTokens, mounters: Callable[[], list[Deployment]]
-    ) -> None:
-        self._tokens, self._mounters = tokens, mounters
+    def __init__(self, setup: Setup, namespace: str, mounters: Callable[[], list[Deployment]]) -> None:
+        self._mounters = mounters
         self._servers = setup.watches(APIServer, the_install, fields={"metadata.name": "cluster"}, optional=True)
         self._daemon_sets = setup.owns(DaemonSet, the_install, namespace=namespace)
         self._accounts = setup.owns(ServiceAccount, the_install, namespace=namespace)
@@ -71,16 +69,20 @@ class DriverKeeper:
         setup.needs(*access.CSI_LOCAL_RULES, *MONITORING_RULES, namespace=namespace)
         self._swept_for: Install | None = None
 
+    def dead_tokens(self) -> DeadTokens:
+        return DeadTokens.among(self._accounts.all())
+
     async def converge(self, install: Install, ledger: Ledger) -> list[DaemonSet | None]:
         """Returns the DaemonSets as they now are, the CSI driver's first, and None for one that was not written."""
         await self._remove_unwanted(install, ledger)
         for wanted in self._supporting(install):
-            await ledger.ensure(self._kinds[type(wanted)], wanted, **_REPAIRS.get(type(wanted), {}))
-            if isinstance(wanted, ServiceAccount) and ledger.created(wanted):
-                self._tokens.account_made(wanted.name, [*self._daemon_sets.all(), *self._mounters()])
+            if isinstance(wanted, ServiceAccount) and self._accounts.get(wanted.key) is None:
+                await ledger.ensure(self._accounts, new_account(wanted, [*self._daemon_sets.all(), *self._mounters()]))
+            else:
+                await ledger.ensure(self._kinds[type(wanted)], wanted, **_REPAIRS.get(type(wanted), {}))
         tls = driver.tls_version(install.settings.tls_override, self._servers.get(Key("", "cluster")))
         return [
-            await ledger.ensure(self._daemon_sets, each, update=restore_workload, replace_if=self._tokens.must_replace)
+            await ledger.ensure_workload(self._daemon_sets, each, install.tokens)
             for each in driver.daemon_sets(install, tls)
         ]
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from api import Key, ObjectMeta, Resource
 from api.hostpath import HostPathProvisionerSpec
@@ -11,6 +11,7 @@ from api.model import OwnerReference
 from api.pods import default_pull_policy
 from controllers.hostpath.names import APP, APP_LABEL, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
 from controllers.hostpath.settings import Settings
+from controllers.hostpath.tokens import DeadTokens
 
 INSTALL = Key("", APP)
 """The controller's only key. A cluster has one install, whichever resource is in charge of it."""
@@ -29,6 +30,7 @@ class Install:
     settings: Settings
     """With the namespace and the mounter's image filled in."""
     manager_namespace: str
+    tokens: DeadTokens = field(default_factory=DeadTokens)
 
     @property
     def namespace(self) -> str:

@@ -11,8 +11,10 @@ import anyio.lowlevel
 
 from api import Key, Resource
 from api.model import R
+from controllers.hostpath.tokens import DeadTokens
 from informers.errors import ApiError, Conflict, Unreachable, Unreadable
-from manager import Children, Writer, restore
+from manager import Children, Writer, restore, restore_workload
+from manager.cache import Workload
 
 T = TypeVar("T")
 _WRITES_AT_ONCE = 8
@@ -63,6 +65,13 @@ class Ledger:
             return ensured.object
         return None
 
+    async def ensure_workload(
+        self, children: Children[Workload], wanted: Workload, tokens: DeadTokens
+    ) -> Workload | None:
+        return await self.ensure(
+            children, tokens.stamped(wanted), update=restore_workload, replace_if=tokens.must_replace
+        )
+
     async def delete(self, live: Resource | None) -> None:
         if live and not live.deleting:
             with self._noting("delete", _describe(live)):
@@ -72,9 +81,6 @@ class Ledger:
         """Deletes the object even if it has lost the labels that its cache selects on."""
         with self._noting("delete", f"{kind.api.kind} {key.name}"):
             await self.delete(await self._client.get(kind, key))
-
-    def created(self, obj: Resource) -> bool:
-        return _describe(obj) in self.done["created"]
 
     def raise_errors(self) -> None:
         """Has the runtime run the pass again, with backoff, if it left anything undone."""

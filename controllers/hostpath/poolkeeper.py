@@ -20,10 +20,9 @@ from controllers.hostpath.names import APP_LABEL, MANAGED_LABEL, MOUNTER_LABEL
 from controllers.hostpath.plan import Fleet, Mounter, Plan, is_mounter, plan_pools
 from controllers.hostpath.pools import Site
 from controllers.hostpath.poolstatus import PoolReport, report_pools
-from controllers.hostpath.tokens import DeadTokens
 from informers.errors import Unreadable
 from informers.informer import Change
-from manager import Setup, adopt, restore_workload
+from manager import Setup, adopt
 
 _BATCH = timedelta(milliseconds=100)
 _NOT_MOUNTERS = LabelSelector(
@@ -52,8 +51,7 @@ class _Rest(NamedTuple):
 
 
 class PoolKeeper:
-    def __init__(self, setup: Setup, namespace: str, tokens: DeadTokens) -> None:
-        self._tokens = tokens
+    def __init__(self, setup: Setup, namespace: str) -> None:
         self._nodes = setup.watches(
             metadata_only(Node), the_install, delay=_BATCH, when=lambda old, new: _hostname(old) != _hostname(new)
         )
@@ -83,7 +81,7 @@ class PoolKeeper:
     ) -> tuple[PoolReport, list[str]]:
         """Also returns the clashes. `driver` is None if it could not be written."""
         by_name, fleet = {pool.name: pool for pool in install.spec.storage_pools}, self._fleet(driver)
-        inputs = (install, self._changes, fleet.hostnames, len(self._tokens.uids))
+        inputs = (install, self._changes, fleet.hostnames)
         if self._rest and self._rest.inputs == inputs and fleet.keeps_just(self._rest.nodes):
             return self._rest.report, []
         plan = plan_pools(by_name.values(), fleet)
@@ -163,17 +161,13 @@ class PoolKeeper:
         checked = {
             site: known[site]
             for site, live in mounters.items()
-            if live
-            and known.get(site) == (fleet.hostnames[site.node], live.metadata.resource_version)
-            and live.metadata.uid not in self._tokens.uids
+            if live and known.get(site) == (fleet.hostnames[site.node], live.metadata.resource_version)
         }
 
         async def run(site: Site) -> None:
             hostname = fleet.hostnames[site.node]
             wanted = pools.mounter(install, by_name[site.pool], site.node, hostname)
-            if live := await ledger.ensure(
-                self._deployments, wanted, update=restore_workload, replace_if=self._tokens.must_replace
-            ):
+            if live := await ledger.ensure_workload(self._deployments, wanted, install.tokens):
                 mounters[site], checked[site] = live, (hostname, live.metadata.resource_version)
 
         await for_each([site for site in sites if site not in checked], run)

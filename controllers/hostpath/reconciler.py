@@ -15,7 +15,6 @@ from controllers.hostpath.names import FINALIZER
 from controllers.hostpath.poolkeeper import PoolKeeper
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.status import Facts, in_charge, is_downgrade, judge, news, next_status, readiness, some_of
-from controllers.hostpath.tokens import DeadTokens
 from manager import Setup
 from manager.image import own_image
 
@@ -48,9 +47,8 @@ class HostPathReconciler:
             writes="patch finalizers:update",
         )
         setup.always(INSTALL)
-        tokens = DeadTokens()
-        self._pools = PoolKeeper(setup, self._settings.namespace, tokens)
-        self._driver = DriverKeeper(setup, self._settings.namespace, tokens, self._pools.mounters)
+        self._pools = PoolKeeper(setup, self._settings.namespace)
+        self._driver = DriverKeeper(setup, self._settings.namespace, self._pools.mounters)
         self._ready = Gauge(
             READY_GAUGE, "1 if Available, 0 if not even Progressing, and -1 until known.", registry=setup.registry
         )
@@ -151,4 +149,5 @@ class HostPathReconciler:
             spec=resource.spec,
             settings=self._settings,
             manager_namespace=self._manager_namespace,
+            tokens=self._driver.dead_tokens(),
         )

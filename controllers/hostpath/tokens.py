@@ -1,10 +1,28 @@
-"""A Pod's token is bound to its account's UID, so it dies when the account is made again."""
+"""A Pod's token is bound to its account's UID, so it dies when the account is made again.
+
+An account that we make under running Pods is marked as it is created, and from then on its workloads name its UID.
+So the cluster shows which are yet to be replaced, whenever the manager stops. Age alone would not do: times have
+whole seconds, and taking over an install whose account is younger than its DaemonSet must not restart the driver.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
+from api import with_metadata
+from api.core import ServiceAccount
 from api.workloads import DaemonSet, Deployment, selects_other_pods
+from controllers.hostpath.names import DRIVER
+from manager.cache import Workload
+
+REMADE = f"{DRIVER}/remade"
+_ACCOUNT_UID = f"{DRIVER}/account-uid"
+
+
+def _account_of(workload: DaemonSet | Deployment) -> str:
+    return workload.spec.template.spec.service_account_name
 
 
 def _is_running(workload: DaemonSet | Deployment) -> bool:
@@ -13,22 +31,37 @@ def _is_running(workload: DaemonSet | Deployment) -> bool:
     return workload.status.available_replicas > 0
 
 
+def new_account(wanted: ServiceAccount, workloads: Iterable[DaemonSet | Deployment]) -> ServiceAccount:
+    """What to create in place of a missing one."""
+    in_use = any(_account_of(each) == wanted.name and _is_running(each) for each in workloads)
+    return with_metadata(wanted, annotations={REMADE: "true"}) if in_use else wanted
+
+
+class _Remade(NamedTuple):
+    uid: str
+    created: str
+
+
+@dataclass(frozen=True)
 class DeadTokens:
-    """The workloads to replace for that reason, remembered so that a failed pass does not lose them.
+    remade: dict[str, _Remade] = field(default_factory=dict)
 
-    It cannot be read off creation times: taking over an install whose account is younger than its
-    DaemonSet must not restart the driver.
-    """
+    @classmethod
+    def among(cls, accounts: Iterable[ServiceAccount]) -> DeadTokens:
+        marked = (each.metadata for each in accounts if REMADE in each.metadata.annotations)
+        return cls({each.name: _Remade(each.uid, each.creation_timestamp or "") for each in marked})
 
-    def __init__(self) -> None:
-        self.uids: set[str] = set()
+    def stamped(self, wanted: Workload) -> Workload:
+        """On the object and not on its template, which would roll the Pods."""
+        if account := self.remade.get(_account_of(wanted)):
+            return with_metadata(wanted, annotations=wanted.metadata.annotations | {_ACCOUNT_UID: account.uid})
+        return wanted
 
-    def account_made(self, account: str, workloads: Iterable[DaemonSet | Deployment]) -> None:
-        self.uids.update(
-            each.metadata.uid
-            for each in workloads
-            if each.spec.template.spec.service_account_name == account and _is_running(each)
+    def must_replace(self, live: Workload, wanted: Workload) -> bool:
+        account = self.remade.get(_account_of(live))
+        return selects_other_pods(live, wanted) or (
+            account is not None
+            and _is_running(live)
+            and live.metadata.annotations.get(_ACCOUNT_UID) != account.uid
+            and (live.metadata.creation_timestamp or "") <= account.created
         )
-
-    def must_replace(self, live: DaemonSet | Deployment, wanted: DaemonSet | Deployment) -> bool:
-        return live.metadata.uid in self.uids or selects_other_pods(live, wanted)
