@@ -1,0 +1,112 @@
+"""What `watchbill status` and `watchbill plan` say about an install."""
+
+from __future__ import annotations
+
+import shlex
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+
+from api.core import ServiceAccount
+from api.hostpath import HostPathProvisioner, PoolStatus
+from api.rbac import ClusterRoleBinding
+from api.workloads import Job
+from controllers.hostpath.names import CSI_ACCOUNT, FINALIZER
+from controllers.hostpath.pools import node_of, target_of
+from controllers.hostpath.settings import Settings
+from controllers.hostpath.status import in_charge, is_downgrade, some_of
+from controllers.hostpath.tokens import REMADE
+from informers.client import Client
+from informers.errors import NotFound
+from informers.scope import Scope
+from manager import Blocker, Health, Original, PlannedWrite
+
+_OPERATOR = "hostpath-provisioner-operator"
+
+
+def health(resource: HostPathProvisioner, now: datetime) -> Health:
+    """Reads the conditions' statuses and not their reasons, so it is right about the original's too."""
+    status = resource.status
+    true = {each.type: each for each in status.conditions if each.status == "True"}
+    pools = [_progress(pool) for pool in status.storage_pool_statuses if _is_behind(pool)]
+    detail = "; ".join([*(each.message or each.reason for each in true.values() if each.reason), *pools])
+    if resource.deleting:
+        waiting = FINALIZER in resource.metadata.finalizers
+        return Health("Deleting", "waiting for the Jobs that unmount its pools" if waiting else "", well=False)
+    if not true:
+        return Health("Pending", "no controller has reported on it", well=False)
+    if "Available" not in true:
+        return Health("Degraded" if "Degraded" in true else "Deploying", detail, well=False)
+    if "Progressing" in true:
+        return Health("Upgrading", "; ".join([f"from {status.observed_version} to {status.target_version}", *pools]))
+    if pools:
+        return Health("Mounting", "; ".join(pools), well=False)
+    return Health("Available", status.observed_version)
+
+
+def _is_behind(pool: PoolStatus) -> bool:
+    return pool.phase != "Ready" or pool.current_ready < pool.desired_ready
+
+
+def _progress(pool: PoolStatus) -> str:
+    return f"pool {pool.name} has {pool.current_ready} of {pool.desired_ready} mounters ready"
+
+
+def in_the_way(resources: Sequence[HostPathProvisioner], settings: Settings) -> Iterator[Blocker]:
+    if _OPERATOR in settings.mounter_image.rpartition("/")[2]:
+        yield Blocker("OPERATOR_IMAGE is the original's, in which our mounters cannot start", "unset OPERATOR_IMAGE")
+    active = in_charge(each.metadata for each in resources)
+    for resource in (each for each in resources if each.name == active and not each.deleting):
+        if is_downgrade(observed := resource.status.observed_version, settings.version):
+            yield Blocker(
+                f"{observed} is installed, and HOSTPATH_VERSION {settings.version} would be a downgrade",
+                f"export HOSTPATH_VERSION={shlex.quote(observed)}",
+            )
+        if problem := resource.spec.problem():
+            yield Blocker(
+                f"the HostPathProvisioner {active} is not valid: {problem}",
+                shlex.join(["kubectl", "edit", "hostpathprovisioner", active]),
+            )
+
+
+async def _blockers(client: Client, settings: Settings) -> Iterable[Blocker]:
+    try:
+        resources = (await client.list(Scope(HostPathProvisioner))).readable
+    except NotFound:  # The plan reports a missing CRD by itself.
+        resources = []
+    return in_the_way(resources, settings)
+
+
+ORIGINAL = Original(
+    name="the HostPathProvisioner operator",
+    lease=f"{_OPERATOR}-lock",
+    stop=f"kubectl scale deployment {_OPERATOR} --replicas=0 --namespace={{namespace}}",
+    # The webhook's name and not its configuration's, which the Operator Lifecycle Manager generates.
+    webhooks=r"^validate-hostpath-provisioner\.kubevirt\.io$",
+    blockers=_blockers,
+)
+
+
+def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+    unmounts: defaultdict[str, list[str]] = defaultdict(list)
+    for write in (each for each in writes if each.controller == "hostpath"):
+        if write.is_a(Job) and write.action == "create" and (job := write.typed(Job)[1]):
+            unmounts[target_of(job)].append(node_of(job))
+        elif write.is_a(ServiceAccount) and write.action == "create" and (account := write.typed(ServiceAccount)[1]):
+            if REMADE in account.metadata.annotations:
+                yield f"The ServiceAccount {write.key} would be made again, and the Pods that use it replaced."
+        elif write.is_a(ClusterRoleBinding) and write.key.name == CSI_ACCOUNT:
+            yield from _move(*write.typed(ClusterRoleBinding))
+    for target, nodes in sorted(unmounts.items()):
+        yield f"The pool at {target} would be unmounted on {some_of(sorted(nodes), 5)}, with the volumes in it."
+
+
+def _move(before: ClusterRoleBinding | None, after: ClusterRoleBinding | None) -> Iterator[str]:
+    """The driver's binding shows where it runs. The caches do not reach beyond the configured namespace."""
+    if before and after:
+        old, new = ({each.namespace for each in side.subjects if each.name == CSI_ACCOUNT} for side in (before, after))
+        if old and old.isdisjoint(new):
+            yield (
+                f"The driver in {min(old)} would lose its rights, and a second would start in {min(new)} with empty"
+                f" claims for its pools. To take it over, set HOSTPATH_NAMESPACE={min(old)}."
+            )
