@@ -7,8 +7,10 @@ from datetime import datetime
 
 from api import condition_status, find_condition
 from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet
+from api.rbac import RoleBinding
 from api.times import age
 from controllers.managedcluster.liveness import OUT_OF_SYNC
+from controllers.managedcluster.rbac import cluster_of
 from controllers.managedcluster.registration import is_denied
 from controllers.managedcluster.sets import EMPTY
 from controllers.managedcluster.sweep import SWEPT
@@ -20,8 +22,10 @@ ORIGINAL = Original(
     # The operator would start it again.
     stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0"
     " && kubectl --namespace {namespace} scale deployment cluster-manager-registration-controller --replicas=0",
-    webhooks=r"^managedcluster(mutators|validators|setbindingvalidators)\.admission\.cluster\.",
+    webhooks=r"^managedcluster(mutators|validators|setbindingvalidators)"
+    r"\.admission\.cluster\.open-cluster-management\.io$",
 )
+_LOSES_RIGHTS = "The agent of the cluster {} would lose its rights."
 
 
 def cluster_health(cluster: ManagedCluster, now: datetime) -> Health:
@@ -61,10 +65,24 @@ def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
         if write.is_a(ManagedCluster):
             before, after = write.typed(ManagedCluster)
             if before and after:
-                if _lost(AVAILABLE, before, after):
-                    yield f"the cluster {after.name} becomes Unknown, and Placements may leave it"
-                if _lost(HUB_ACCEPTED, before, after) and is_denied(after):
-                    yield f"the agent of the cluster {after.name} loses its rights"
+                yield from _felt_by(before, after)
+        elif write.action == "delete" and write.is_a(RoleBinding):
+            binding, _ = write.typed(RoleBinding)
+            for key in cluster_of(binding) if binding else ():
+                yield _LOSES_RIGHTS.format(key.name)
+        elif write.action == "delete" and write.controller == "managedcluster-cleanup" and write.key.namespace:
+            yield f"The {write.kind} {write.key} would be deleted, since its cluster is."
+
+
+def _felt_by(before: ManagedCluster, after: ManagedCluster) -> Iterator[str]:
+    if _lost(AVAILABLE, before, after):
+        yield f"The cluster {after.name} would become Unknown, and Placements may leave it."
+    had = {taint.key for taint in before.spec.taints}
+    for taint in after.spec.taints:
+        if taint.key not in had:
+            yield f"The cluster {after.name} would get the taint {taint.key}, and Placements may leave it."
+    if _lost(HUB_ACCEPTED, before, after) and is_denied(after):
+        yield _LOSES_RIGHTS.format(after.name)
 
 
 def _lost(type: str, before: ManagedCluster, after: ManagedCluster) -> bool:

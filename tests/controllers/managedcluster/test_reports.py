@@ -41,13 +41,15 @@ def test_a_plan_warns_of_a_cluster_that_is_lost_or_denied_and_not_of_one_that_jo
     def felt(before, after):
         return list(disruptions([PlannedWrite(controller="c", before=manifest(before), after=manifest(after))]))
 
-    assert "becomes Unknown" in felt(having(UP), having(condition(AVAILABLE, "Unknown")))[0]
+    assert "become Unknown" in felt(having(UP), having(condition(AVAILABLE, "Unknown")))[0]
     denial = having(ACCEPTED, accepts=False), having(condition(HUB_ACCEPTED, False), accepts=False)
-    assert "loses its rights" in felt(*denial)[0]
+    assert "lose its rights" in felt(*denial)[0]
     assert felt(having(), having(ACCEPTED)) == []
+    assert "get the taint gone" in felt(having(), having(taints=[{"key": "gone", "effect": "NoSelect"}]))[0]
 
 
 def test_the_originals_three_webhooks_are_recognized_and_the_add_on_managers_is_not():
     names = ("managedclustermutators", "managedclustervalidators", "managedclustersetbindingvalidators")
     assert all(re.search(ORIGINAL.webhooks, f"{name}.admission.cluster.open-cluster-management.io") for name in names)
     assert not re.search(ORIGINAL.webhooks, "managedclusteraddonvalidators.admission.addon.open-cluster-management.io")
+    assert not re.search(ORIGINAL.webhooks, "managedclustervalidators.admission.cluster.example.test")
