@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from api import Key, Resource
@@ -17,44 +17,51 @@ from controllers.managedcluster.rbac import (
     GRANTED_RULES,
     Binding,
     Grant,
+    binding_key,
     cluster_of,
     restore_binding,
     restore_role,
+    role_key,
     shared_roles,
 )
 from controllers.managedcluster.settings import Settings
 from informers import Forbidden
-from manager import Children, Setup
+from manager import Cache, Children, Setup
 
 _OURS = has_label(NAME_LABEL)
 
 
-class Access:
-    """A change to a cluster's roles or bindings enqueues the cluster. Each method tries all of its writes."""
+def _versions(objects: Iterable[Resource | None]) -> str:
+    return " ".join(obj.metadata.resource_version if obj else "missing" for obj in objects)
 
-    def __init__(self, setup: Setup) -> None:
+
+class Access:
+    """A change to a cluster's roles or bindings enqueues it, if it `matters`. Each method tries all of its writes."""
+
+    def __init__(self, setup: Setup, matters: Callable[[Key], bool] = lambda key: True) -> None:
+        def owner(obj: Resource) -> Iterator[Key]:
+            return filter(matters, (obj.key,) if isinstance(obj, Namespace) else cluster_of(obj))
+
         self._client, self._labels = setup.client, setup.settings(Settings).labels
         self._shared_roles = shared_roles(self._labels)
-        self._namespaces = setup.owns(Namespace, lambda ns: (ns.key,), labels=_OURS, writes="create patch")
-        self._roles = setup.owns(ClusterRole, cluster_of, labels=_OURS)
-        self._role_bindings = setup.owns(ClusterRoleBinding, cluster_of, labels=_OURS)
-        self._bindings = setup.owns(RoleBinding, cluster_of, labels=_OURS)
+        self._namespaces = setup.owns(Namespace, owner, labels=_OURS, writes="create patch")
+        self._roles = setup.owns(ClusterRole, owner, labels=_OURS)
+        self._role_bindings = setup.owns(ClusterRoleBinding, owner, labels=_OURS)
+        self._bindings = setup.owns(RoleBinding, owner, labels=_OURS)
+        self._granted: dict[str, str] = {}
+        """The versions in which each cluster's objects were last known to be right."""
         setup.needs(*GRANTED_RULES)
 
     async def grant(self, name: str) -> Failures:
-        grant, failures = Grant(name, self._labels), Failures()
-        with failures.noted():
-            if (await self._namespaces.ensure(grant.namespace())).object.deleting:
-                raise Forbidden(f"the namespace {name} is being deleted")
-        has_namespace = not failures
-        await self._keep_role(grant.role(), grant.role_binding(), failures)
-        if has_namespace:
-            with failures.noted():
-                await self._create_shared_roles()
-                await _keep_binding(self._bindings, grant.registration_binding())
-            with failures.noted():
-                await self._keep_work_binding(grant.work_binding())
+        failures = Failures()
+        if self._granted.get(name) != _versions(self._cached(name)):
+            kept = await self._grant(Grant(name, self._labels), failures)
+            if not failures:
+                self._granted[name] = _versions(kept)
         return failures
+
+    def forget(self, name: str) -> None:
+        self._granted.pop(name, None)
 
     async def deny(self, name: str) -> Failures:
         grant, failures = Grant(name, self._labels), Failures()
@@ -74,12 +81,37 @@ class Access:
 
     def has_traces_of(self, name: str) -> bool:
         """Whether some role or binding is named and labelled as this cluster's."""
-        found = (children.get(wanted.key) for children, wanted in self._removable(name))
-        return any(obj and obj.metadata.labels[NAME_LABEL] == name for obj in found)
+        return any(obj and obj.metadata.labels[NAME_LABEL] == name for obj in self._cached(name)[1:])
 
     def work_binding(self, name: str) -> RoleBinding | None:
         """As the cache has it."""
-        return self._bindings.get(Grant(name, {}).work_binding().key)
+        return self._bindings.get(binding_key(name, "work"))
+
+    def _cached(self, name: str) -> list[Resource | None]:
+        """In the order of `_grant`."""
+        return [
+            self._namespaces.get(Key("", name)),
+            self._roles.get(role_key(name)),
+            self._role_bindings.get(role_key(name)),
+            self._bindings.get(binding_key(name, "registration")),
+            self.work_binding(name),
+        ]
+
+    async def _grant(self, grant: Grant, failures: Failures) -> list[Resource]:
+        kept: list[Resource] = []
+        with failures.noted():
+            kept.append(namespace := (await self._namespaces.ensure(grant.namespace())).object)
+            if namespace.deleting:
+                raise Forbidden(f"the namespace {grant.name} is being deleted")
+        has_namespace = not failures
+        kept += await self._keep_role(grant.role(), grant.role_binding(), failures)
+        if has_namespace:
+            with failures.noted():
+                await self._create_shared_roles()
+                kept.append(await _keep_binding(self._bindings, grant.registration_binding()))
+            with failures.noted():
+                kept.append(await self._keep_work_binding(grant.work_binding()))
+        return kept
 
     def _removable(self, name: str) -> list[tuple[Children[Any], Resource]]:
         grant = Grant(name, {})
@@ -90,13 +122,15 @@ class Access:
             (self._bindings, grant.work_binding()),
         ]
 
-    async def _keep_role(self, role: ClusterRole, binding: ClusterRoleBinding, failures: Failures) -> None:
+    async def _keep_role(self, role: ClusterRole, binding: ClusterRoleBinding, failures: Failures) -> list[Resource]:
+        kept: list[Resource] = []
         with failures.noted():
             live = (await self._roles.ensure(role, update=restore_role)).object
-            if live.deleting:  # For as long as someone's finalizer holds it, its rules are in force.
-                await self._client.patch(live, restore_role(live, role))
+            # For as long as someone's finalizer holds it, its rules are in force.
+            kept.append(await self._client.patch(live, restore_role(live, role)) if live.deleting else live)
         with failures.noted():
-            await _keep_binding(self._role_bindings, binding)
+            kept.append(await _keep_binding(self._role_bindings, binding))
+        return kept
 
     async def _create_shared_roles(self) -> None:
         """The server refuses a binding to a role that is missing, and the first cluster can outrun SharedRoles."""
@@ -104,11 +138,12 @@ class Access:
             if self._roles.get(role.key) is None:
                 await self._roles.ensure(role, update=restore_role)
 
-    async def _keep_work_binding(self, wanted: RoleBinding) -> None:
+    async def _keep_work_binding(self, wanted: RoleBinding) -> RoleBinding:
         live = await _keep_binding(self._bindings, wanted)
-        if live.deleting and live.metadata.finalizers == (WORK_FINALIZER,):
-            await self._client.remove_finalizer(live, WORK_FINALIZER)
-            await self._client.create(wanted)
+        if not live.deleting:
+            return live
+        live = await self._client.remove_finalizer(live, WORK_FINALIZER)
+        return live if live.metadata.finalizers else await self._client.create(wanted)
 
     async def _delete(self, children: Children[R], wanted: R) -> None:
         """Rights must go even if their object has lost its label, so a miss in the cache is checked."""
@@ -131,9 +166,14 @@ class SharedRoles:
 
     def __init__(self, setup: Setup) -> None:
         self._wanted = {role.key: role for role in shared_roles(setup.settings(Settings).labels)}
-        self._clusters = setup.watches(ManagedCluster, lambda _: (self._KEY,), when=lambda old, new: False)
+        self._clusters: Cache[ManagedCluster] = setup.watches(
+            ManagedCluster, self._key_if_first_or_last, when=lambda old, new: False
+        )
         self._roles = setup.owns(ClusterRole, self._key_if_shared, labels=_OURS)
         setup.always(self._KEY)
+
+    def _key_if_first_or_last(self, cluster: ManagedCluster) -> Iterable[Key]:
+        return (self._KEY,) if len(self._clusters) <= 1 else ()
 
     def _key_if_shared(self, role: ClusterRole) -> Iterable[Key]:
         return (self._KEY,) if role.key in self._wanted else ()

@@ -43,9 +43,7 @@ def _add_on_inputs(add_on: ManagedClusterAddOn) -> object:
 class AddOns:
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock = setup.client, setup.clock
-        self._clusters = setup.reconciles(
-            ManagedCluster, when=lambda old, new: _cluster_inputs(old) != _cluster_inputs(new), writes="patch"
-        )
+        self._clusters = setup.reconciles(ManagedCluster, when=self._matters, writes="patch")
         self._versions = [
             setup.watches(
                 version,
@@ -56,6 +54,13 @@ class AddOns:
             )
             for version in ADD_ON_VERSIONS
         ]
+
+    def _matters(self, old: ManagedCluster, new: ManagedCluster) -> bool:
+        """Not for a cluster with neither add-ons nor their labels."""
+        return _cluster_inputs(old) != _cluster_inputs(new) and (
+            any(key.startswith(LABEL_PREFIX) for key in new.metadata.labels)
+            or any(version.in_namespace(new.name) for version in self._versions)
+        )
 
     async def reconcile(self, key: Key) -> None:
         cluster = self._clusters.get(key)

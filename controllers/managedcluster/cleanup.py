@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
+
 from api import Key, with_metadata
 from api.cluster import ManagedCluster
-from api.work import ManifestWork
 from controllers.managedcluster.access import Access
+from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import report
 from controllers.managedcluster.names import ACCESS_FINALIZER, RESOURCE_FINALIZER, WORK_FINALIZER
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.sweep import SWEPT, Contents, Sweep
+from controllers.managedcluster.sweep import SWEPT, Sweep
+from informers import Unreadable
 from manager import Setup
 
 
@@ -26,9 +29,11 @@ class Cleanup:
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock, settings = setup.client, setup.clock, setup.settings(Settings)
         self._clusters = setup.reconciles(ManagedCluster, when=lambda old, new: _inputs(old) != _inputs(new))
-        self._access = Access(setup)
-        self._works = Contents(setup, ManifestWork)
-        self._sweep = Sweep(setup, settings.swept_kinds) if settings.gates.resource_cleanup else None
+        self._access: Access = Access(setup, self._has_work)
+        watches = Watches.shared(setup)
+        watches.listeners.append(self._wake)
+        self._enqueue, self._works = setup.enqueue, watches.works
+        self._sweep = Sweep(setup.client, watches.swept) if settings.gates.resource_cleanup else None
         self._unfinished: set[str] = set()
         """Clusters whose clean-up goes on even if they vanish. After a restart, their leftover rights tell."""
 
@@ -41,6 +46,18 @@ class Cleanup:
         else:
             self._unfinished.discard(name)
             await self._release_work_binding(name)
+
+    def _has_work(self, key: Key) -> bool:
+        """False for nearly every cluster, whose rights and works then come and go without a run."""
+        try:
+            cluster, binding = self._clusters.get(key), self._access.work_binding(key.name)
+        except Unreadable:
+            return True
+        return cluster is None or cluster.deleting or bool(binding and binding.deleting)
+
+    def _wake(self, key: Key, after: timedelta) -> None:
+        if self._has_work(key):
+            self._enqueue(key, after=after)
 
     async def _has_vanished(self, key: Key) -> bool:
         """Works will be deleted on the strength of this, so the cache's word is not enough."""

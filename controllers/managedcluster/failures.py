@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from informers import ApiError, Conflict
+from informers import ApiError, Conflict, NotFound
 from manager import attempt_each
 
 T = TypeVar("T")
@@ -31,8 +31,8 @@ class Failures:
 
     @property
     def cause(self) -> str:
-        """The first failure that is worth telling a user. A Conflict is only a race, which the retry settles."""
-        return next((str(error) for error in self._errors if not isinstance(error, Conflict)), "")
+        """The first failure that is worth telling a user. An object that has changed or gone is only a race."""
+        return next((str(error) for error in self._errors if not isinstance(error, Conflict | NotFound)), "")
 
     def raise_any(self) -> None:
         if self._errors:

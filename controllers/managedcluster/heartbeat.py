@@ -89,13 +89,16 @@ class Heartbeat:
 
     async def _keep_lease(self, cluster: ManagedCluster) -> None:
         """The agent may only get and update it."""
-        metadata = ObjectMeta(name=LEASE, namespace=cluster.name, labels={NAME_LABEL: cluster.name})
-        if self._leases.get(metadata.key) is None:
+        if lease := self._leases.get(Key(cluster.name, LEASE)):
+            if lease.metadata.labels.get(NAME_LABEL) == cluster.name:
+                return
+        else:
             # Should it prove impossible to make, as in a namespace that is being deleted, the grace runs from here.
             self._beats.setdefault(cluster.key, Beat(self._clock.monotonic(), 0))
             if cluster.deleting:
                 self._beats[cluster.key] = Beat(self._clock.monotonic(), None)
                 return
+        metadata = ObjectMeta(name=LEASE, namespace=cluster.name, labels={NAME_LABEL: cluster.name})
         spec = LeaseSpec(holder_identity=LEASE, renew_time=format_micro_time(self._clock.now()))
         await self._leases.ensure(Lease(metadata=metadata, spec=spec), update=adopt)
 

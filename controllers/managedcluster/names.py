@@ -13,6 +13,8 @@ RESOURCE_FINALIZER = f"{GROUP}/resource-cleanup"
 ACCESS_FINALIZER = f"{GROUP}/api-resource-cleanup"
 WORK_FINALIZER = f"{GROUP}/manifest-work-cleanup"
 
+PRIORITY = "open-cluster-management.io/cleanup-priority"
+
 DEFAULT_SET = "default"
 
 SHARED_ROLES = ("registration", "work")

@@ -13,6 +13,7 @@ from controllers.managedcluster.access import SharedRoles
 from controllers.managedcluster.addons import AddOns
 from controllers.managedcluster.approval import Approval
 from controllers.managedcluster.cleanup import Cleanup
+from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.heartbeat import Heartbeat
 from controllers.managedcluster.policies import POLICIES
 from controllers.managedcluster.registration import Registration
@@ -29,6 +30,7 @@ plugin = Plugin(
         Controller("managedcluster", Registration, workers=16, max_backoff=_SOON),
         Controller("managedcluster-heartbeat", Heartbeat, workers=8, max_backoff=_SOON),
         Controller("managedcluster-csr", Approval, workers=4, max_backoff=_SOON),
+        Controller("managedcluster-contents", Watches.shared),  # Before the clean-up, which uses them.
         Controller("managedcluster-cleanup", Cleanup, workers=8, max_backoff=timedelta(seconds=5)),
         Controller("managedcluster-addons", AddOns, workers=4, max_backoff=_SOON),
         Controller("managedcluster-roles", SharedRoles, max_backoff=_SOON),

@@ -52,6 +52,16 @@ def shared_roles(labels: Mapping[str, str]) -> list[ClusterRole]:
     ]
 
 
+def role_key(name: str) -> Key:
+    """Of a cluster's own role, and of the binding to it."""
+    return Key("", _PREFIX + name)
+
+
+def binding_key(name: str, role: str) -> Key:
+    """Of a cluster's binding to a shared role."""
+    return Key(name, f"{_PREFIX}{name}:{role}")
+
+
 @dataclass(frozen=True)
 class Grant:
     """The objects of the cluster `name`. None has an owner: the clean-up removes them, in its own order."""
@@ -63,14 +73,14 @@ class Grant:
         return Namespace(metadata=self._metadata(self.name))
 
     def role(self) -> ClusterRole:
-        return ClusterRole(metadata=self._metadata(_PREFIX + self.name), rules=_own_rules(self.name))
+        return ClusterRole(metadata=self._metadata(role_key(self.name).name), rules=_own_rules(self.name))
 
     def denied_role(self) -> ClusterRole:
         """Enough for the agent to see that it is denied."""
         return replace(self.role(), rules=(allow("get list watch", cluster.GROUP, "managedclusters", self.name),))
 
     def role_binding(self) -> ClusterRoleBinding:
-        role = RoleRef(kind="ClusterRole", name=_PREFIX + self.name)
+        role = RoleRef(kind="ClusterRole", name=role_key(self.name).name)
         return ClusterRoleBinding(metadata=self._metadata(role.name), role_ref=role, subjects=self._subjects())
 
     def registration_binding(self) -> RoleBinding:
@@ -82,7 +92,7 @@ class Grant:
 
     def _shared_binding(self, role: str, *finalizers: str) -> RoleBinding:
         return RoleBinding(
-            metadata=self._metadata(f"{_PREFIX}{self.name}:{role}", self.name, finalizers),
+            metadata=self._metadata(binding_key(self.name, role).name, self.name, finalizers),
             role_ref=RoleRef(kind="ClusterRole", name=_PREFIX + role),
             subjects=self._subjects(),
         )

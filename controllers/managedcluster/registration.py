@@ -85,6 +85,7 @@ class Registration:
     async def reconcile(self, key: Key) -> None:
         live, now = self._clusters.get(key), self._clock.now()
         if live is None or live.deleting:
+            self._access.forget(key.name)
             return
         try:
             cluster = await write_taints(self._client, live, enrolled(live, self._gates, now), now)

@@ -4,21 +4,16 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import timedelta
 
-from api import Key, Resource, metadata_only
-from api.addon import ADD_ON_VERSIONS, ManagedClusterAddOn
+from api import Resource
+from controllers.managedcluster.contents import Contents
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding
-from informers import NotFound, Scope
-from informers.wire import SetAside
-from manager import Setup
+from controllers.managedcluster.names import PRIORITY
+from manager import Writer
 
-PRIORITY = "open-cluster-management.io/cleanup-priority"
 _NUMBER = re.compile(r"\+?0*([0-9]{1,3})")
 _NAMED = 5
-_SETTLE = timedelta(milliseconds=200)  # Objects that go together cost one look, and one new count in the status.
 
 SWEPT = Finding("Deleting", True, "NoResource", "Nothing is left to delete in the cluster's namespace.")
 
@@ -44,46 +39,9 @@ def remaining(resource: str, objects: Sequence[Resource]) -> Finding:
     return Finding(SWEPT.type, False, "ResourceRemaining", message, detailed=True)
 
 
-def _inputs(obj: Resource) -> object:
-    return obj.deleting, obj.metadata.finalizers, obj.metadata.annotations.get(PRIORITY)
-
-
-class Contents:
-    """The objects of one kind in the clusters' namespaces. A change enqueues the cluster."""
-
-    def __init__(self, setup: Setup, kind: type[Resource], *, writes: str = "") -> None:
-        self._client, self.resource = setup.client, kind.api.plural
-        # Add-ons are cached with their status anyway, and everything else as metadata alone.
-        versions: Sequence[type[Resource]] = ADD_ON_VERSIONS if kind is ManagedClusterAddOn else [metadata_only(kind)]
-        self._caches = {
-            metadata_only(version): setup.watches(
-                version,
-                lambda obj: [Key("", obj.metadata.namespace)],
-                when=lambda old, new: _inputs(old) != _inputs(new),
-                delay=_SETTLE,
-                optional=True,
-                writes=writes,
-            )
-            for version in versions
-        }
-
-    async def of(self, namespace: str) -> list[Resource]:
-        """Nothing if the kind is not served. What follows cannot be undone, so "none" is checked with the server."""
-        for view, cache in self._caches.items():
-            if cache.served:
-                unreadable = [item for item in cache.unreadable() if item.key.namespace == namespace]
-                found: list[Resource | SetAside] = [*cache.in_namespace(namespace), *unreadable]
-                if not found:
-                    with suppress(NotFound):  # The CRD has just gone, or the kind has no namespaces.
-                        found += (await self._client.list(Scope(view, namespace))).items
-                return [view(metadata=item.metadata) for item in found]
-        return []
-
-
 class Sweep:
-    def __init__(self, setup: Setup, kinds: Sequence[type[Resource]]) -> None:
-        self._client = setup.client
-        self._kinds = [Contents(setup, kind, writes="delete") for kind in kinds]
+    def __init__(self, client: Writer, kinds: Sequence[Contents]) -> None:
+        self._client, self._kinds = client, kinds
 
     async def advance(self, namespace: str) -> tuple[Finding | None, Failures]:
         """Deletes what is next, and says how things stand. After nothing worse than a race, it cannot say."""

@@ -8,9 +8,8 @@ from cryptography.hazmat.primitives import serialization
 
 from api.cluster import AVAILABLE, BY_LABELS, GROUP, HUB_ACCEPTED, SET_LABEL
 from controllers.managedcluster.liveness import IN_SYNC, SILENT
-from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_GROUP
+from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, PRIORITY, REGISTER_GROUP
 from controllers.managedcluster.sets import AUTOUPDATE
-from controllers.managedcluster.sweep import PRIORITY
 from manager.sandbox import wait_for
 from manager.sandbox.relay import Reply
 from tests.controllers.managedcluster.hub import (
@@ -179,6 +178,28 @@ def test_joining_costs_at_most_eight_writes_and_a_restart_none(sandbox, kube, re
     assert len(sandbox.writes(replica, housekeeping=True)) == settled
 
 
+def test_a_join_makes_no_write_but_those_that_each_step_calls_for_and_wakes_no_bystander(sandbox, kube, replica):
+    def writes():
+        return sum(write["objectRef"]["resource"] != "managedclustersets" for write in sandbox.writes(replica))
+
+    def costs(count, step):
+        expected = writes() + count
+        step()
+        wait_for(lambda: writes() >= expected)
+        replica.wait_until_idle()
+        return writes() == expected
+
+    replica.wait_until_idle()
+    stored = cluster(unique("stepwise"))
+    assert costs(1, lambda: kube.create(stored))
+    bystanders = [f"managedcluster-{part}" for part in ("cleanup", "addons", "roles", "csr")]
+    runs = [reconciles(replica, name) for name in bystanders]
+    assert costs(7, lambda: kube.patch(stored, {"spec": {"hubAcceptsClient": True}}))
+    assert costs(1, lambda: report_available(kube, stored))
+    assert costs(1, lambda: renew(kube, stored))
+    assert [reconciles(replica, name) for name in bystanders] == runs
+
+
 def test_renewals_run_no_reconciles(kube, replica):
     stored = accepted(kube)
     renew(kube, stored)
@@ -299,6 +320,21 @@ def test_a_refused_delete_shows_in_the_condition_and_is_retried(kube, network):
     network.intercept = lambda seen: None
     wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
     assert rights_of(kube, stored) == []
+
+
+def test_a_kind_that_cannot_be_listed_shows_in_the_condition_and_keeps_no_rights_alive(kube, network, replica):
+    stored = accepted(kube)
+    app = kube.create(work("app", name_of(stored)))
+    replica.process.stop()
+    refuse(network, "GET", "/managedclusteraddons")
+    replica.process.start()
+    kube.delete(stored)
+    assert await_reason(kube, stored, "Deleting", "DeletingError")["message"] == "refused by the test"
+    assert [is_terminating(obj) for obj in rights_of(kube, stored)] == [True]  # The work binding.
+    assert not is_terminating(kube.refresh(app))
+    network.intercept = lambda seen: None
+    wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
+    replica.wait_until_ready()
 
 
 def test_an_invalid_selector_harms_no_other_set_and_the_agents_conditions_survive_changes(kube):
