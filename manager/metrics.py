@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -60,11 +61,14 @@ class Metrics:
         self.leading = gauge("leader_election_master_status", "1 while this process holds the Lease.", ("name",))
         self.unwell = gauge("watchbill_unwell_objects", "Objects that `status` calls not well.", ("group", "kind"))
         self._lag = gauge("watchbill_event_loop_lag_seconds", "The event loop's longest delay in the last minute.", ())
+        self._tasks = gauge("watchbill_event_loop_tasks", "Tasks that have not ended.", ())
 
     async def measure_loop_lag(self, clock: Clock) -> None:
         """The worst of a minute, since the latest sample alone would hide a stall from nearly every scrape."""
         samples: deque[float] = deque([0], maxlen=_LAG_SAMPLES)
         self._lag.set_function(lambda: max(samples))
+        loop = asyncio.get_running_loop()
+        self._tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
         while True:
             due = clock.monotonic() + _LAG_PERIOD
             await anyio.sleep(_LAG_PERIOD)
