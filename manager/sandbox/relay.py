@@ -52,12 +52,23 @@ class Cut:
     after: int = 0
 
 
+@dataclass(frozen=True)
+class Drop:
+    """The connection is reset, and the request goes no further."""
+
+
 @dataclass(eq=False)
 class _Link:
     client: asyncio.StreamWriter
-    watching: bool = False
+    request: Seen | None = None
+    succeeded: bool = False
     silent: bool = False
     budget: int | None = None
+
+    @property
+    def watched(self) -> str:
+        """The path, if this is a watch."""
+        return self.request.path if self.request and self.request.is_watch else ""
 
     def reset(self) -> None:
         self.client.transport.abort()
@@ -73,12 +84,18 @@ class Relay:
         self._tls.load_cert_chain(sandbox.folder / "serving.crt", sandbox.folder / "serving.key")
         self._links: set[_Link] = set()
         self.requests: list[Seen] = []
-        self.intercept: Callable[[Seen], Reply | Cut | None] = lambda _: None
+        self.acknowledged: list[Seen] = []
+        """The requests of whose success the client has surely heard, since it used their connection again."""
+        self.intercept: Callable[[Seen], Reply | Cut | Drop | None] = lambda _: None
         """Called on the relay's thread for each request."""
         self.down = False
         """While set, each new connection is reset."""
         self.holding_watches = False
         """While set, what watches deliver is kept back."""
+        self.holding_only = ""
+        """Narrows that to the watches with this in their path."""
+        self.tearing = False
+        """The next thing that any watch delivers is cut in the middle, and this is cleared."""
 
     def __enter__(self) -> Relay:
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -95,6 +112,10 @@ class Relay:
 
     def reset_connections(self) -> None:
         self._each_link(_Link.reset)
+
+    def reset_watches(self, of: str) -> None:
+        """Those with this in their path."""
+        self._each_link(lambda link: link.reset() if of in link.watched else None)
 
     def silence_connections(self) -> None:
         """Those that exist now stay open and never deliver again, as when a load balancer has forgotten them."""
@@ -155,7 +176,11 @@ class Relay:
             if link.silent:
                 continue
             self.requests.append(seen)
-            link.watching, verdict = seen.is_watch, self.intercept(seen)
+            if link.request and link.succeeded:
+                self.acknowledged.append(link.request)
+            link.request, link.succeeded, verdict = seen, False, self.intercept(seen)
+            if isinstance(verdict, Drop):
+                raise EOFError
             if isinstance(verdict, Reply):
                 link.client.write(verdict.encode())
             else:
@@ -164,10 +189,14 @@ class Relay:
 
     async def _pass_answers(self, link: _Link, answers: asyncio.StreamReader) -> None:
         while chunk := await answers.read(1 << 16):
-            while link.watching and self.holding_watches:  # noqa: ASYNC110 (another thread sets it)
+            while self._holds(link):  # noqa: ASYNC110 (another thread sets it)
                 await asyncio.sleep(0.01)
             if link.silent:
                 continue
+            if chunk.startswith(b"HTTP/1.1 2"):
+                link.succeeded = True
+            elif link.watched and self.tearing:
+                self.tearing, link.budget = False, len(chunk) // 2
             link.client.write(chunk[: link.budget])
             await link.client.drain()
             if link.budget is not None:
@@ -176,3 +205,6 @@ class Relay:
                     raise EOFError
         if not link.silent:
             raise EOFError
+
+    def _holds(self, link: _Link) -> bool:
+        return self.holding_watches and bool(link.watched) and self.holding_only in link.watched
