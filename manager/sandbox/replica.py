@@ -72,7 +72,9 @@ class Replica:
         return self.wait_until_ready()
 
     def scrape(self) -> str:
-        return _get(self.metrics_port, "/metrics")[1]
+        """Empty while nothing listens."""
+        status, text = _get(self.metrics_port, "/metrics")
+        return text if status else ""
 
     def samples(self) -> list[Sample]:
         return [sample for family in text_string_to_metric_families(self.scrape()) for sample in family.samples]
