@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # The tests start hundreds of Python processes, which should not each compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench format chart lock clean
+.PHONY: install demo test lint bench chaos format chart lock clean
 
 install: $(INSTALLED)
 
@@ -32,6 +32,9 @@ lint: install
 
 bench: install
 	$(BIN)/python -m benchmarks.hub $(ARGS)
+
+chaos: install
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 format: install
 	$(BIN)/ruff format .

@@ -1,0 +1,61 @@
+"""The cluster's state, without what two runs of one seed may differ in: times, counters and generated names."""
+
+import difflib
+import re
+
+import yaml
+
+from api.workreplicaset import OWNER_LABEL
+
+_KINDS = (
+    *("ManagedCluster", "ManagedClusterSet", "ManagedClusterSetBinding", "Placement", "PlacementDecision"),
+    *("ManifestWorkReplicaSet", "ManifestWork", "GpuDevicePlugin", "DsaDevicePlugin", "HostPathProvisioner"),
+    *("SelfNodeRemediation", "SelfNodeRemediationConfig", "SelfNodeRemediationTemplate"),
+    *("ClusterRole", "ClusterRoleBinding", "Role", "RoleBinding", "ServiceAccount", "CSIDriver", "StorageClass"),
+    *("Node", "Pod", "DaemonSet", "Deployment", "Job", "PersistentVolumeClaim"),
+)
+_ACCOUNTS = tuple(f"watchbill-{digit}" for digit in range(10))
+"""The sandbox gives each replica its own, with roles of that name."""
+_BOOKKEEPING = {"resourceVersion", "managedFields", "generation", "deprecated.daemonset.template.generation"}
+_UID_OR_TIME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+Z")
+
+
+def snapshot(kube):
+    state = {}
+    for kind in _KINDS:
+        for obj in kube.list(kind):
+            metadata = obj["metadata"]
+            if metadata["name"].startswith(_ACCOUNTS):
+                continue
+            if kind == "ManifestWork":
+                metadata["name"] = metadata["labels"][OWNER_LABEL]
+            if kind == "Pod":  # It has the template of the moment at which it was made.
+                del obj["spec"]
+            key = f"{kind} {metadata.get('namespace', '')}/{metadata['name']}"
+            state[key] = _comparable(obj, metadata.get("generation"))
+    return state
+
+
+def _comparable(value, generation, field=""):
+    if field == "observedGeneration":
+        return "current" if value == generation else "behind"
+    if field == "conditions":
+        value = sorted(value, key=lambda condition: condition["type"])
+    match value:
+        case dict():
+            return {key: _comparable(each, generation, key) for key, each in value.items() if key not in _BOOKKEEPING}
+        case list():
+            return [_comparable(each, generation) for each in value]
+        case str():
+            return _UID_OR_TIME.sub("*", value)
+    return value
+
+
+def differences(expected, found):
+    """One diff for each object that differs."""
+    for key in sorted(expected.keys() | found.keys()):
+        if key not in expected or key not in found:
+            yield f"{key} is {'left over' if key in found else 'missing'}"
+        elif expected[key] != found[key]:
+            texts = (yaml.safe_dump(state[key]).splitlines() for state in (expected, found))
+            yield "\n".join(difflib.unified_diff(*texts, f"{key} without faults", "with faults", lineterm=""))
