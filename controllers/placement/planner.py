@@ -11,7 +11,7 @@ import anyio.to_thread
 
 from api import Key
 from api.placement import Placement, PlacementDecision
-from controllers.placement.cel.verdicts import PROCESSES, TooCostly, Verdicts
+from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
 from controllers.placement.inputs import Inputs
 from controllers.placement.layout import Layout, lay_out, listed_in, preserve
 from controllers.placement.metrics import Metrics
@@ -22,7 +22,7 @@ from controllers.placement.scheduler import Selection, Situation, schedule
 from controllers.placement.turns import Turns
 from manager import Setup
 
-_COSTLY_RETRY_SECONDS = 300
+_LOST_RETRY_SECONDS = 60
 
 
 class Unfinished(Exception):
@@ -129,8 +129,8 @@ class Planner:
                 up_to_date = await compiled.verdicts.update(reach.candidates)
         except Misconfigured as error:
             compiled.policy, compiled.problem = None, str(error)
-            if isinstance(error, TooCostly):
-                compiled.valid_until = self._now() + _COSTLY_RETRY_SECONDS
+            if isinstance(error, WorkersLost):
+                compiled.valid_until = self._now() + _LOST_RETRY_SECONDS
             return True
         if len(compiled.verdicts.known) < len(reach.candidates):
             raise Unfinished(0)

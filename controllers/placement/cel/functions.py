@@ -5,12 +5,15 @@ from __future__ import annotations
 import json
 import operator
 from collections.abc import Callable
+from datetime import datetime, timedelta
 from fractions import Fraction
 from itertools import islice, pairwise
 from typing import Any, NoReturn
 
 import re2  # type: ignore[import-untyped]
 from cel_expr_python import cel  # type: ignore[import-untyped]
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.timestamp_pb2 import Timestamp
 from semver import Version
 
 from api import parse_quantity
@@ -100,6 +103,26 @@ def _positions(items: list[Any], wanted: Any) -> list[int]:
     return [position for position, item in enumerate(items) if equal(item)] or [-1]
 
 
+def _sum(items: list[Any]) -> Any:
+    return sum(items[1:], items[0]) if items and isinstance(items[0], timedelta) else sum(items)
+
+
+def _reducer(reduce: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
+    """Where the result's type is dynamic, the library takes a time only as a protobuf message."""
+
+    def reduced(items: list[Any]) -> Any:
+        match result := reduce(items):
+            case timedelta():
+                (duration := Duration()).FromTimedelta(result)
+                return duration
+            case datetime():
+                (timestamp := Timestamp()).FromDatetime(result)
+                return timestamp
+        return result
+
+    return reduced
+
+
 _Overloads = list[tuple[str, list[cel.Type], cel.Type, Callable[..., Any]]]
 _FUNCTIONS: _Overloads = [
     ("semver", [_STRING], _OPAQUE, _semver),
@@ -114,9 +137,9 @@ _METHODS: _Overloads = [
     ("findAll", [_STRING, _STRING], cel.Type.List(_STRING), _find_all),
     ("findAll", [_STRING, _STRING, _INT], cel.Type.List(_STRING), _find_all),
     ("isSorted", [_LIST], _BOOL, lambda items: all(a <= b for a, b in pairwise(items))),
-    ("sum", [_LIST], _DYN, sum),
-    ("min", [_LIST], _DYN, min),
-    ("max", [_LIST], _DYN, max),
+    ("sum", [_LIST], _DYN, _reducer(_sum)),
+    ("min", [_LIST], _DYN, _reducer(min)),
+    ("max", [_LIST], _DYN, _reducer(max)),
     ("indexOf", [_LIST, _DYN], _INT, lambda items, wanted: _positions(items, wanted)[0]),
     ("lastIndexOf", [_LIST, _DYN], _INT, lambda items, wanted: _positions(items, wanted)[-1]),
     ("compareTo", [_OPAQUE, _OPAQUE], _INT, _compare),

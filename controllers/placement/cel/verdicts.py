@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
@@ -22,8 +22,8 @@ _BATCH, _BATCH_BYTES = 250, 4 << 20
 _BATCHES_PER_PASS = 10
 
 
-class TooCostly(Misconfigured):
-    """The expressions ended one worker after another. That may also be the machine's fault, so it evicts nothing."""
+class WorkersLost(Misconfigured):
+    """One worker after another ended without a verdict. That may be the machine's fault, so it evicts nothing."""
 
 
 class Verdicts:
@@ -32,6 +32,7 @@ class Verdicts:
     def __init__(self, policy: Policy, processes: anyio.CapacityLimiter) -> None:
         self._policy, self._processes = policy, processes
         self._mistake: str | None = None
+        self._over_budget = False
         self._judged: dict[str, Cluster] = {}
         self.known: dict[str, bool | None] = {}
         """By cluster name. None is an evaluation error."""
@@ -49,6 +50,8 @@ class Verdicts:
         for _ in range(_BATCHES_PER_PASS):
             await self._judge(batch := due[:_BATCH])
             due[:_BATCH] = self._unjudged(batch)
+            if self._over_budget:  # Each cluster may take a second, and the namespace's other Placements are waiting.
+                break
         return not due
 
     def _unjudged(self, clusters: Iterable[Cluster]) -> list[Cluster]:
@@ -68,14 +71,21 @@ class Verdicts:
             else:
                 self._judged[cluster.name], self.known[cluster.name] = cluster, bool(alternatives)
         if questions:
-            for cluster, verdict in zip(asked, await self._run(worker.answer, questions), strict=False):
+            for cluster, verdict in zip(asked, await self._answer(questions), strict=False):
                 self._judged[cluster.name], self.known[cluster.name] = cluster, verdict
+
+    async def _answer(self, questions: Sequence[worker.Question]) -> list[bool | None]:
+        if not self._over_budget:
+            with suppress(anyio.BrokenWorkerProcess):
+                return await self._run_once(worker.answer, questions)
+        verdicts, self._over_budget = await self._run(worker.answer_in_isolation, questions)
+        return verdicts
 
     async def _run(self, job: Callable[[A], T], argument: A) -> T:
         for _ in range(PROCESSES + 1):  # Each idle worker may have been ended from outside, or worn out by others.
-            with suppress(anyio.BrokenWorkerProcess):
-                return await anyio.to_process.run_sync(job, argument, cancellable=True, limiter=self._processes)
-        raise TooCostly(
-            "spec.predicates: the CEL could not be evaluated for one cluster within "
-            f"{worker.CPU_SECONDS:g} s of processor time and {worker.MEMORY_MIB} MiB"
-        )
+            with suppress(anyio.BrokenWorkerProcess, worker.Lost):
+                return await self._run_once(job, argument)
+        raise WorkersLost("spec.predicates: every process that compiled or evaluated the CEL ended without an answer")
+
+    async def _run_once(self, job: Callable[[A], T], argument: A) -> T:
+        return await anyio.to_process.run_sync(job, argument, cancellable=True, limiter=self._processes)

@@ -1,7 +1,8 @@
 """What runs in a worker process, under limits that the kernel enforces.
 
 The library counts iterations, but not time or memory, and it cannot be interrupted. A short expression can
-double a string forty times, so it needs a process that can be lost.
+double a string forty times, so it needs a process that can be lost. When one is, the questions are asked again with a
+child process for each predicate, whose exit status tells an exhausted budget from an accident.
 """
 
 from __future__ import annotations
@@ -13,11 +14,26 @@ import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from enum import IntEnum
+from pathlib import Path
 from typing import NamedTuple
 
 CPU_SECONDS = 1.0
 MEMORY_MIB = 128
 _SLICE_SECONDS = 0.05
+_SECONDS_PER_CLUSTER = 5 * CPU_SECONDS
+
+
+class Lost(Exception):
+    """A child process ended for another reason than its budget."""
+
+
+class _Exit(IntEnum):
+    MATCH = 10
+    NO_MATCH = 11
+    ERROR = 12
+    OUT_OF_MEMORY = 13
+    OUT_OF_TIME = -signal.SIGPROF
 
 
 class Question(NamedTuple):
@@ -26,6 +42,12 @@ class Question(NamedTuple):
     alternatives: Sequence[Sequence[str]]
     cluster: bytes
     scores: bytes
+
+
+class Answers(NamedTuple):
+    verdicts: list[bool | None]
+    exhausted: bool
+    """Some predicate used up its budget."""
 
 
 def first_mistake(expressions: Mapping[str, str]) -> str:
@@ -38,27 +60,76 @@ def first_mistake(expressions: Mapping[str, str]) -> str:
 
 
 def answer(questions: Sequence[Question]) -> list[bool | None]:
-    """The verdicts for as many of the first questions as fit in a slice of time, and for at least one."""
+    """The verdicts for a slice of the questions. Ends the worker if a budget runs out."""
     from controllers.placement.cel import engine
 
-    verdicts, ends = [], time.monotonic() + _SLICE_SECONDS
     with _limits():
-        for question in questions:
-            verdicts.append(engine.verdict(*question))
-            if time.monotonic() > ends:
-                break
-    return verdicts
+        return [engine.verdict(*question) for question in _slice_of(questions)]
+
+
+def answer_in_isolation(questions: Sequence[Question]) -> Answers:
+    """Slower, but a predicate that uses up its budget is only an evaluation error. Raises Lost."""
+    from controllers.placement.cel import engine
+
+    engine.mistake_in("true")  # Builds the environment, which every child would otherwise do anew.
+    verdicts, exhausted = list[bool | None](), False
+    for question in _slice_of(questions):
+        exits = set(_exits(question))
+        verdicts.append(True if _Exit.MATCH in exits else False if exits == {_Exit.NO_MATCH} else None)
+        exhausted |= not exits.isdisjoint((_Exit.OUT_OF_MEMORY, _Exit.OUT_OF_TIME))
+    return Answers(verdicts, exhausted)
+
+
+def _slice_of(questions: Sequence[Question]) -> Iterator[Question]:
+    """As many of the first as are answered in a slice of time, and at least one."""
+    ends = time.monotonic() + _SLICE_SECONDS
+    for question in questions:
+        yield question
+        if time.monotonic() > ends:
+            return
+
+
+def _exits(question: Question) -> Iterator[_Exit]:
+    """One for each alternative, up to the first that matches."""
+    spent = 0.0
+    for expressions in question.alternatives:
+        if spent >= _SECONDS_PER_CLUSTER:
+            yield _Exit.OUT_OF_TIME
+            return
+        _, status, usage = os.wait4(_fork(question._replace(alternatives=[expressions])), 0)
+        spent += usage.ru_utime + usage.ru_stime
+        if (code := os.waitstatus_to_exitcode(status)) not in list(_Exit):
+            raise Lost(f"exit status {code}")
+        yield _Exit(code)
+        if code == _Exit.MATCH:
+            return
+
+
+def _fork(question: Question) -> int:
+    """The ID of a child that answers with its exit status."""
+    from controllers.placement.cel import engine
+
+    if child := os.fork():
+        return child
+    try:
+        with _limits(on_top=True):
+            os._exit({True: _Exit.MATCH, False: _Exit.NO_MATCH, None: _Exit.ERROR}[engine.verdict(*question)])
+    finally:
+        os._exit(1)  # A child must never return into the worker's loop.
 
 
 @contextmanager
-def _limits() -> Iterator[None]:
+def _limits(*, on_top: bool = False) -> Iterator[None]:
+    """`on_top` leaves out the memory already in use, so that one tenant's leftovers cannot cost another a match."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":  # Elsewhere this limit does not cover mapped memory.
-        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MIB << 20, MEMORY_MIB << 20))
+        used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize() if on_top else 0
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        resource.setrlimit(resource.RLIMIT_DATA, (used + (MEMORY_MIB << 20), hard))
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # With no handler, its signal ends the process.
     try:
         yield
     except MemoryError:
-        os._exit(1)  # The memory may have gone to another tenant. Only a new process can tell.
+        os._exit(_Exit.OUT_OF_MEMORY)
     finally:
         signal.setitimer(signal.ITIMER_PROF, 0)

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -5,8 +6,8 @@ import anyio
 import msgspec
 import pytest
 
-from controllers.placement.cel import engine
-from controllers.placement.cel.verdicts import PROCESSES, TooCostly, Verdicts
+from controllers.placement.cel import engine, worker
+from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
 from controllers.placement.policy import Misconfigured, Policy
 from tests.controllers.placement.builders import cel, cluster, placement, requiring, where
 
@@ -44,6 +45,8 @@ def verdict(*expressions):
         "'abc'.replace('b', '').substring(1) == 'c'",
         "'%d %s'.format([1, 'a']) == '1 a' && strings.quote('a') == '\"a\"'",
         "[1, 2, 2].isSorted() && ![2, 1].isSorted() && [1, 2].sum() == 3 && [].sum() == 0 && [1.5].sum() == 1.5",
+        "[[duration('1h'), duration('1m')]].all(l, l.sum() == duration('61m') && l.min() == l[1] && l.max() == l[0])",
+        "[[timestamp(2), timestamp('1970-01-01T01:00:01+01:00')]].all(l, l.min() == timestamp(1) && l.max() == l[0])",
         "[2, 1].min() == 1 && ['a', 'b'].max() == 'b' && [7, 7].lastIndexOf(7) == 1 && [true].indexOf(1) == -1",
         "$.status.clusterClaims[0].value.parseJSON().zones.indexOf('b') == 1 && $.metadata.name.indexOf('l') == 1",
         "'a12b3'.find('[[:digit:]]+') == '12' && 'a'.find('b') == '' && 'a12b3'.findAll('([0-9])+') == ['12', '3']",
@@ -104,9 +107,7 @@ async def judge(predicates, *clusters):
     return verdicts.known
 
 
-async def test_workers_judge_each_predicate_as_a_whole_and_outlive_a_costly_expression():
-    with pytest.raises(TooCostly):
-        await judge(cel("['aaaaaaaa']" + ".map(s, [s, s, s, s].join())" * 20 + ".size() > 0"), ALPHA)
+async def test_workers_judge_each_predicate_as_a_whole():
     with pytest.raises(Misconfigured, match=r"celExpressions\[1\]: 1:1: undeclared reference to 'x'$"):
         await judge(cel("true", "x"))
     predicates = [
@@ -117,6 +118,31 @@ async def test_workers_judge_each_predicate_as_a_whole_and_outlive_a_costly_expr
     clusters = cluster("high", scores={"free": 1}), cluster("low", scores={"free": -1}), cluster("none")
     known = await judge(predicates, ALPHA, cluster("plain", labels={"plain": ""}), *clusters)
     assert known == {"alpha": True, "plain": True, "high": True, "low": False, "none": None}
+
+
+@pytest.mark.parametrize(
+    "costly",
+    [
+        "['aaaaaaaa']" + ".map(s, s + s)" * 25 + ".size() > 0",
+        "['a']" + ".map(s, s + s)" * 20 + f".all(s, {HUNDRED}.all(n, s.findAll('a').size() > 0))",
+    ],
+    ids=["memory", "time"],
+)
+async def test_an_exhausted_budget_is_no_match_for_that_cluster_and_predicate_alone(costly):
+    named = "managedCluster.metadata.name"
+    predicates = [*cel(f"{named} != 'a' && ({named} == 'b' || {costly})"), *cel(f"{named} == 'c'")]
+    assert await judge(predicates, *map(cluster, "abcd")) == {"a": False, "b": True, "c": True, "d": None}
+
+
+async def test_workers_that_die_for_another_reason_give_no_verdict(monkeypatch):
+    monkeypatch.setattr(worker, "answer", die)
+    monkeypatch.setattr(worker, "answer_in_isolation", die)
+    with pytest.raises(WorkersLost):
+        await judge(cel("true"), ALPHA)
+
+
+def die(_):
+    os._exit(1)
 
 
 def test_the_manager_does_not_import_the_library():

@@ -173,13 +173,14 @@ def test_a_surplus_decision_that_a_finalizer_holds_lets_go_of_its_clusters(team)
     wait_for(lambda: team.decision(2)["metadata"]["deletionTimestamp"])
 
 
-def test_a_costly_expression_holds_up_no_other_tenant(sandbox, team):
+def test_a_costly_expression_matches_nothing_and_holds_up_no_other_tenant(sandbox, team):
     other, endless = Team(sandbox), "['aaaaaaaa']" + ".map(s, [s, s, s, s].join())" * 20 + ".size() > 0"
     team.bind(), team.join("a"), other.bind(), other.join("a")
     costly = team.place(predicates=cel(endless))
     other.place(predicates=cel("managedCluster.metadata.name.endsWith('a')"))
     other.await_lists("a")
-    assert "128 MiB" in team.await_reason(costly, MISCONFIGURED, "Misconfigured")["message"]
+    assert "lost to CEL errors: 1" in team.await_reason(costly, SATISFIED, "NoManagedClusterMatched")["message"]
+    team.await_reason(costly, MISCONFIGURED, "Succeedconfigured")
 
 
 def test_an_irrelevant_update_runs_no_pass_and_a_restart_writes_nothing(sandbox, hub, team):
