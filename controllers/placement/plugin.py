@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding
 from api.placement import AddOnPlacementScore, Placement, PlacementDecision
+from controllers.placement.operations import ORIGINAL, disruptions, health
 from controllers.placement.reconciler import PlacementReconciler
-from controllers.placement.reports import ORIGINAL, evictions, health
 from controllers.placement.tour import silence
 from manager import Controller, Plugin, Report
 
@@ -23,5 +23,5 @@ plugin = Plugin(
     tours=[silence],
     reports=[Report(Placement, health)],
     original=ORIGINAL,
-    disruptions=evictions,
+    disruptions=disruptions,
 )

@@ -9,9 +9,9 @@ from api import find_condition, manifest
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, SATISFIED
 from controllers.placement.layout import preserve
 from controllers.placement.moments import timestamp_of
+from controllers.placement.operations import disruptions
 from controllers.placement.order import write_order
 from controllers.placement.reach import Reach
-from controllers.placement.reports import evictions
 from controllers.placement.status import status_of
 from manager import PlannedWrite
 from tests.controllers.placement.builders import (
@@ -172,4 +172,4 @@ def test_a_plan_warns_of_clusters_that_leave_and_not_of_those_that_move():
         PlannedWrite(controller="placement", before=manifest(before[0]), after=manifest(after[0])),
         PlannedWrite(controller="placement", before=manifest(before[1]), after=None),
     ]
-    assert list(evictions(planned)) == ["The Placement team/web would drop a."]
+    assert list(disruptions(planned)) == ["The Placement team/web would drop a."]

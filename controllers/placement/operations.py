@@ -24,19 +24,33 @@ ORIGINAL = Original(
 
 def health(placement: Placement, _: datetime) -> Health:
     status = placement.status
-    satisfied, misconfigured = (find_condition(status.conditions, type) for type in (SATISFIED, MISCONFIGURED))
+    satisfied = find_condition(status.conditions, SATISFIED)
     if not is_scheduled(placement):
         return Health("Deleting" if placement.deleting else "Disabled")
     if not satisfied or satisfied.observed_generation not in (0, placement.metadata.generation):
         return Health("Pending", "not scheduled yet", well=False)
-    if misconfigured and misconfigured.status == "True":
-        return Health("Misconfigured", misconfigured.message, well=False)
+    if problem := _problem(placement):
+        return Health("Misconfigured", problem, well=False)
     if satisfied.status != "True":
         return Health("Unsatisfied", satisfied.message, well=False)
     return Health("Satisfied", f"{status.number_of_selected_clusters} selected")
 
 
-def evictions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
+    yield from _evictions(writes)
+    for write in writes:
+        if write.is_a(Placement):
+            before, after = (each and _problem(each) for each in write.typed(Placement))
+            if after and not before:
+                yield f"The Placement {write.key} would be misconfigured, and stop following its clusters: {after}"
+
+
+def _problem(placement: Placement) -> str:
+    condition = find_condition(placement.status.conditions, MISCONFIGURED)
+    return condition.message if condition and condition.status == "True" else ""
+
+
+def _evictions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
     """A cluster that merely moves to another decision is none."""
     before, after = defaultdict[Key, set[str]](set), dict[Key, PlacementDecision | None]()
     for write in writes:
