@@ -20,6 +20,10 @@ class Vanished(NotFound, Conflict):
     """The object was deleted after it was read. Like any Conflict, that is a race and not a failure."""
 
 
+class NeverStored(ValueError):
+    """The object has no resourceVersion: it was built by hand, or a dry run created it."""
+
+
 class Writer(Client):
     """A client for reconcilers. Each method returns the object as it now is: use that for the next write."""
 
@@ -39,7 +43,7 @@ class Writer(Client):
         """A JSON patch that raises Conflict if the object is no longer `live`."""
         version = live.metadata.resource_version
         if not version:
-            raise ValueError(f"cannot patch {live.api.kind} {live.key} without its resourceVersion; read it first")
+            raise NeverStored(f"cannot patch {live.api.kind} {live.key} without its resourceVersion; read it first")
         # With `replace` a stale version is a 409. With `test` it would be a 422 that names no cause.
         guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
         try:

@@ -21,6 +21,7 @@ from informers.transport import Request
 from manager.plan.findings import PlannedWrite
 from manager.reconcile import Run, TerminalError, current_run
 from manager.workers import Workers, leaves
+from manager.writer import NeverStored
 
 _OBJECT = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/[^/?]+/[^/?]+")
 _SOON = timedelta(seconds=1)
@@ -109,7 +110,7 @@ class Rehearsal:
 
     def _note_failure(self, run: Run, causes: list[BaseException]) -> None:
         for cause in causes:
-            if isinstance(cause, NotFound | AlreadyExists | Invalid) and self._has_written(run):
+            if isinstance(cause, NotFound | AlreadyExists | Invalid | NeverStored) and self._has_written(run):
                 self._outcome.stuck[run.key] = f"its next step depends on one that was not carried out ({cause})"
             elif isinstance(cause, Conflict):
                 self._outcome.stuck[run.key] = f"an object is not as the reconcile expected it ({cause})"
