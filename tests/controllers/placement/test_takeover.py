@@ -82,7 +82,7 @@ def test_the_plan_names_what_would_be_felt_and_a_take_over_then_writes_no_decisi
     assert dropped == "The Placement shop/zones would drop b."
     assert "shop/url would be misconfigured" in misconfigured
     assert ("create", "PlacementDecision") in [(change["action"], change["kind"]) for change in before["changes"]]
-    assert [change["kind"] for change in before["changes"]].count("Placement") >= len(placements), before
+    assert any("shop/fresh" in line for line in before["unseen"])
     kube.delete(fresh)
     kube.patch(placements[2], {"spec": {"predicates": east}})
     kube.patch(placements[3], {"spec": {"spreadPolicy": None}})
