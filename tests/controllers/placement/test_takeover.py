@@ -9,7 +9,7 @@ from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, PL
 from api.times import format_micro_time
 from controllers.placement.operations import ORIGINAL
 from manager.sandbox import wait_for
-from tests.controllers.placement.builders import cel
+from tests.controllers.placement.builders import EXACT, cel
 from tests.support.objects import cluster, condition
 from tests.support.originals import install_original_crds
 
@@ -71,7 +71,7 @@ def test_the_plan_names_what_would_be_felt_and_a_take_over_then_writes_no_decisi
         add_scheduled_placement(kube, "all", "abc"),
         add_scheduled_placement(kube, "east", "ab", predicates=east),
         add_scheduled_placement(kube, "url", "ab", predicates=[*east, *cel("isURL('')")]),
-        add_scheduled_placement(kube, "zones", "ab", numberOfClusters=2, spreadPolicy=by_zone),
+        add_scheduled_placement(kube, "zones", "ab", numberOfClusters=2, prioritizerPolicy=EXACT, spreadPolicy=by_zone),
         strict=True,
     )
     fresh = create(kube, "Placement", "shop", "fresh", spec={})
