@@ -16,6 +16,7 @@ from controllers.managedcluster.cleanup import Cleanup
 from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.heartbeat import Heartbeat
 from controllers.managedcluster.policies import POLICIES
+from controllers.managedcluster.preview_tour import preview
 from controllers.managedcluster.registration import Registration
 from controllers.managedcluster.reports import ORIGINAL, cluster_health, disruptions, set_health
 from controllers.managedcluster.sets import SetBindings, Sets
@@ -40,7 +41,7 @@ plugin = Plugin(
     settings=Settings,
     crds=[ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, ManifestWork],
     policies=[*POLICIES, *(policy for policy in workpolicies.POLICIES if ManifestWork in policy.kinds)],
-    tours=[failover],
+    tours=[failover, preview],
     reports=[Report(ManagedCluster, cluster_health), Report(ManagedClusterSet, set_health)],
     original=ORIGINAL,
     disruptions=disruptions,

@@ -83,6 +83,7 @@ def _play(stage: Stage) -> None:
         for cluster in clusters:
             kube.delete(cluster)
         wait_for(lambda: not kube.list("ManagedCluster"), "the clusters to go")
+        standby.process.stop()  # Which frees the Lease for the next tour.
 
 
-failover = Tour("Taints follow a cluster's health, through a change of leader", _play)
+failover = Tour("Taints follow a cluster's health, through a change of leader", _play, position=1)

@@ -160,8 +160,6 @@ class Planner:
             kind = informer.scope.resource.api.kind
             plan.unseen += [f"{kind} {item.key} cannot be read: {item.error}" for item in informer.store.unreadable()]
         changed = {write.kind for write in writes}
-        for name, workers in self._manager.workers.items():
-            if kinds := sorted(changed & workers.sources.kinds()):
-                plan.unseen.append(
-                    f"{name} would run again on the changes to {', '.join(kinds)}, and might then do more."
-                )
+        if followers := [name for name, workers in self._manager.workers.items() if changed & workers.sources.kinds()]:
+            kinds, names = ", ".join(sorted(changed)), ", ".join(followers)
+            plan.unseen.append(f"These would run again on the changes to {kinds}, and might then do more: {names}.")

@@ -37,3 +37,5 @@ class Tour:
     play: Callable[[Stage], None]
     _: KW_ONLY
     alongside: bool = False
+    position: int = 100
+    """Lower ones are played first."""
