@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from api.placement import Placement, PlacementDecision, PlacementDecisionStatus
+from api import LabelSelector, metadata_only
+from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision, PlacementDecisionStatus
 from controllers.placement.order import write_order
 from controllers.placement.scheduler import Selection
-from informers import AlreadyExists, Conflict
+from informers import AlreadyExists, Conflict, Scope
 from manager import Children, Recorder, Writer, adopt
 
 _LONGEST_SCORES = 1000
@@ -26,6 +27,8 @@ class Binder:
     ) -> None:
         """Stops at the first failed write, so that every later one can rely on those before it."""
         live = {decision.name: decision for decision in current}
+        if len(current) > 1 and _lists(current) != _lists(wanted):
+            await self._confirm(placement, current)
         record = self._events.warning if selection and selection.expired_scores else self._events.normal
         totals = selection.totals if selection else {}
         for version in write_order(current, wanted):
@@ -41,6 +44,17 @@ class Binder:
             live[version.name] = await self._client.patch(stored, adopt(stored, version))
         for name in sorted(live.keys() - {decision.name for decision in wanted}):
             await self._remove(placement, live[name])
+
+    async def _confirm(self, placement: Placement, current: Sequence[PlacementDecision]) -> None:
+        """A resourceVersion guards the decision that a cluster leaves, but not the one that is to keep it.
+
+        The cache may lack a write to that one: one whose reply was lost, or the last of a former leader.
+        """
+        labels = LabelSelector(match_labels={PLACEMENT_LABEL: placement.name})
+        stored = await self._client.list(Scope(metadata_only(PlacementDecision), placement.metadata.namespace, labels))
+        cached = {decision.metadata.resource_version for decision in current}
+        if {item.metadata.resource_version for item in stored.items} != cached:
+            raise Conflict("the cache has yet to hear of a write to the decisions", 409)
 
     async def _remove(self, placement: Placement, surplus: PlacementDecision) -> None:
         if surplus.metadata.finalizers:  # It will linger, and must not hold on to clusters meanwhile.
@@ -62,6 +76,10 @@ class Binder:
             placement, "DecisionCreate", f"Created {stored.name}.", action="DecisionCreated", related=stored
         )
         return stored
+
+
+def _lists(decisions: Sequence[PlacementDecision]) -> dict[str, PlacementDecisionStatus]:
+    return {decision.name: decision.status for decision in decisions}
 
 
 def _pairs(totals: Mapping[str, int]) -> str:

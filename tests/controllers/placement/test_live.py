@@ -8,7 +8,7 @@ import pytest
 from api.cluster import GROUP, SET_LABEL
 from api.placement import MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
 from manager.sandbox import wait_for
-from manager.sandbox.relay import Relay, Reply
+from manager.sandbox.relay import Cut, Relay, Reply
 from tests.controllers.placement.builders import add_on, cel, groups, only, requiring, taint
 from tests.support.live import new_namespace
 from tests.support.objects import cluster
@@ -76,7 +76,7 @@ class Team:
 
 @pytest.fixture
 def team(sandbox, hub):
-    hub.relay.intercept = lambda request: None
+    hub.relay.intercept, hub.relay.holding_watches = lambda request: None, False
     return Team(sandbox)
 
 
@@ -99,6 +99,33 @@ def test_a_failed_write_is_retried_leaves_no_gap_and_claims_no_success(hub, team
     hub.relay.intercept = lambda request: None
     wait_for(lambda: team.kube.refresh(web)["status"]["numberOfSelectedClusters"] == 4)
     assert team.lists() == ["ab", "cd"]
+
+
+def test_a_write_whose_reply_is_lost_leaves_no_gap_when_the_move_is_called_off(hub, team):
+    def lasts_through_retries(*lists):
+        def tries():
+            return sum(f"/{team.name}/placementdecisions" in request.path for request in relay.requests)
+
+        before = tries()
+        wait_for(lambda: tries() >= before + 3 or team.lists() != list(lists))
+        assert team.lists() == list(lists)
+
+    def answer_the_first_decision(verdict):
+        relay.intercept = lambda request: verdict if "web-decision-1/status" in request.path else None
+
+    relay = hub.relay
+    team.bind(), team.join("bcd"), team.place(decisionStrategy=groups(2))
+    team.await_lists("bc", "d")
+    answer_the_first_decision(Reply(403))
+    (first,) = team.join("a")
+    team.await_lists("bc", "cd"), lasts_through_retries("bc", "cd")
+    relay.holding_only, relay.holding_watches = "/placementdecisions", True
+    answer_the_first_decision(Cut())
+    team.await_lists("ab", "cd")
+    team.kube.delete(first)  # By the cache, c can now simply be taken out of the second.
+    lasts_through_retries("ab", "cd")
+    relay.intercept, relay.holding_watches = lambda request: None, False
+    team.await_lists("bc", "d")
 
 
 def test_scores_are_watched_for_prioritizers_and_for_cel(hub, team):
