@@ -12,13 +12,13 @@ from collections.abc import Awaitable, Callable
 import anyio
 import click
 
-from benchmarks.hub.__main__ import Managers
+from benchmarks.hub.__main__ import Managers, start_watchbill
 from benchmarks.hub.fleet import NAMESPACE, Fleet, until
 from controllers.workreplicaset.simulation import place
 from informers import Client, Clock
 from informers.endpoint import find_endpoint
 from informers.transport import Transport
-from manager.sandbox import Kube, Replica, Sandbox
+from manager.sandbox import Kube, Sandbox
 
 _SINGLE_CHANGES = 10
 
@@ -42,9 +42,9 @@ class _PlacedFleet(Fleet):
             await until(lambda: self._sets.all()[0].status != before)  # noqa: B023 (awaited here)
 
 
-async def _measure(sandbox: Sandbox, replica: Replica, clusters: int, runs: int) -> None:
-    transport = Transport(find_endpoint(str(sandbox.kubeconfig())), Clock())
-    fleet, manager = _PlacedFleet(Client(transport), clusters), Managers([replica.process], replica.user)
+async def _measure(sandbox: Sandbox, manager: Managers, clusters: int, runs: int) -> None:
+    transport = Transport(find_endpoint(str(sandbox.kubeconfig(sandbox.audited["client"]))), Clock())
+    fleet = _PlacedFleet(Client(transport), clusters)
     fleet.place_by_hand(sandbox.admin)
 
     async def cost(stage: Callable[[], Awaitable[None]]) -> tuple[float, float]:
@@ -64,12 +64,13 @@ async def _measure(sandbox: Sandbox, replica: Replica, clusters: int, runs: int)
         click.echo(f"All agents report success: {cpu:.2f} s of CPU (goal 1)")
         _, cpu = await cost(fleet.change_one_by_one)
         click.echo(f"One work's status changes: {cpu / _SINGLE_CHANGES * 1000:.0f} ms of CPU (goal 20)")
-        writes = len(sandbox.writes(replica))
+        writes = len(sandbox.writes(manager.user))
         await fleet.rest()
         tasks.cancel_scope.cancel()
     await transport.drop_idle_connections()
-    replica.restart().wait_until_idle()
-    click.echo(f"At rest, and after a restart: {len(sandbox.writes(replica)) - writes} writes (goal 0)")
+    assert manager.replica
+    manager.replica.restart().wait_until_idle()
+    click.echo(f"At rest, and after a restart: {len(sandbox.writes(manager.user)) - writes} writes (goal 0)")
 
 
 @click.command(help=__doc__)
@@ -78,8 +79,8 @@ async def _measure(sandbox: Sandbox, replica: Replica, clusters: int, runs: int)
 def main(clusters: int, runs: int) -> None:
     with Sandbox() as sandbox:
         sandbox.install("workreplicaset,placement,managedcluster")
-        with sandbox.start_manager("workreplicaset") as replica:
-            anyio.run(_measure, sandbox, replica, clusters, runs, backend_options={"use_uvloop": True})
+        manager = start_watchbill(sandbox, "workreplicaset")
+        anyio.run(_measure, sandbox, manager, clusters, runs, backend_options={"use_uvloop": True})
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from benchmarks.meter import cpu_seconds, peak_memory
 from informers import Client, Clock
 from informers.endpoint import find_endpoint
 from informers.transport import Transport
-from manager.sandbox import Replica, Sandbox
+from manager.sandbox import Replica, Sandbox, wait_for
 from manager.sandbox.processes import Process
 
 _TOTALLED = ("join", "untaint", "place", "floor", "fan-out", "report", "update", "evict", "rest")
@@ -60,23 +60,20 @@ class Managers:
         return now
 
 
-def _start_watchbill(sandbox: Sandbox, crds: Sequence[Path]) -> Managers:
-    if not crds:
-        sandbox.install()
-    replica = sandbox.start_manager("*", "--leader-elect", wait=not crds)
-    return Managers([replica.process], replica.user, replica)
+def start_watchbill(sandbox: Sandbox, controllers: str, *, own_account: bool = False) -> Managers:
+    """By default with the rights of the floor's client, so that the server does the same work for both."""
+    if own_account:
+        replica = sandbox.start_manager(controllers, "--leader-elect")
+        return Managers([replica.process], replica.user, replica)
+    flags = (f"--controllers={controllers}", f"--namespace={sandbox.namespace}", "--leader-elect")
+    replica = sandbox.run_manager(sandbox.kubeconfig(sandbox.audited["manager"]), *flags)
+    wait_for(lambda: replica.metric("leader_election_master_status"), "the manager to lead")
+    return Managers([replica.process], "manager", replica)
 
 
 def _start_others(sandbox: Sandbox, commands: Sequence[str]) -> Managers:
-    account = {"kind": "ServiceAccount", "name": "others", "namespace": sandbox.namespace}
-    sandbox.admin.create({"kind": "ServiceAccount", "metadata": {"name": "others", "namespace": sandbox.namespace}})
-    role = {"kind": "ClusterRole", "name": "cluster-admin"}
-    sandbox.admin.create(
-        {"kind": "ClusterRoleBinding", "metadata": {"name": "others"}, "roleRef": role, "subjects": [account]}
-    )
-    env = {"KUBECONFIG": str(sandbox.kubeconfig(sandbox.token_for("others")))}
-    processes = [sandbox.spawn("manager", ["sh", "-c", f"exec {command}"], env) for command in commands]
-    return Managers(processes, f"system:serviceaccount:{sandbox.namespace}:others")
+    env = {"KUBECONFIG": str(sandbox.kubeconfig(sandbox.audited["manager"]))}
+    return Managers([sandbox.spawn("manager", ["sh", "-c", f"exec {command}"], env) for command in commands], "manager")
 
 
 async def _relist(sandbox: Sandbox, managers: Managers) -> None:
@@ -89,7 +86,7 @@ async def _relist(sandbox: Sandbox, managers: Managers) -> None:
 
 
 async def _measure(sandbox: Sandbox, managers: Managers, clusters: int, stages: Sequence[str]) -> list[Measured]:
-    transport = Transport(find_endpoint(str(sandbox.kubeconfig())), Clock())
+    transport = Transport(find_endpoint(str(sandbox.kubeconfig(sandbox.audited["client"]))), Clock())
     fleet, results = Fleet(Client(transport), clusters), []
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(fleet.informers.run)
@@ -119,15 +116,27 @@ async def _measure(sandbox: Sandbox, managers: Managers, clusters: int, stages: 
 @click.option(
     "--stage", "stages", multiple=True, type=click.Choice([*_TOTALLED, *_APART]), help="Only these, in this order."
 )
+@click.option(
+    "--own-account", is_flag=True, help="Run Watchbill with only its own rights, and not as an administrator."
+)
 @click.option("--json", "json_file", type=click.Path(path_type=Path), help="Also write the figures here.")
 def main(
-    clusters: int, commands: Sequence[str], crds: Sequence[Path], stages: Sequence[str], json_file: Path | None
+    clusters: int,
+    commands: Sequence[str],
+    crds: Sequence[Path],
+    stages: Sequence[str],
+    own_account: bool,
+    json_file: Path | None,
 ) -> None:
     with Sandbox() as sandbox:
         files = (file for path in crds for file in (sorted(path.rglob("*.yaml")) if path.is_dir() else [path]))
         sandbox.admin.apply(*(obj for file in files for obj in yaml.safe_load_all(file.read_bytes()) if obj))
+        if not crds:
+            sandbox.install()
         sandbox.admin.ensure_namespace(NAMESPACE)
-        managers = _start_others(sandbox, commands) if commands else _start_watchbill(sandbox, crds)
+        managers = (
+            _start_others(sandbox, commands) if commands else start_watchbill(sandbox, "*", own_account=own_account)
+        )
         stages = stages or (*_TOTALLED, "heartbeats")
         results = anyio.run(_measure, sandbox, managers, clusters, stages, backend_options={"use_uvloop": True})
         memory = peak_memory(*managers.pids)

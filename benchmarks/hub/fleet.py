@@ -100,9 +100,11 @@ class Fleet:
     async def _all_are(self, *, accepted: bool, tainted: bool) -> None:
         await until(lambda: len(self._by_state.keys((accepted, tainted))) == self._size)
 
-    async def _create(self, api_version: str, kind: str, name: str, spec: Json, namespace: str = "") -> None:
+    async def _create(
+        self, api_version: str, kind: str, name: str, spec: Json, namespace: str = "", **metadata: Json
+    ) -> None:
         path = f"/apis/{api_version}{namespace and f'/namespaces/{namespace}'}/{kind.lower()}s"
-        body = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec}
+        body = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name, **metadata}, "spec": spec}
         await self._client.request("POST", path, body)
 
     async def _add_clusters(self, names: Iterable[str], *, accepted: bool) -> None:
@@ -140,8 +142,11 @@ class Fleet:
 
     async def floor(self) -> float:
         """Returns the time of the creates alone."""
+        spec, labels = _template(0), {f"{_WORK}/floor-set": f"{NAMESPACE}.app", f"{_WORK}/floor-placement": "all"}
         began = time.monotonic()
-        await _each(self._names, lambda name: self._create(f"{_WORK}/v1", "ManifestWork", "floor", _template(0), name))
+        await _each(
+            self._names, lambda name: self._create(f"{_WORK}/v1", "ManifestWork", "floor", spec, name, labels=labels)
+        )
         await until(lambda: len(self._works) == self._size)
         took = time.monotonic() - began
         await _each(self._works.all(), self._client.delete)

@@ -54,7 +54,7 @@ class WorkSet(Resource, **vars(ManifestWorkReplicaSet.api)):
         """Always the same, so that a repeated create cannot make a second work. The later ones are spares."""
         for attempt in range(_NAMES_TO_TRY):
             checksum = hashlib.sha256(f"{self.metadata.uid}/{cluster}/{attempt}".encode()).digest()
-            yield self.name + base64.b32encode(checksum)[:5].decode().lower()
+            yield self.name + base64.b32encode(checksum[:5])[:5].decode().lower()
 
 
 class Work(Resource, **vars(ManifestWork.api)):

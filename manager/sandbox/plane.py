@@ -51,6 +51,8 @@ class Sandbox:
         self.port = free_port()
         self.token = secrets.token_hex(16)
         """The administrator's."""
+        self.audited = {user: secrets.token_hex(16) for user in ("manager", "client")}
+        """The tokens of two users who may do as much, and whose writes `writes` has."""
         self._numbers = itertools.count(1)
         self._group = ProcessGroup(self.folder)
         try:
@@ -209,7 +211,12 @@ class Sandbox:
         for name, pair in (("ca", authority), ("serving", serving)):
             (self.folder / f"{name}.crt").write_bytes(pair.certificate_pem)
             (self.folder / f"{name}.key").write_bytes(pair.key_pem)
-        (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        (self.folder / "tokens.csv").write_text(
+            "".join(
+                f"{token},{user},{user},system:masters\n"
+                for user, token in {"admin": self.token, **self.audited}.items()
+            )
+        )
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         (self.folder / "audit.log").touch()
 
