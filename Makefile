@@ -21,7 +21,7 @@ demo: install
 
 # Each module starts a control plane of its own, and spends most of its time waiting for it.
 test: install
-	$(BIN)/python -m manager.sandbox.programs
+	$(BIN)/python -m manager.sandbox
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
 
 lint: install

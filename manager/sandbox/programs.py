@@ -1,8 +1,4 @@
-"""Where the sandbox's programs come from: $KUBEBUILDER_ASSETS, or conda-forge by way of the user's cache.
-
-`python -m manager.sandbox.programs` installs them and prints their folder. With the names of further packages, it
-prints a folder that has those too.
-"""
+"""Where the sandbox's programs come from: $KUBEBUILDER_ASSETS, or conda-forge by way of the user's cache."""
 
 from __future__ import annotations
 
@@ -19,10 +15,10 @@ from informers.errors import ConfigError
 _CONTROL_PLANE = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 
 
-def control_plane() -> Path:
-    """The folder with etcd, kube-apiserver, kube-controller-manager, kube-scheduler and kubectl."""
+def control_plane(*extras: str) -> Path:
+    """The folder with etcd, the Kubernetes servers and kubectl, and with the programs of any further packages."""
     given = os.environ.get("KUBEBUILDER_ASSETS")
-    return Path(given).absolute() if given else from_conda_forge(_CONTROL_PLANE)
+    return Path(given).absolute() if given and not extras else from_conda_forge([*_CONTROL_PLANE, *extras])
 
 
 def from_conda_forge(packages: Sequence[str]) -> Path:
@@ -55,7 +51,3 @@ async def _install(packages: Sequence[str], prefix: Path, cache: Path) -> None:
         await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=True)
     except Exception as error:  # The library's errors have no common base.
         raise ConfigError(f"cannot install {', '.join(packages)}: {error}") from None
-
-
-if __name__ == "__main__":
-    print(from_conda_forge([*_CONTROL_PLANE, *sys.argv[1:]]) if sys.argv[1:] else control_plane())
