@@ -21,7 +21,7 @@ from manager.sandbox import Replica, Sandbox, wait_for
 from manager.sandbox.processes import Process
 
 _TOTALLED = ("join", "untaint", "place", "floor", "fan-out", "report", "update", "evict", "rest")
-_APART = ("heartbeats", "pending", "relist")
+_APART = ("heartbeats", "pending")
 
 
 @dataclass(frozen=True)
@@ -76,15 +76,6 @@ def _start_others(sandbox: Sandbox, commands: Sequence[str]) -> Managers:
     return Managers([sandbox.spawn("manager", ["sh", "-c", f"exec {command}"], env) for command in commands], "manager")
 
 
-async def _relist(sandbox: Sandbox, managers: Managers) -> None:
-    """A new API server has no history to resume a watch from, so every informer lists again."""
-    sandbox.apiserver.kill()
-    sandbox.apiserver.start()
-    await anyio.to_thread.run_sync(sandbox.wait_until_ready)
-    await anyio.sleep(3)
-    await managers.settle()
-
-
 async def _measure(sandbox: Sandbox, managers: Managers, clusters: int, stages: Sequence[str]) -> list[Measured]:
     transport = Transport(find_endpoint(str(sandbox.kubeconfig(sandbox.audited["client"]))), Clock())
     fleet, results = Fleet(Client(transport), clusters), []
@@ -94,9 +85,7 @@ async def _measure(sandbox: Sandbox, managers: Managers, clusters: int, stages: 
         click.echo(f"{'stage':<12}{'wall s':>10}{'CPU s':>10}{'writes':>10}{'lag s' if managers.replica else '':>10}")
         for stage in stages:
             began = time.monotonic()
-            own_time = await (
-                _relist(sandbox, managers) if stage == "relist" else getattr(fleet, stage.replace("-", "_"))()
-            )
+            own_time = await getattr(fleet, stage.replace("-", "_"))()
             seconds, before = own_time or time.monotonic() - began, (cpu, writes)
             cpu, writes = await managers.settle(), len(sandbox.writes(managers.user))
             lag = managers.replica.metric("watchbill_event_loop_lag_seconds") if managers.replica else None
