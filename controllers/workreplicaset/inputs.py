@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 
-from api import Key, LabelSelector, ObjectMeta, metadata_only
+from api import Key, LabelSelector, metadata_only
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision
 from api.selectors import has_label
 from api.workreplicaset import ALL, OWNER_LABEL, ReplicaSetStatus
+from controllers.workreplicaset.listings import Listings, placement_of
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
 from controllers.workreplicaset.rollout import State
 from controllers.workreplicaset.selection import Selection, selection_of
@@ -28,7 +29,7 @@ class Pass:
     status: ReplicaSetStatus | None = None
     """What it wrote."""
     overtaken: bool = False
-    """Something has happened since it began that its remaining writes should not outlast."""
+    """Something has happened since it began that its remaining writes should not outlast. It brings a new pass."""
 
 
 class Inputs:
@@ -43,9 +44,11 @@ class Inputs:
         self._placements = setup.watches(
             Placement, lambda placement: self._sets_by_placement.keys(placement.key), when=_states_otherwise
         )
-        self._decisions = setup.watches(PlacementDecision, self._sets_deciding_by, when=_selects_otherwise)
+        # What a change to the list of clusters calls for is left to `_decision_changed`.
+        self._decisions = setup.watches(PlacementDecision, self._sets_deciding_by, when=_is_relabelled)
+        self._listings = Listings()
         self._decisions.on_change(self._decision_changed)
-        self._decisions_by_placement = self._decisions.index("placement key", lambda d: [_placement_of(d.metadata)])
+        self._decisions_by_placement = self._decisions.index("placement key", lambda d: [placement_of(d.metadata)])
 
         # No keys here, because `_work_changed` enqueues each set after a pause of its own.
         rights = "create patch delete execute-as"
@@ -85,11 +88,11 @@ class Inputs:
             placement = self._placements.get(key)
         except Unreadable as error:
             return Selection(exists=True, problem=str(error))
-        unreadable = [item for item in self._decisions.unreadable() if _placement_of(item.metadata) == key]
+        unreadable = [item for item in self._decisions.unreadable() if placement_of(item.metadata) == key]
         return _read(placement, [*self._decisions_by_placement.get(key), *unreadable])
 
     def _sets_deciding_by(self, decision: PlacementDecision) -> Iterable[Key]:
-        return self._sets_by_placement.keys(_placement_of(decision.metadata))
+        return self._sets_by_placement.keys(placement_of(decision.metadata))
 
     def _is_news(self, old: WorkSet, new: WorkSet) -> bool:
         """False for the echo of our own status write."""
@@ -105,8 +108,16 @@ class Inputs:
             self._passes.pop(old.key, None)
 
     def _decision_changed(self, change: Change[PlacementDecision]) -> None:
-        if change.old and (change.new is None or _selects_otherwise(change.old, change.new)):
-            for key in self._sets_deciding_by(change.old):
+        old, new = change.old, change.new
+        selects_otherwise = old is not new and self._listings.replace(old, new)
+        if old is None or change.routine:
+            return
+        for key in self._sets_deciding_by(old):
+            if selects_otherwise or new is None or _is_relabelled(old, new):
+                self._enqueue(key)
+                self._overtake(key)
+            elif self._goes_in_steps(key) and set(old.cluster_names) != set(new.cluster_names):
+                self._enqueue_after_pause(key)  # A cluster may have moved to another group.
                 self._overtake(key)
 
     def _work_changed(self, change: Change[Work]) -> None:
@@ -114,9 +125,12 @@ class Inputs:
         if change.routine or (old and new and _gist(old) == _gist(new)):
             return
         for key in {owner_of(work.metadata) for work in (old, new) if work}:
-            self._enqueue(key, after=timedelta(seconds=max(self._pause_left(key), _LEAST_PAUSE)))
-            if new and new.progress.state is State.FAILED and self._can_halt(key):
+            self._enqueue_after_pause(key)
+            if new and new.progress.state is State.FAILED and self._goes_in_steps(key):
                 self._overtake(key)
+
+    def _enqueue_after_pause(self, key: Key) -> None:
+        self._enqueue(key, after=timedelta(seconds=max(self._pause_left(key), _LEAST_PAUSE)))
 
     def _pause_left(self, key: Key) -> float:
         if (latest := self._passes.get(key)) is None:
@@ -124,7 +138,8 @@ class Inputs:
         pause = min(len(self._works_by_set.keys(key)) * _PAUSE_PER_WORK, _LONGEST_PAUSE)
         return latest.began + pause - self._clock.monotonic()
 
-    def _can_halt(self, key: Key) -> bool:
+    def _goes_in_steps(self, key: Key) -> bool:
+        """Only then do groups and failures decide which clusters start."""
         work_set = self.sets.get(key)
         return work_set is not None and any(ref.rollout_strategy.type != ALL for ref in work_set.spec.placement_refs)
 
@@ -143,10 +158,6 @@ def _placements_of(work_set: WorkSet) -> list[Key]:
     return [Key(work_set.metadata.namespace, ref.name) for ref in work_set.spec.placement_refs]
 
 
-def _placement_of(decision: ObjectMeta) -> Key:
-    return Key(decision.namespace, decision.labels.get(PLACEMENT_LABEL, ""))
-
-
 def _states_otherwise(old: Placement, new: Placement) -> bool:
     def stated(placement: Placement) -> object:
         return placement.deleting, placement.status.number_of_selected_clusters, placement.status.decision_groups
@@ -154,8 +165,8 @@ def _states_otherwise(old: Placement, new: Placement) -> bool:
     return stated(old) != stated(new)
 
 
-def _selects_otherwise(old: PlacementDecision, new: PlacementDecision) -> bool:
-    return old.metadata.labels != new.metadata.labels or set(old.cluster_names) != set(new.cluster_names)
+def _is_relabelled(old: PlacementDecision, new: PlacementDecision) -> bool:
+    return old.metadata.labels != new.metadata.labels
 
 
 def _intent(work_set: WorkSet) -> object:

@@ -76,7 +76,7 @@ class WorkSetReconciler:
             planned = make_plan()
         self._setbacks[work_set.key] = revision, planned.setbacks
         await self._write_status(work_set, status_of(work_set, planned, self._clock.now()), this_pass)
-        wait = 0 if planned.writes else planned.wake_at - self._clock.now().timestamp()
+        wait = 0 if planned.writes and not this_pass.overtaken else planned.wake_at - self._clock.now().timestamp()
         return None if wait == math.inf else Requeue(after=timedelta(seconds=wait))
 
     async def _write_works(
