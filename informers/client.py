@@ -90,14 +90,19 @@ class Client:
         except NotFound:
             return None
 
-    async def list(self, scope: Scope[R]) -> Listing[R]:
-        """A consistent snapshot. Raises Gone if it expires between two pages."""
+    async def list(
+        self, scope: Scope[R], *, keep: Callable[[R | SetAside], R | SetAside] = lambda item: item
+    ) -> Listing[R]:
+        """A consistent snapshot. Raises Gone if it expires between two pages.
+
+        `keep` gets each item as its page arrives, and returns what the listing is to hold for it.
+        """
         items: list[R | SetAside] = []
         token = ""
         while True:
             page = await self._page(scope, limit=PAGE_SIZE, **{"continue": token})
             # Each item gets its own bytes: a field kept as Raw would otherwise hold on to the whole page.
-            items.extend(decode_object(bytes(item), scope.resource) for item in page.items or ())
+            items.extend(keep(decode_object(bytes(item), scope.resource)) for item in page.items or ())
             if not (token := page.metadata.next_page):
                 return Listing(page.metadata.resource_version, items)
             del page  # Or its megabytes would stay while the next one arrives, and set the peak of memory.

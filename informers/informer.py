@@ -5,12 +5,13 @@ from __future__ import annotations
 import heapq
 import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import anyio
+import anyio.lowlevel
 import structlog
 
 from api.model import Key, R, Resource
@@ -23,7 +24,10 @@ from informers.wire import SetAside
 
 log = structlog.get_logger()
 
+T = TypeVar("T")
+
 _RESYNC_SECONDS = 10 * 3600
+_OBJECTS_PER_TURN = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +91,7 @@ class Informer(Generic[R]):
             tasks.start_soon(self.reflector.run)
             while True:
                 await anyio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
-                for obj in self.store.all():
-                    self._notify(Change(obj, obj, routine=True))
+                await _in_turns(self.store.keys(), self._resync)
 
     def await_write(self, write: Write, finished_at: float, arrived: Callable[[], None]) -> bool:
         """False if the store has this write already, or will never see it. Otherwise `arrived` is called later."""
@@ -112,14 +115,66 @@ class Informer(Generic[R]):
 
     # The rest is the reflector's sink.
 
-    def replace(self, items: list[R | SetAside]) -> None:
-        listed = {item.key for item in items}
+    def prepare(self, item: R | SetAside) -> R | SetAside:
+        """The stored object itself if nothing differs, so that a relist does not hold the whole cache twice."""
+        if not isinstance(item, SetAside):
+            item = self.transform(item)
+        # Not by resourceVersion alone: after a restore from backup, one number can be given out twice.
+        old = self.store.peek(item.key)
+        return old if old is not None and old == item else item
+
+    async def replace(self, items: list[R | SetAside]) -> None:
+        """Only what cannot mislead a reconcile is done in turns. The differences are stored with no await.
+
+        Half of them could show a state that never was, such as a cluster in neither of two decisions.
+        """
+        unchanged: list[Key] = []
+        if self.synced:
+            unchanged = self._store_differences(items)
+        else:  # No controller runs on this store yet.
+            await _in_turns(items, self._store)
+            self.synced = True
+        self._release_listed_writes()
+        self.progressed()
+        await _in_turns(unchanged, self._resync)
+
+    def put(self, item: R | SetAside) -> None:
+        item = self.prepare(item)
+        if item is self.store.peek(item.key):
+            self._resync(item.key)
+        else:
+            self._store(item)
+
+    def delete(self, item: R | SetAside) -> None:
+        self._remove(item.key)
+
+    def progressed(self) -> None:
+        while self._awaited_versions and self._awaited_versions[0][0] <= self.reflector.version:
+            heapq.heappop(self._awaited_versions)[3]()
+        if (state := (self.synced, self.reflector.absent, self.reflector.denied)) != self._state:
+            self._state = state
+            for handler in self._state_handlers:
+                self._call(handler)
+
+    def _store_differences(self, items: list[R | SetAside]) -> list[Key]:
+        """Returns the keys of the other items."""
+        listed = {item.key: item for item in items}
         for key in self.store.keys():  # noqa: SIM118 (a list)
             if key not in listed:
                 self._remove(key)
-        for item in items:
-            self.put(item)
-        self.synced = True
+        unchanged = []
+        for key, item in listed.items():
+            if item is self.store.peek(key):
+                unchanged.append(key)
+            else:
+                self._store(item)
+        return unchanged
+
+    def _resync(self, key: Key) -> None:
+        if (obj := self.store.peek(key)) is not None and not isinstance(obj, SetAside):
+            self._notify(Change(obj, obj, routine=True))
+
+    def _release_listed_writes(self) -> None:
         # After a restore from backup, a write that is waited for may never come.
         for key in list(self._awaited_states):
             self._settle(key)
@@ -131,19 +186,12 @@ class Informer(Generic[R]):
             else:
                 heapq.heappush(self._awaited_versions, entry)
 
-    def put(self, item: R | SetAside) -> None:
+    def _store(self, item: R | SetAside) -> None:
         key = item.key
         old = self.store.peek(key)
         if old is not None and old.metadata.uid != item.metadata.uid:
             self._remove(key)
             old = None
-        if not isinstance(item, SetAside):
-            item = self.transform(item)
-        # Not by resourceVersion alone: after a restore from backup, one number can be given out twice.
-        if old is not None and old == item:
-            if not isinstance(old, SetAside):
-                self._notify(Change(old, old, routine=True))
-            return
         stored = self.store.put(item)
         if isinstance(stored, SetAside):
             log.error("cannot read an object", kind=self.scope.resource.api.kind, object=str(key), error=stored.error)
@@ -156,17 +204,6 @@ class Informer(Generic[R]):
         else:
             self._notify(Change(old, stored, routine=not self.synced))
         self._settle(key)
-
-    def delete(self, item: R | SetAside) -> None:
-        self._remove(item.key)
-
-    def progressed(self) -> None:
-        while self._awaited_versions and self._awaited_versions[0][0] <= self.reflector.version:
-            heapq.heappop(self._awaited_versions)[3]()
-        if (state := (self.synced, self.reflector.absent, self.reflector.denied)) != self._state:
-            self._state = state
-            for handler in self._state_handlers:
-                self._call(handler)
 
     def _remove(self, key: Key) -> None:
         old = self.store.peek(key)
@@ -207,6 +244,14 @@ class Informer(Generic[R]):
             handler(*arguments)
         except Exception:
             log.exception("an informer's handler failed", kind=self.scope.resource.api.kind)
+
+
+async def _in_turns(items: Sequence[T], action: Callable[[T], None]) -> None:
+    """Lets the event loop run now and then. The handlers of 10,000 objects would hold it for most of a second."""
+    for number, item in enumerate(items, start=1):
+        action(item)
+        if number % _OBJECTS_PER_TURN == 0:
+            await anyio.lowlevel.checkpoint()
 
 
 def _removes(write: Write) -> bool:

@@ -37,9 +37,14 @@ _ABSENT_RETRY = 30.0
 
 
 class Sink(Protocol[R]):
-    """Where a reflector delivers. No method may await or raise."""
+    """Where a reflector delivers. No method may raise."""
 
-    def replace(self, items: list[R | SetAside]) -> None: ...
+    def prepare(self, item: R | SetAside) -> R | SetAside:
+        """What to hold for a listed item until the list is complete."""
+
+    async def replace(self, items: list[R | SetAside]) -> None:
+        """Takes what `prepare` gave, and counts as `progressed`."""
+
     def put(self, item: R | SetAside) -> None: ...
     def delete(self, item: R | SetAside) -> None: ...
     def progressed(self) -> None:
@@ -109,7 +114,7 @@ class Reflector(Generic[R]):
         self._verb, began = "list", self._clock.monotonic()
         if self.absent:
             self._poked = anyio.Event()
-        listing = await self._client.list(self._scope)
+        listing = await self._client.list(self._scope, keep=self._sink.prepare)
         if self.absent:
             self._log.info("the kind is served now")
         self.lists += 1
@@ -120,8 +125,7 @@ class Reflector(Generic[R]):
             began,
             self._clock.monotonic(),
         )
-        self._sink.replace(listing.items)
-        self._sink.progressed()
+        await self._sink.replace(listing.items)
 
     async def _notice_restored_storage(self) -> None:
         """After a restore from backup our position lies in the future, and a watch from there stays silent."""
@@ -178,7 +182,7 @@ class Reflector(Generic[R]):
         if not self.absent:
             self._log.info("the kind is not served; waiting for its CRD")
             self.absent = True
-            self._sink.replace([])
+            await self._sink.replace([])
         self._sink.progressed()
         delay, self._absent_delay = self._absent_delay, min(self._absent_delay * 2, _ABSENT_RETRY)
         with anyio.move_on_after(delay):

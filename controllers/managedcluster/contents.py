@@ -47,7 +47,8 @@ class Contents:
         served = {view: cache for view, cache in self._caches.items() if cache.served}
         for view, cache in (served or self._caches).items():
             unreadable = [item for item in cache.unreadable() if item.key.namespace == namespace]
-            found: list[Resource | SetAside] = [*cache.in_namespace(namespace), *unreadable]
+            # A cache that is still being filled may lack the objects that must go first.
+            found: list[Resource | SetAside] = [*cache.in_namespace(namespace), *unreadable] if served else []
             with suppress(NotFound):  # The version is not served, or the kind has no namespaces.
                 if not found and (found := (await self._client.list(Scope(view, namespace))).items):
                     self._wake(Key("", namespace), _POLL)  # A watch that lacks them may not report their going.

@@ -75,11 +75,10 @@ class Log:
     def verbs(self):
         return [call[0] for call in self.calls]
 
-    async def list(self, scope):
+    async def list(self, scope, keep):
         await self._call("list")
-        return Listing(
-            str(len(self.history)), [decode_object(msgspec.json.encode(obj), Thing) for obj in self.objects.values()]
-        )
+        items = [keep(decode_object(msgspec.json.encode(obj), Thing)) for obj in self.objects.values()]
+        return Listing(str(len(self.history)), items)
 
     async def latest_version(self, scope):
         await self._call("probe")
@@ -243,6 +242,42 @@ async def test_a_relist_delivers_what_was_missed_and_a_new_uid_is_a_delete_and_a
     await asyncio.sleep(1)
     assert story(informer) == [(1, None), (2, None), (None, 20), (3, 30), (4, 4)]
     assert [change.routine for change in informer.changes] == [False] * 4 + [True]
+
+
+@on_virtual_time
+async def test_long_lists_let_other_tasks_run_but_a_relists_differences_are_stored_all_at_once():
+    log, seen = Log(), set()
+    for number in range(300):
+        log.put(f"thing-{number}")
+    informer = Informer(log, Scope(Thing), clock)
+    changes = []
+
+    def look():
+        real = sum(not change.routine for change in changes)
+        seen.add((informer.synced, real, len(changes)))
+
+    informer.on_change(changes.append)
+    informer.on_change(lambda _: asyncio.get_running_loop().call_soon(look))
+    informer.task = asyncio.ensure_future(informer.run())
+    await asyncio.sleep(2)
+    assert {(False, 0, 100), (False, 0, 200)} <= seen
+    assert all(told == 300 for synced, _, told in seen if synced)
+
+    changes.clear(), seen.clear()
+    log.interrupt(410)
+    for number in range(0, 300, 2):
+        log.put(f"thing-{number}", 2)
+    await asyncio.sleep(1)
+    assert seen == {(True, 150, 250), (True, 150, 300)}
+
+
+@on_virtual_time
+async def test_a_relist_holds_no_second_copy_of_what_is_unchanged():
+    log = Log()
+    stored = log.put("a")
+    informer = await started(log)
+    assert informer.prepare(msgspec.convert(stored, Thing)) is informer.store.get(Key("ns", "a"))
+    assert informer.prepare(msgspec.convert(stored | {"size": 2}, Thing)).size == 2
 
 
 @on_virtual_time
