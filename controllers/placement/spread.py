@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections import deque
-from collections.abc import Iterable, Sequence, Set
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from functools import partial
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
 
 from api.placement import SpreadConstraint
 from controllers.placement.cluster import Cluster
+
+T = TypeVar("T")
 
 Domains = tuple[str | None, ...]
 """A cluster's value for each constraint."""
@@ -29,6 +34,9 @@ class _Tally:
         self._picks = {domain: 0 for domain in domains if domain is not None}
         self._fewest, self._with_fewest = 0, len(self._picks)
 
+    def __len__(self) -> int:
+        return len(self._picks)
+
     def excess(self, domain: str | None) -> float:
         return math.inf if domain is None else max(0, self._picks[domain] + 1 - self._fewest - self._max_skew)
 
@@ -45,6 +53,42 @@ class _Tally:
         return True
 
 
+class _Line(NamedTuple):
+    """Clusters that agree in all but rank. They are picked in order, so only the first competes."""
+
+    avoided: bool
+    domains: Domains
+    ranks: deque[int]
+
+
+_Standing = tuple[bool, bool, list[float], int]
+"""Barred by a strict constraint, avoided, the excess for each constraint, and the rank. The least wins."""
+
+
+class _Race(Generic[T]):
+    """Between restarts a standing may only get worse, so one that is still true at the top of the heap is least."""
+
+    def __init__(self, entrants: Iterable[T], standing: Callable[[T], _Standing]) -> None:
+        self._standing = standing
+        self._heap = sorted((standing(each), each) for each in entrants)
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def restart(self) -> None:
+        self._heap = sorted((self._standing(each), each) for _, each in self._heap)
+
+    def leader(self) -> T:
+        while True:
+            noted, entrant = self._heap[0]
+            if (current := self._standing(entrant)) == noted:
+                return entrant
+            heapq.heapreplace(self._heap, (current, entrant))
+
+    def drop_leader(self) -> None:
+        heapq.heappop(self._heap)
+
+
 def spread(
     ranked: Sequence[Cluster],
     constraints: Sequence[SpreadConstraint],
@@ -56,39 +100,54 @@ def spread(
     strict = [index for index, each in enumerate(constraints) if each.when_unsatisfiable == "DoNotSchedule"]
     if not strict and wanted >= len(ranked):
         return list(ranked)
-    # Clusters that agree in all but rank are picked in order, so only the first of each line competes.
-    lines: dict[tuple[bool, Domains], deque[int]] = {}
+    ranks = defaultdict[tuple[bool, Domains], deque[int]](deque)
     for rank, cluster in enumerate(ranked):
         domains = domains_of(cluster, constraints)
         if cluster.name not in pinned and all(domains[index] is not None for index in strict):
-            lines.setdefault((cluster.name in avoided, domains), deque()).append(rank)
+            ranks[cluster.name in avoided, domains].append(rank)
+    lines = [_Line(*alike, members) for alike, members in ranks.items()]
     picks = [cluster for cluster in ranked if cluster.name in pinned]
     taken = [domains_of(cluster, constraints) for cluster in picks]
-    known = [*taken, *(domains for _, domains in lines)]
+    known = [*taken, *(line.domains for line in lines)]
     tallies = [_Tally(each, (domains[index] for domains in known)) for index, each in enumerate(constraints)]
-
-    def count(domains: Domains) -> bool:
-        return any([*map(_Tally.count, tallies, domains)])
-
     for domains in taken:
-        count(domains)
+        for tally, domain in zip(tallies, domains, strict=True):
+            tally.count(domain)
+    order = _picking_order(lines, tallies, strict)
+    return [*picks, *(ranked[rank] for rank in islice(order, max(wanted - len(picks), 0)))][:wanted]
 
-    def standing(shunned: bool, domains: Domains) -> tuple[bool, list[float], int, Domains]:
-        return shunned, [*map(_Tally.excess, tallies, domains)], lines[shunned, domains][0], domains
 
-    # Between two catch-ups a standing only gets worse, so one that is still true at the top of the heap is the least.
-    heap = sorted(standing(*line) for line in lines)
-    while heap and len(picks) < wanted:
-        shunned, excess, _, domains = entry = heapq.heappop(heap)
-        if (current := standing(shunned, domains)) != entry:
-            heapq.heappush(heap, current)
-        elif not any(excess[index] for index in strict):
-            line = lines[shunned, domains]
-            picks.append(ranked[line.popleft()])
-            if line:
-                heapq.heappush(heap, entry)
-            else:
-                del lines[shunned, domains]
-            if count(domains):
-                heap = sorted(standing(*line) for line in lines)
-    return picks[:wanted]
+def _picking_order(lines: Sequence[_Line], tallies: Sequence[_Tally], strict: Sequence[int]) -> Iterator[int]:
+    """Ranks, until no cluster qualifies.
+
+    With a few zones and thousands of racks, each pick changes the standing of every line in its zone, but not their
+    order. So lines that share their coarse domains run a heat of their own, and only its leader enters the final.
+    """
+    every = range(len(tallies))
+    fine = [index for index in every if len(tallies[index]) ** 2 > len(lines)]
+
+    def standing(among: Iterable[int], line: _Line) -> _Standing:
+        excess = [0.0] * len(tallies)
+        for index in among:
+            excess[index] = tallies[index].excess(line.domains[index])
+        return any(map(excess.__getitem__, strict)), line.avoided, excess, line.ranks[0]
+
+    by_coarse_domains = defaultdict(list)
+    for line in lines:
+        by_coarse_domains[tuple(line.domains[index] for index in every if index not in fine)].append(line)
+    heats = [_Race(members, partial(standing, fine)) for members in by_coarse_domains.values()]
+    final = _Race(heats, lambda heat: standing(every, heat.leader()))
+    while final:
+        line = (heat := final.leader()).leader()
+        if standing(strict, line)[0]:
+            return
+        yield line.ranks.popleft()
+        if not line.ranks:
+            heat.drop_leader()
+        if not heat:
+            final.drop_leader()
+        caught_up = {index for index in every if tallies[index].count(line.domains[index])}
+        for each in heats if caught_up.intersection(fine) else ():
+            each.restart()
+        if caught_up:
+            final.restart()
