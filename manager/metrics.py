@@ -18,7 +18,7 @@ _RECONCILE_BUCKETS = (
 )
 _QUEUE_BUCKETS = tuple(float(f"1e{power}") for power in range(-8, 4))
 _RESULTS = ("success", "requeue_after", "requeue", "error")
-_LAG_PERIOD, _LAG_SAMPLES = 0.25, 240
+_LAG_PERIOD, _LAG_SAMPLES = 0.05, 1200  # A stall can look shorter than it was by one period.
 
 
 class Metrics:
