@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
 
 import msgspec
@@ -42,6 +42,21 @@ M = TypeVar("M", bound=Model)
 def replace(model: M, /, **changes: Any) -> M:
     """A copy of `model` with some fields changed."""
     return msgspec.structs.replace(model, **changes)
+
+
+def share_recent(model: Model, /, *fields: str) -> None:
+    """For `__post_init__`: swaps these fields, of text or tuples of it, for equal ones that other models hold.
+
+    It saves memory in a kind that is cached by the thousand, with the same few words in each.
+    """
+    for name in fields:
+        if isinstance(value := getattr(model, name), (str, tuple)):
+            msgspec.structs.force_setattr(model, name, _first_seen(value))
+
+
+@lru_cache(maxsize=256)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
 
 
 class Key(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from api.model import Model, Resource
+from api.model import Model, Resource, share_recent
 
 GROUP = "rbac.authorization.k8s.io"
 
@@ -15,6 +15,9 @@ class PolicyRule(Model):
     resource_names: tuple[str, ...] = ()
     non_resource_urls: tuple[str, ...] = msgspec.field(default=(), name="nonResourceURLs")
     verbs: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        share_recent(self, "api_groups", "resources", "verbs")
 
 
 def allow(verbs: str, group: str, resources: str, *names: str) -> PolicyRule:
@@ -37,6 +40,9 @@ class RoleRef(Model):
     kind: str
     name: str
 
+    def __post_init__(self) -> None:
+        share_recent(self, "kind", "name")
+
 
 class Subject(Model):
     """A ServiceAccount has no `api_group`. For a User or Group it is `GROUP`."""
@@ -45,6 +51,9 @@ class Subject(Model):
     kind: str
     name: str
     namespace: str = ""
+
+    def __post_init__(self) -> None:
+        share_recent(self, "api_group", "kind")
 
 
 class RoleBinding(Resource, api_version=f"{GROUP}/v1", plural="rolebindings"):

@@ -13,8 +13,9 @@ from typing import Any, Generic, TypeVar
 import anyio
 import anyio.lowlevel
 import structlog
+from msgspec.structs import force_setattr
 
-from api.model import Key, R, Resource
+from api.model import Key, ObjectMeta, R, Resource
 from informers.client import Client, Write
 from informers.clock import Clock
 from informers.reflector import Reflector
@@ -67,6 +68,7 @@ class Informer(Generic[R]):
         self._awaited_versions: list[tuple[int, int, float, Callable[[], None]]] = []
         self._awaited_states: dict[Key, list[_AwaitedState]] = {}
         self._last_readable: dict[Key, R] = {}
+        self._last_metadata = ObjectMeta()
 
     def on_change(self, handler: Callable[[Change[R]], None]) -> None:
         """A handler only works out keys and enqueues them. One that comes late first gets an add for each object.
@@ -121,7 +123,10 @@ class Informer(Generic[R]):
             item = self.transform(item)
         # Not by resourceVersion alone: after a restore from backup, one number can be given out twice.
         old = self.store.peek(item.key)
-        return old if old is not None and old == item else item
+        if old is not None and old == item:
+            return old
+        self._share_with_last(item.metadata)
+        return item
 
     async def replace(self, items: list[R | SetAside]) -> None:
         """Only what cannot mislead a reconcile is done in turns. The differences are stored with no await.
@@ -155,6 +160,13 @@ class Informer(Generic[R]):
             self._state = state
             for handler in self._state_handlers:
                 self._call(handler)
+
+    def _share_with_last(self, metadata: ObjectMeta) -> None:
+        """Objects of one scope tend to carry the same labels and finalizers, and one copy of those will do."""
+        for name in ("labels", "annotations", "finalizers", "owner_references"):
+            if getattr(metadata, name) == (last := getattr(self._last_metadata, name)):
+                force_setattr(metadata, name, last)
+        self._last_metadata = metadata
 
     def _store_differences(self, items: list[R | SetAside]) -> list[Key]:
         """Returns the keys of the other items."""

@@ -1,11 +1,13 @@
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
 
+import msgspec
 import pytest
 
 from api import InvalidSelector, LabelSelector, format_time, parse_duration, parse_quantity, parse_time, with_condition
 from api.pods import default_pull_policy
 from api.quantity import canonical_quantity
+from api.rbac import PolicyRule
 from api.selectors import Requirement
 from api.times import format_micro_time
 
@@ -88,3 +90,9 @@ def test_invalid_selectors(case):
 def test_the_default_pull_policy_depends_on_the_tag():
     images = ("host:5000/a", "a:latest", "a:1", "a@sha256:00")
     assert [default_pull_policy(image) for image in images] == ["Always", "Always", "IfNotPresent", "IfNotPresent"]
+
+
+def test_roles_that_are_decoded_apart_hold_one_copy_of_the_same_verbs():
+    one, other = (msgspec.json.decode('{"verbs": ["get", "list"]}', type=PolicyRule) for _ in range(2))
+    assert one.verbs == ("get", "list")
+    assert one.verbs is other.verbs

@@ -281,6 +281,15 @@ async def test_a_relist_holds_no_second_copy_of_what_is_unchanged():
 
 
 @on_virtual_time
+async def test_objects_with_equal_labels_hold_one_copy_of_them():
+    log = Log()
+    log.put("a", labels={"app": "x"}), log.put("b", labels={"app": "x"}), log.put("c", labels={"app": "y"})
+    a, b, c = (thing.metadata.labels for thing in (await started(log)).store.all())
+    assert a is b
+    assert (b, c) == ({"app": "x"}, {"app": "y"})
+
+
+@on_virtual_time
 async def test_a_resync_comes_from_memory_about_every_ten_hours():
     log = Log()
     log.put("a")
