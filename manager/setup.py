@@ -19,7 +19,7 @@ from informers.shared import SharedInformers
 from manager.cache import Cache, Children
 from manager.events import Recorder
 from manager.permissions import Permissions
-from manager.sources import Filter, Sources
+from manager.sources import Delay, Filter, Sources
 from manager.workqueue import WorkQueue
 from manager.writer import Writer
 
@@ -93,19 +93,19 @@ class Setup:
         kind: type[R],
         keys: Callable[[R], Iterable[Key]] | None = None,
         *,
-        delay: timedelta = timedelta(),
+        delay: Delay = timedelta(),
         **options: Unpack[Declaration[R]],
     ) -> Children[R]:
         """A kind that this controller creates, patches and deletes.
 
         A change enqueues the object's controlling owner or, for objects without owner references, what
-        `keys` gives. With a `delay`, the changes of that long are dealt with in one run.
+        `keys` gives. With a `delay`, the changes of that long are dealt with in one run. It may be a function.
         """
         informer = self._declare(kind, options, "create patch delete")
         if keys:
-            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay.total_seconds())
+            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay)
         else:
-            self._sources.enqueue_owner(informer, options.get("when"), delay.total_seconds())
+            self._sources.enqueue_owner(informer, options.get("when"), delay)
         if not keys and (owner := self._sources.primary):
             self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
         return Children(informer, self.client)
@@ -115,13 +115,13 @@ class Setup:
         kind: type[R],
         keys: Callable[[R], Iterable[Key]] | None = None,
         *,
-        delay: timedelta = timedelta(),
+        delay: Delay = timedelta(),
         **options: Unpack[Declaration[R]],
     ) -> Cache[R]:
         """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
         informer = self._declare(kind, options, "")
         if keys:
-            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay.total_seconds())
+            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay)
         return Cache(informer)
 
     def uses(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -18,6 +19,9 @@ STALE_AFTER = 120
 
 Filter = Callable[[R, R], bool]
 """Given the old and the new version, whether an update matters. Adds and deletes always do."""
+
+Delay = timedelta | Callable[[], timedelta]
+"""How long changes gather before a run. A run that visits many objects should wait longer the more there are."""
 
 
 def generation_changed(old: Resource, new: Resource) -> bool:
@@ -99,10 +103,10 @@ class Sources:
         if self._primary:
             raise ValueError("a controller reconciles one kind; declare further ones with `owns` or `watches`")
         self._primary = informer
-        self._enqueue(informer, lambda obj: (obj.key,), when, 0)
+        self._enqueue(informer, lambda obj: (obj.key,), when, timedelta())
         informer.on_unreadable(lambda item, present: None if present else self._queue.add(item.key))
 
-    def enqueue_owner(self, informer: Informer[R], when: Filter[R] | None, delay: float) -> None:
+    def enqueue_owner(self, informer: Informer[R], when: Filter[R] | None, delay: Delay) -> None:
         if not (primary := self.primary):
             raise ValueError("declare the owner with `reconciles` before the kinds that it owns")
 
@@ -114,7 +118,7 @@ class Sources:
         informer.on_unreadable(lambda item, _: self._add_all(owner_of(item.metadata), 0))
 
     def enqueue_mapped(
-        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: float
+        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: Delay
     ) -> None:
         known: set[Key] = set()
 
@@ -131,14 +135,15 @@ class Sources:
         self._add_all([*self._always, *(self._primary.store.keys() if self._primary else ())], LOW_PRIORITY)
 
     def _enqueue(
-        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: float
+        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: Delay
     ) -> None:
         def changed(change: Change[R]) -> None:
             old, new = change.old, change.new
             if when and old and new and not change.routine and not when(old, new):
                 return
             found = dict.fromkeys(key for obj in (old, new) if obj for key in keys(obj))
-            self._add_all(found, LOW_PRIORITY if change.routine else 0, delay)
+            wait = delay() if callable(delay) else delay
+            self._add_all(found, LOW_PRIORITY if change.routine else 0, wait.total_seconds())
 
         informer.on_change(changed)
 

@@ -23,10 +23,9 @@ from controllers.deviceplugin.settings import PluginSettings
 from controllers.deviceplugin.status import Readiness, readiness_of, status_for, with_readiness
 from controllers.deviceplugin.update import updated
 from informers import ApiError, Conflict, Forbidden, Invalid, NotFound
-from manager import Controller, Setup
+from manager import Cache, Controller, Setup
 
-_POD_DELAY = timedelta(milliseconds=250)
-"""Each change to `nodeNames` writes the whole list, so the Pods of a rollout are dealt with in batches."""
+_LEAST_DELAY, _DELAY_PER_POD = timedelta(milliseconds=250), timedelta(milliseconds=0.5)
 _MAX_BACKOFF = timedelta(minutes=1)
 """No event tells us that a missing namespace has come, or that a webhook has gone."""
 
@@ -61,7 +60,7 @@ class Reconciler(Generic[P]):
         self._daemon_sets = setup.owns(DaemonSet, self._concerned_by_daemon_set)
         self._by_uid = self._daemon_sets.index("uid", lambda each: (each.metadata.uid,))
         ours = LabelSelector(match_expressions=(Requirement(key="app", operator="In", values=tuple(apps)),))
-        self._pods = setup.watches(Pod, self._concerned_by_pod, labels=ours, when=_moved, delay=_POD_DELAY)
+        self._pods: Cache[Pod] = setup.watches(Pod, self._concerned_by_pod, labels=ours, when=_moved, delay=self._delay)
 
         self._conditions = ConditionSupport(setup, kind, self._resources)
         self._overlaps = Overlaps(setup, self._resources)
@@ -150,6 +149,10 @@ class Reconciler(Generic[P]):
         self._overlaps.report(stored)
         if status.conditions and not (stored.status and stored.status.conditions):
             raise Conflict("the API server has yet to take up the CRD that keeps conditions")
+
+    def _delay(self) -> timedelta:
+        """Each change to `nodeNames` writes the whole list, so the longer it is, the more Pods go in one batch."""
+        return max(_LEAST_DELAY, _DELAY_PER_POD * len(self._pods))
 
     def _concerned_by_daemon_set(self, daemon_set: DaemonSet) -> Iterator[Key]:
         """Its controller, and the resource that wants its name."""

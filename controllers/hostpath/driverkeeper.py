@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from api import Key, Resource, replace
@@ -13,12 +13,13 @@ from api.prometheus import PrometheusRule, ServiceMonitor
 from api.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding, binds_another_role
 from api.services import Service
 from api.storage import CSIDriver
-from api.workloads import DaemonSet, Deployment
+from api.workloads import DaemonSet
 from controllers.hostpath import access, driver
 from controllers.hostpath.install import Install, the_install
 from controllers.hostpath.ledger import Ledger
 from controllers.hostpath.monitoring import MONITORING_RULES, monitoring
 from controllers.hostpath.names import APP, APP_LABEL, CSI, CSI_ACCOUNT, DRIVER, LEGACY_ACCOUNT
+from controllers.hostpath.poolkeeper import PoolKeeper
 from controllers.hostpath.tokens import DeadTokens, new_account
 from manager import Children, Setup
 
@@ -50,11 +51,16 @@ def is_from_early_release(obj: Resource, resource_name: str) -> bool:
     )
 
 
+def _differs_beyond_status(old: DaemonSet, new: DaemonSet) -> bool:
+    return old.spec != new.spec or old.metadata != replace(new.metadata, resource_version=old.metadata.resource_version)
+
+
 class DriverKeeper:
-    def __init__(self, setup: Setup, namespace: str, mounters: Callable[[], list[Deployment]]) -> None:
-        self._mounters = mounters
+    def __init__(self, setup: Setup, namespace: str, pools: PoolKeeper) -> None:
+        self._mounters = pools.mounters
         self._servers = setup.watches(APIServer, the_install, fields={"metadata.name": "cluster"}, optional=True)
-        self._daemon_sets = setup.owns(DaemonSet, the_install, namespace=namespace)
+        self._daemon_sets = setup.owns(DaemonSet, the_install, namespace=namespace, when=_differs_beyond_status)
+        setup.watches(DaemonSet, the_install, namespace=namespace, delay=pools.delay)  # Each Pod changes the status.
         self._accounts = setup.owns(ServiceAccount, the_install, namespace=namespace)
         self._kinds: dict[type[Resource], Children[Any]] = {ServiceAccount: self._accounts}
         for kind in (Role, RoleBinding, Service, PrometheusRule, ServiceMonitor):

@@ -22,9 +22,9 @@ from controllers.hostpath.pools import Site
 from controllers.hostpath.poolstatus import PoolReport, report_pools
 from informers.errors import Unreadable
 from informers.informer import Change
-from manager import Setup, adopt
+from manager import Cache, Children, Setup, adopt
 
-_BATCH = timedelta(milliseconds=100)
+_LEAST_DELAY, _DELAY_PER_OBJECT = timedelta(milliseconds=100), timedelta(milliseconds=0.5)
 _NOT_MOUNTERS = LabelSelector(
     match_labels=APP_LABEL, match_expressions=(Requirement(key=MOUNTER_LABEL, operator="DoesNotExist"),)
 )
@@ -52,19 +52,23 @@ class _Rest(NamedTuple):
 
 class PoolKeeper:
     def __init__(self, setup: Setup, namespace: str) -> None:
-        self._nodes = setup.watches(
-            metadata_only(Node), the_install, delay=_BATCH, when=lambda old, new: _hostname(old) != _hostname(new)
+        self._nodes: Cache[Resource] = setup.watches(
+            metadata_only(Node), the_install, delay=self.delay, when=lambda old, new: _hostname(old) != _hostname(new)
         )
         self._pods = setup.watches(
-            Pod, the_install, delay=_BATCH, namespace=namespace, labels=_NOT_MOUNTERS, when=_pod_moved
+            Pod, the_install, delay=self.delay, namespace=namespace, labels=_NOT_MOUNTERS, when=_pod_moved
         )
         # With no selector: a claim that has lost its labels is still in use, and we may not put them back.
         self._claims = setup.owns(
-            PersistentVolumeClaim, the_install, delay=_BATCH, namespace=namespace, writes="create"
+            PersistentVolumeClaim, the_install, delay=self.delay, namespace=namespace, writes="create"
         )
         self._classes = setup.owns(StorageClass, the_install, writes="create")
-        self._deployments = setup.owns(Deployment, the_install, delay=_BATCH, namespace=namespace)
-        self._jobs = setup.owns(Job, the_install, delay=_BATCH, namespace=namespace, labels=APP_LABEL | MANAGED_LABEL)
+        self._deployments: Children[Deployment] = setup.owns(
+            Deployment, the_install, delay=self.delay, namespace=namespace
+        )
+        self._jobs = setup.owns(
+            Job, the_install, delay=self.delay, namespace=namespace, labels=APP_LABEL | MANAGED_LABEL
+        )
         self._changes = 0
         self._rest: _Rest | None = None
         for cache in (self._claims, self._classes, self._deployments, self._jobs):
@@ -72,6 +76,10 @@ class PoolKeeper:
         self._checked_for: Install | None = None
         self._checked: dict[Site, tuple[str, str]] = {}
         """The hostname and resourceVersion with which each mounter was as wanted, so a pass need not build them all."""
+
+    def delay(self) -> timedelta:
+        """A pass visits every node and mounter, so on a larger cluster more changes must gather for each."""
+        return max(_LEAST_DELAY, _DELAY_PER_OBJECT * (len(self._nodes) + len(self._deployments)))
 
     def mounters(self) -> list[Deployment]:
         return [each for each in self._deployments.all() if is_mounter(each)]

@@ -48,7 +48,7 @@ class HostPathReconciler:
         )
         setup.always(INSTALL)
         self._pools = PoolKeeper(setup, self._settings.namespace)
-        self._driver = DriverKeeper(setup, self._settings.namespace, self._pools.mounters)
+        self._driver = DriverKeeper(setup, self._settings.namespace, self._pools)
         self._ready = Gauge(
             READY_GAUGE, "1 if Available, 0 if not even Progressing, and -1 until known.", registry=setup.registry
         )

@@ -99,7 +99,7 @@ class Observer:
             config=self._configs.get(Key(self._namespace, CONFIG_NAME)),
             target=self._target(remediation),
             workers=len(self._workers.values()),
-            peers=sum(worker != name and worker in self._agents.values() for worker in self._workers.values()),
+            peers=self._peers_of(name),
             attachments=len(self._attachments.keys(name)),
             now=self._clock.now(),
         )
@@ -109,6 +109,10 @@ class Observer:
             return target_node(remediation, self._machines.get)
         except NoNodeRef as error:
             return error
+
+    def _peers_of(self, node: str) -> int:
+        with_agents = self._workers.values() & self._agents.values()
+        return len(with_agents) - (node in with_agents)
 
     def _remediations_of(self, node: str) -> list[Key]:
         return [key for subject in (node, *self._machines_by_node.keys(node)) for key in self._by_subject.keys(subject)]
