@@ -68,6 +68,7 @@ class Planner:
 
     def forget(self, key: Key) -> None:
         self._compiled.pop(key, None)
+        self._turns.leave(key)
         self._inputs.triggers.forget(key)
 
     async def plan(self, placement: Placement) -> Outcome:
@@ -77,10 +78,11 @@ class Planner:
         # Taking the lock lets the event loop run. Without it, all workers' passes could add up to one long stall.
         async with self._one_at_a_time:
             if not costly:
+                self._turns.leave(placement.key)
                 return await self._plan(placement, compiled)
         with self._turns.take(placement.key) as granted:
             if not granted:
-                raise Unfinished(0.25)  # In case the Placement ahead of it in line is deleted.
+                raise Unfinished(self._turns.patience(placement.key))
             return await self._plan(placement, compiled)
 
     def _compile(self, placement: Placement) -> _Compiled:

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 
 from api import Key
 
+_SECONDS_PER_TURN = 0.25
+
 
 class Turns:
     """One at a time for each namespace. The others wait in the queue, and not in a worker."""
@@ -29,6 +31,18 @@ class Turns:
             yield True
         finally:
             self._busy.remove(namespace)
-            if waiting := [each for each in self._waiting.pop(namespace, ()) if each != key]:
-                self._enqueue(waiting[0])
-                self._waiting[namespace] = dict.fromkeys(waiting[1:])
+            self.leave(key)
+
+    def leave(self, key: Key) -> None:
+        """For a key that needs no turn now. It may be the one that was called, so the next is called in its place."""
+        line = self._waiting.pop(key.namespace, {})
+        line.pop(key, None)
+        if line and key.namespace not in self._busy:
+            del line[following := next(iter(line))]
+            self._enqueue(following)
+        if line:
+            self._waiting[key.namespace] = line
+
+    def patience(self, key: Key) -> float:
+        """Seconds after which a key that waits should ask again, in case one that was called never comes."""
+        return _SECONDS_PER_TURN * len(self._waiting[key.namespace])

@@ -130,3 +130,17 @@ def test_a_namespace_has_one_turn_at_a_time_and_hands_it_on_in_order():
         assert [try_turn("busy", "b"), try_turn("busy", "c"), try_turn("other", "a")] == [False, False, True]
     assert try_turn("busy", "b")
     assert [key.name for key in woken] == ["b", "c"]
+
+
+def test_a_key_that_is_called_and_leaves_hands_on_its_turn_and_a_long_line_asks_seldom():
+    woken, keys = [], [Key("busy", str(number)) for number in range(100)]
+    turns = Turns(woken.append)
+    with turns.take(keys[0]):
+        for key in keys[1:]:
+            with turns.take(key) as granted:
+                assert not granted
+        assert turns.patience(keys[-1]) > 20
+        turns.leave(keys[2])
+        assert not woken
+    turns.leave(keys[1])
+    assert woken == [keys[1], keys[3]]
