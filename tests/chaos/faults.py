@@ -30,6 +30,10 @@ def _is_write(request):
     return request.method != "GET" and "/events" not in request.path and "/leases" not in request.path
 
 
+def _is_read(request):
+    return request.method == "GET" and not request.is_watch and "/leases" not in request.path
+
+
 class Faults:
     def __init__(self, sandbox, pair, users, seed):
         self._sandbox, self._pair, self._users = sandbox, pair, users
@@ -46,6 +50,7 @@ class Faults:
             self._reset_write: 10,
             self._fail_write: 10,
             self._throttle_write: 6,
+            self._fail_read: 8,
             self._disturb_renewal: 3,
             self._delay_watches: 16,
             self._tear_watch: 10,
@@ -71,6 +76,7 @@ class Faults:
                     relay.holding_watches = False
             if len(self._traps) > traps:
                 self._users.vandalize()
+                self._provoke_read()
             return len(self._traps) <= traps
 
         wait_for(few_enough, "the manager to make a request that a fault waits for", interval=0.2)
@@ -78,6 +84,12 @@ class Faults:
     def end(self):
         self._held_until = 0
         self.keep_up(traps=0)
+
+    def _provoke_read(self):
+        """If a fault waits for one. An informer whose watch is reset asks how far the storage is."""
+        if any(catches is _is_read for _, catches, _ in list(self._traps)):
+            for relay in self._pair.relays.values():
+                relay.reset_watches(_WATCHED[0])
 
     def _spring(self, request):
         with self._lock:
@@ -113,6 +125,10 @@ class Faults:
 
     def _throttle_write(self):
         return self._trap("write got 429", _is_write, _THROTTLED)
+
+    def _fail_read(self):
+        verdict = self._random.choice([Cut(self._random.randint(1, 300)), Reply(500), _THROTTLED])
+        return self._trap("read cut, or got 429 or 500", _is_read, verdict)
 
     def _disturb_renewal(self):
         return self._trap("Lease renewal failed", _is_renewal, self._random.choice([Cut(), Drop(), Reply(500)]))

@@ -1,11 +1,12 @@
 """What must hold at every moment. Each function reads a complete record, and yields the breaches."""
 
 import json
+import signal
 from collections import defaultdict
 
 from api import parse_time
 from api.placement import PLACEMENT_LABEL
-from api.workreplicaset import OWNER_LABEL
+from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
 from controllers.remediation.fence import OUT_OF_SERVICE
 from tests.chaos.users import ANCHORS, FLEET, WORKLOAD
 
@@ -57,6 +58,23 @@ def no_gap_in_a_decision(changes):
             before = listed
 
 
+def no_needless_removal(changes):
+    """A work that is deleted and made again leaves no trace in the final state, but its workload was down."""
+    sets, needed = set(), {}
+    for change in changes:
+        if change.resource not in ("manifestworkreplicasets", "manifestworks"):
+            continue
+        metadata = change.object["metadata"] if change.object else None
+        going = metadata is None or "deletionTimestamp" in metadata
+        if change.resource == "manifestworkreplicasets":
+            (sets.discard if going else sets.add)(change.path.replace("/", "."))
+        elif going:
+            if (owner := needed.pop(change.path, None)) in sets:
+                yield f"{change.path} was deleted, though {owner} still selects its cluster"
+        elif metadata["namespace"] in ANCHORS and metadata["labels"][PLACEMENT_NAME_LABEL] == FLEET:
+            needed[change.path] = metadata["labels"][OWNER_LABEL]
+
+
 def no_early_release(changes):
     deadlines = {}
     for change in changes:
@@ -100,3 +118,11 @@ def nothing_unexpected(logs):
     for line in logs:
         if "exception" in line:
             yield f"{line['msg']}: {line['exception']}"
+
+
+def no_crash(statuses, logs):
+    """A replica that ends is started again, which would hide a crash. It may be killed, or lose the Lease."""
+    own = [status for status in statuses if status != -signal.SIGKILL]
+    losses = sum(line["msg"] == "leadership lost" for line in logs)
+    if len(own) > losses or set(own) - {1}:
+        yield f"a replica that lost the Lease {losses} times ended with the statuses {own}"

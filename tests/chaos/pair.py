@@ -1,6 +1,7 @@
 """Two replicas of the manager, each behind a relay of its own. The run without faults needs just one."""
 
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -30,7 +31,8 @@ class Pair(ExitStack):
         super().__init__()
         self._sandbox = sandbox
         self.relays = {}
-        """By replica."""
+        self.exit_statuses = defaultdict(list)
+        """Both by replica."""
 
     def start(self, replicas):
         for _ in range(replicas):
@@ -43,6 +45,7 @@ class Pair(ExitStack):
     def revive(self):
         for replica in self.relays:
             if not replica.process.running:
+                self.exit_statuses[replica].append(replica.process.wait())
                 replica.process.start()
 
     def leader(self, among=None):

@@ -134,10 +134,12 @@ class _Stage:
         yield from invariants.no_deleted_claim(audit)
         yield from invariants.one_work_for_a_set_and_a_cluster(changes)
         yield from invariants.no_gap_in_a_decision(changes)
+        yield from invariants.no_needless_removal(changes)
         yield from invariants.no_early_release(changes)
         for replica, relay in self.pair.relays.items():
             yield from invariants.own_writes_are_read(relay.requests, relay.acknowledged)
             yield from invariants.nothing_unexpected(replica.logs())
+            yield from invariants.no_crash(list(self.pair.exit_statuses[replica]), replica.logs())
 
     def _has_settled(self):
         """Nothing has changed for a while, and not because someone is slow or a node is rebooting."""

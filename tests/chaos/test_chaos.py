@@ -4,7 +4,7 @@ import json
 
 from api import parse_time
 from api.placement import PLACEMENT_LABEL
-from api.workreplicaset import OWNER_LABEL
+from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
 from manager.sandbox.relay import Seen
 from tests.chaos import invariants
 from tests.chaos.history import Change
@@ -60,6 +60,24 @@ def test_a_cluster_that_leaves_one_decision_before_it_enters_the_next_is_a_breac
     gone = stored("placementdecisions", "1")
     assert not list(invariants.no_gap_in_a_decision([first, second, gone]))
     assert list(invariants.no_gap_in_a_decision([first, gone, second]))
+
+
+def test_deleting_the_work_of_a_cluster_that_stays_selected_is_a_breach_unless_its_set_is_going():
+    work = {"metadata": {"namespace": ANCHORS[0], "labels": {OWNER_LABEL: "apps.till", PLACEMENT_NAME_LABEL: FLEET}}}
+    alive, going = (
+        stored("manifestworkreplicasets", "apps/till", {"metadata": metadata})
+        for metadata in ({"name": "till"}, {"deletionTimestamp": "now"})
+    )
+    made, gone = stored("manifestworks", "a/b", work), stored("manifestworks", "a/b")
+    assert not list(invariants.no_needless_removal([alive, made, going, gone]))
+    assert list(invariants.no_needless_removal([alive, made, gone, made]))
+
+
+def test_ending_is_a_breach_unless_by_our_kill_or_for_a_lost_lease():
+    lost = [{"msg": "leadership lost"}]
+    assert not list(invariants.no_crash([-9, 1], lost))
+    assert list(invariants.no_crash([1, 1], lost))
+    assert list(invariants.no_crash([-11], lost))
 
 
 def test_a_release_before_the_deadline_or_a_short_deadline_is_a_breach():
