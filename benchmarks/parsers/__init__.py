@@ -1,0 +1,1 @@
+"""Our parsers, with inputs that are made to be slow."""
