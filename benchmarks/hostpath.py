@@ -6,12 +6,12 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import click
 
 from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Replica, Sandbox, wait_for
+from manager.sandbox.meter import cpu_seconds
 
 _CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Gi"}}}
 _POOLS = [{"name": name, "path": f"/mnt/{name}", "pvcTemplate": _CLAIM} for name in ("fast", "bulk")]
@@ -19,17 +19,12 @@ _OTHER_PODS = 100
 _SETTLE_SECONDS = 0.6
 
 
-def _cpu_milliseconds(replica: Replica) -> float:
-    """From the scheduler, which counts nanoseconds. A scrape would cost about as much as what it measures."""
-    threads = Path(f"/proc/{replica.process.pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e6
-
-
 def _cost(replica: Replica, change: Callable[[], object]) -> float:
-    before = _cpu_milliseconds(replica)
+    """Milliseconds of CPU."""
+    before = cpu_seconds(replica.process.pid)
     change()
     time.sleep(_SETTLE_SECONDS)
-    return _cpu_milliseconds(replica) - before
+    return (cpu_seconds(replica.process.pid) - before) * 1000
 
 
 def _add_other_pods(sandbox: Sandbox) -> None:

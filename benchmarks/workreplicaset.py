@@ -12,8 +12,8 @@ from collections.abc import Awaitable, Callable
 import anyio
 import click
 
-from benchmarks.hub.__main__ import Managers, start_watchbill
 from benchmarks.hub.fleet import NAMESPACE, Fleet, until
+from benchmarks.managers import Managers, start_watchbill
 from controllers.workreplicaset.simulation import place
 from informers import Client, Clock
 from informers.endpoint import find_endpoint

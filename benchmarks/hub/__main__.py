@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
 import anyio
@@ -13,87 +12,51 @@ import click
 import yaml
 
 from benchmarks.hub.fleet import NAMESPACE, Fleet
-from benchmarks.meter import cpu_seconds, peak_memory
+from benchmarks.hub.relist import restart_and_relist
+from benchmarks.hub.stopwatch import HEADING, Measured, Stopwatch
+from benchmarks.managers import Managers, start_others, start_watchbill
 from informers import Client, Clock
 from informers.endpoint import find_endpoint
 from informers.transport import Transport
-from manager.sandbox import Replica, Sandbox, wait_for
-from manager.sandbox.processes import Process
+from manager.sandbox import Sandbox
 
 _TOTALLED = ("join", "untaint", "place", "floor", "fan-out", "report", "update", "evict", "rest")
-_APART = ("heartbeats", "pending")
+_APART = ("heartbeats", "pending", "relist")
 
 
-@dataclass(frozen=True)
-class Measured:
-    stage: str
-    seconds: float
-    cpu_seconds: float
-    writes: int
-    loop_lag: float | None
-    """Watchbill's longest in the last minute."""
+class _Figures:
+    """The file is written after each stage, so that an interrupted run loses nothing."""
 
-    def __str__(self) -> str:
-        lag = "" if self.loop_lag is None else f"{self.loop_lag:>10.3f}"
-        return f"{self.stage:<12}{self.seconds:>10.3f}{self.cpu_seconds:>10.2f}{self.writes:>10}{lag}"
-
-
-@dataclass(frozen=True)
-class Managers:
-    processes: Sequence[Process]
-    user: str
-    replica: Replica | None = None
+    def __init__(self, clusters: int, file: Path | None) -> None:
+        self.stages: list[Measured] = []
+        self._clusters, self._file = clusters, file
 
     @property
-    def pids(self) -> list[int]:
-        for process in self.processes:
-            if not process.running:
-                raise click.ClickException(f"a manager has exited:\n{process.output()[-2000:]}")
-        return [process.pid for process in self.processes]
+    def peak_mib(self) -> float:
+        return max(stage.peak_mib for stage in self.stages)
 
-    async def settle(self) -> float:
-        """Their CPU time once they are idle, so that the tail of a stage is charged to that stage."""
-        before, now = -1.0, cpu_seconds(*self.pids)
-        while now - before > 0.03:
-            await anyio.sleep(1)
-            before, now = now, cpu_seconds(*self.pids)
-        return now
+    def add(self, stage: Measured) -> None:
+        self.stages.append(stage)
+        if self._file:
+            figures = {"clusters": self._clusters, "peak_mib": self.peak_mib, "stages": list(map(asdict, self.stages))}
+            self._file.write_text(json.dumps(figures, indent=2) + "\n")
 
 
-def start_watchbill(sandbox: Sandbox, controllers: str, *, own_account: bool = False) -> Managers:
-    """By default with the rights of the floor's client, so that the server does the same work for both."""
-    if own_account:
-        replica = sandbox.start_manager(controllers, "--leader-elect")
-        return Managers([replica.process], replica.user, replica)
-    flags = (f"--controllers={controllers}", f"--namespace={sandbox.namespace}", "--leader-elect")
-    replica = sandbox.run_manager(sandbox.kubeconfig(sandbox.audited["manager"]), *flags)
-    wait_for(lambda: replica.metric("leader_election_master_status"), "the manager to lead")
-    return Managers([replica.process], "manager", replica)
-
-
-def _start_others(sandbox: Sandbox, commands: Sequence[str]) -> Managers:
-    env = {"KUBECONFIG": str(sandbox.kubeconfig(sandbox.audited["manager"]))}
-    return Managers([sandbox.spawn("manager", ["sh", "-c", f"exec {command}"], env) for command in commands], "manager")
-
-
-async def _measure(sandbox: Sandbox, managers: Managers, clusters: int, stages: Sequence[str]) -> list[Measured]:
+async def _play(sandbox: Sandbox, managers: Managers, clusters: int, stages: Sequence[str], figures: _Figures) -> None:
     transport = Transport(find_endpoint(str(sandbox.kubeconfig(sandbox.audited["client"]))), Clock())
-    fleet, results = Fleet(Client(transport), clusters), []
+    fleet, stopwatch = Fleet(Client(transport), clusters), Stopwatch(sandbox, managers)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(fleet.informers.run)
-        cpu, writes = await managers.settle(), len(sandbox.writes(managers.user))
-        click.echo(f"{'stage':<12}{'wall s':>10}{'CPU s':>10}{'writes':>10}{'lag s' if managers.replica else '':>10}")
+        await stopwatch.skip()
         for stage in stages:
-            began = time.monotonic()
-            own_time = await getattr(fleet, stage.replace("-", "_"))()
-            seconds, before = own_time or time.monotonic() - began, (cpu, writes)
-            cpu, writes = await managers.settle(), len(sandbox.writes(managers.user))
-            lag = managers.replica.metric("watchbill_event_loop_lag_seconds") if managers.replica else None
-            results.append(Measured(stage, seconds, cpu - before[0], writes - before[1], lag))
-            click.echo(results[-1])
+            figures.add(await stopwatch.measure(stage, getattr(fleet, stage.replace("-", "_"))))
         tasks.cancel_scope.cancel()
     await transport.drop_idle_connections()
-    return results
+
+
+async def _relist(sandbox: Sandbox, own_account: bool, figures: _Figures) -> None:
+    async for stage in restart_and_relist(sandbox, own_account=own_account):
+        figures.add(stage)
 
 
 @click.command(help=__doc__)
@@ -103,7 +66,11 @@ async def _measure(sandbox: Sandbox, managers: Managers, clusters: int, stages: 
     "--crds", multiple=True, type=click.Path(exists=True, path_type=Path), help="Install these instead of ours."
 )
 @click.option(
-    "--stage", "stages", multiple=True, type=click.Choice([*_TOTALLED, *_APART]), help="Only these, in this order."
+    "--stage",
+    "stages",
+    multiple=True,
+    type=click.Choice([*_TOTALLED, *_APART]),
+    help="Only these, in this order. relist is for Watchbill alone, and always comes last.",
 )
 @click.option(
     "--own-account", is_flag=True, help="Run Watchbill with only its own rights, and not as an administrator."
@@ -117,6 +84,10 @@ def main(
     own_account: bool,
     json_file: Path | None,
 ) -> None:
+    if commands and "relist" in stages:
+        raise click.UsageError("the stage relist cannot measure other managers")
+    stages = stages or (*_TOTALLED, "heartbeats", *(() if commands else ("relist",)))
+    figures = _Figures(clusters, json_file)
     with Sandbox() as sandbox:
         files = (file for path in crds for file in (sorted(path.rglob("*.yaml")) if path.is_dir() else [path]))
         sandbox.admin.apply(*(obj for file in files for obj in yaml.safe_load_all(file.read_bytes()) if obj))
@@ -124,16 +95,16 @@ def main(
             sandbox.install()
         sandbox.admin.ensure_namespace(NAMESPACE)
         managers = (
-            _start_others(sandbox, commands) if commands else start_watchbill(sandbox, "*", own_account=own_account)
+            start_others(sandbox, commands) if commands else start_watchbill(sandbox, "*", own_account=own_account)
         )
-        stages = stages or (*_TOTALLED, "heartbeats")
-        results = anyio.run(_measure, sandbox, managers, clusters, stages, backend_options={"use_uvloop": True})
-        memory = peak_memory(*managers.pids)
-    total = sum(result.cpu_seconds for result in results if result.stage in _TOTALLED)
-    click.echo(f"CPU from join to rest: {total:.2f} s. Peak resident memory: {memory:.0f} MiB.")
-    if json_file:
-        figures = {"clusters": clusters, "peak_mib": memory, "stages": [asdict(result) for result in results]}
-        json_file.write_text(json.dumps(figures, indent=2) + "\n")
+        click.echo(HEADING)
+        direct = [stage for stage in stages if stage != "relist"]
+        anyio.run(_play, sandbox, managers, clusters, direct, figures, backend_options={"use_uvloop": True})
+        if "relist" in stages:
+            managers.processes[0].stop()
+            anyio.run(_relist, sandbox, own_account, figures)
+    total = sum(result.cpu_seconds for result in figures.stages if result.stage in _TOTALLED)
+    click.echo(f"CPU from join to rest: {total:.2f} s. Peak resident memory: {figures.peak_mib:.0f} MiB.")
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from api.times import format_micro_time
 from informers import Client, Clock, Scope
 from informers.scope import object_path
 from informers.shared import SharedInformers
+from manager import attempt_each
 
 T = TypeVar("T")
 
@@ -62,15 +63,8 @@ def _condition(type: str, status: bool, reason: str, generation: int = 0) -> Jso
 
 
 async def _each(items: Iterable[T], request: Callable[[T], Awaitable[object]]) -> None:
-    pending = iter(items)
-
-    async def connection() -> None:
-        for item in pending:
-            await request(item)
-
-    async with anyio.create_task_group() as tasks:
-        for _ in range(_CONNECTIONS):
-            tasks.start_soon(connection)
+    if failures := await attempt_each(items, request, at_once=_CONNECTIONS):
+        raise failures[0][1]
 
 
 async def until(condition: Callable[[], bool], interval: float = 0.02) -> None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 import http.client
 import json
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from manager.sandbox.kube import wait_for
+from manager.sandbox.meter import memory
 from manager.sandbox.processes import Process
 
 
@@ -94,8 +94,7 @@ class Replica:
 
     def memory(self, field: str = "VmRSS") -> float:
         """Resident MiB, on Linux. `VmHWM` is the peak."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(status.partition(f"{field}:")[2].split()[0]) / 1024
+        return memory(self.process.pid, field)
 
 
 def total(samples: list[Sample], name: str, /, **labels: str) -> float:
