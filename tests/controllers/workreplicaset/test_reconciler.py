@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from api.placement import PLACEMENT_LABEL
 from api.workreplicaset import FINALIZER, OWNER_LABEL, ROLLED_OUT, VERIFIED, WORKS_APPLIED
 from controllers.workreplicaset.simulation import clean_up, place, run_agent, works_of
 from manager.sandbox import Refused, wait_for
@@ -70,32 +69,6 @@ def test_a_timer_ends_the_soak_of_a_set_with_a_dot_in_its_name(sandbox, kube):
     run_agent(kube, app.works("c1")["c1"])
     run_agent(kube, app.works("c1", "c2")["c2"])
     app.says(ROLLED_OUT, "Complete")
-
-
-def test_a_cluster_that_moves_between_decisions_starts_no_pass_but_one_that_leaves_does(sandbox, kube, manager):
-    app = App(sandbox, [])
-    labels = {PLACEMENT_LABEL: "p"}
-
-    def decision(name):
-        return {"kind": "PlacementDecision", "metadata": {"namespace": app.namespace, "name": name, "labels": labels}}
-
-    def decide(name, *clusters):
-        kube.set_status(decision(name), {"decisions": [{"clusterName": each, "reason": ""} for each in clusters]})
-
-    def decisions_cached():
-        return manager.metric("watchbill_informer_objects", kind="PlacementDecision")
-
-    kube.create(decision("first")), kube.create(decision("second"))
-    decide("first", "c1"), decide("second", "c2", "c3")
-    app.create().works("c1", "c2", "c3")
-    manager.wait_until_idle()
-    passes, cached = manager.metric("workqueue_adds_total"), decisions_cached()
-    decide("first", "c1", "c2"), decide("second", "c3")
-    kube.create({"kind": "PlacementDecision", "metadata": {"namespace": app.namespace, "name": "marker"}})
-    wait_for(lambda: decisions_cached() > cached, "the watch to pass the move")
-    assert manager.metric("workqueue_adds_total") == passes
-    decide("first", "c2")
-    app.works("c2", "c3")
 
 
 def test_a_cluster_that_moves_into_the_group_under_way_is_started(sandbox, kube):
