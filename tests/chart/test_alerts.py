@@ -1,106 +1,231 @@
-"""Each alert on an invented hour, which a real Prometheus stores and evaluates."""
+"""`promtool test rules` on the chart's PrometheusRule: each case is an invented hour, and what fires at its end."""
 
-import itertools
+import json
 import re
+import subprocess
 
 import pytest
 
-from api.times import parse_duration
 from charts.generator.files import ROOT
-from tests.chart.prometheus import ALERTS, prometheus
+from tests.chart.helm import CONTROLLERS, of_kind, only, render
+from tests.chart.prometheus import ALERTS, RULES
+from tests.chart.promtool import find_promtool
 
 MINUTES = 60
-_starts = itertools.count(1_700_000_000, 2 * MINUTES * 60)
 
-# By series: its value, or a function of the minute. Replica `a` leads, and `b` stands by with a full queue.
-WELL = {
-    "up instance=a": 1,
-    "up instance=b": 1,
-    "leader_election_master_status instance=a name=watchbill": 1,
-    "leader_election_master_status instance=b name=watchbill": 0,
-    "workqueue_depth instance=a controller=c priority=0": 0,
-    "workqueue_depth instance=b controller=c priority=0": 5000,
-    "workqueue_longest_running_processor_seconds instance=a controller=c": 1,
-    "watchbill_event_loop_lag_seconds instance=a": 0.1,
-    "watchbill_informer_undecodable_objects instance=a kind=Pod": 0,
-    "kubevirt_hpp_cr_ready instance=a": 1,
-    "kubevirt_hpp_cr_ready instance=b": -1,
-    "watchbill_managedclusters instance=a accepted=true available=true": 95,
-    "watchbill_managedclusters instance=a accepted=true available=unknown": 5,
-    "watchbill_managedclusters instance=a accepted=false available=unknown": 50,
-    "watchbill_remediations instance=a phase=Fencing-Completed": 1,
-    "watchbill_remediation_incapable_nodes instance=a": 0,
-}
+LEADS = "leader_election_master_status instance=a name=watchbill"
 ERRORS = "controller_runtime_reconcile_errors_total instance=a controller=c"
 TIMEOUTS = "controller_runtime_reconcile_timeouts_total instance=a controller=c"
+LONGEST = "workqueue_longest_running_processor_seconds instance=a controller=c"
 DEPTH = "workqueue_depth instance=a controller=c priority=0"
 CONTACT = "watchbill_informer_last_contact_timestamp_seconds instance=a kind=Pod"
+UNDECODABLE = "watchbill_informer_undecodable_objects instance=a kind=Pod"
+LAG = "watchbill_event_loop_lag_seconds instance=a"
+LOST = "watchbill_managedclusters instance=a accepted=true available=unknown"
 UNWELL = "watchbill_unwell_objects instance=a"
+PLUGINS = f"{UNWELL} group=deviceplugin.intel.com kind=GpuDevicePlugin"
 REBOOTING = "watchbill_remediations instance=a phase=Pre-Reboot-Completed"
+INCAPABLE = "watchbill_remediation_incapable_nodes instance=a"
 
-HOURS = {
-    "all is well": ({}, None),
-    "one replica is down": ({"up instance=b": 0}, None),
-    "both are down": ({"up instance=a": 0, "up instance=b": 0}, "Down"),
-    "an original holds a further Lease": ({"leader_election_master_status instance=a name=theirs": 0}, "NoLeader"),
-    "a hand-over": ({"leader_election_master_status instance=a name=watchbill": lambda minute: minute != 58}, None),
-    "a kind was never listed": ({CONTACT: 0}, "InformerStale"),
-    "an unreadable object": ({"watchbill_informer_undecodable_objects instance=a kind=Pod": 1}, "UnreadableObjects"),
-    "a reconcile hangs": (
-        {"workqueue_longest_running_processor_seconds instance=a controller=c": 600},
-        "ReconcileStuck",
+# By series: its value, None for no sample, or a function of the minute.
+WELL = {
+    "up instance=a": 1,
+    LEADS: 1,
+    ERRORS: 3,
+    TIMEOUTS: 1,
+    LONGEST: 1,
+    DEPTH: 0,
+    CONTACT: lambda minute: 60 * minute,
+    UNDECODABLE: 0,
+    LAG: 0.1,
+    "kubevirt_hpp_cr_ready instance=a": 1,
+    "watchbill_managedclusters instance=a accepted=true available=true": 95,
+    LOST: 5,
+    "watchbill_managedclusters instance=a accepted=false available=unknown": 50,
+    PLUGINS: 0,
+    f"{UNWELL} kind=ManagedCluster": 55,
+    "watchbill_remediations instance=a phase=Fencing-Completed": 1,
+    INCAPABLE: 0,
+    # The standby, whose queue has a key for every object.
+    "up instance=b": 1,
+    "leader_election_master_status instance=b name=watchbill": 0,
+    "workqueue_depth instance=b controller=c priority=0": lambda minute: 5000 + minute,
+    "kubevirt_hpp_cr_ready instance=b": -1,
+    # Another program of controller-runtime's, and another release.
+    f"{ERRORS} job=other": lambda minute: minute,
+    "up instance=z namespace=other": 1,
+    "leader_election_master_status instance=z name=watchbill namespace=other": 0,
+}
+
+QUIET = {
+    "all is well": {},
+    "one replica is down": {"up instance=b": 0},
+    "a hand-over": {LEADS: lambda minute: minute < 58},
+    "the API server restarts": {CONTACT: lambda minute: 60 * min(minute, 55)},
+    "a short burst of errors": {ERRORS: lambda minute: 500 * (minute > 42)},
+    "an outage of 12 minutes has ended": {ERRORS: lambda minute: 100 * min(max(minute - 29, 0), 12)},
+    "two errors that are unrelated": {ERRORS: lambda minute: (minute > 27) + (minute > 44)},
+    "a long queue drains": {DEPTH: lambda minute: 10_000 - 100 * minute},
+    "the loop stalls once": {LAG: lambda minute: 3 * (minute == MINUTES)},
+    "a plugin rolls out": {PLUGINS: lambda minute: minute > 45},
+    "a node reboots": {REBOOTING: lambda minute: minute > 55},
+}
+# The series that differ, the alert with its labels beside the namespace, and how its summary reads.
+TROUBLE = {
+    "both replicas are down": (
+        {"up instance=a": 0, "up instance=b": 0},
+        "Down job=watchbill",
+        "No replica of Watchbill can be scraped.",
     ),
-    "a reconcile timed out": ({TIMEOUTS: lambda minute: minute > 50}, "ReconcileStuck"),
-    "one object fails at the longest backoff": ({ERRORS: lambda minute: minute // 17}, "ReconcileFailing"),
-    "a short burst of errors": ({ERRORS: lambda minute: 500 * (minute > 42)}, None),
-    "a queue grows": ({DEPTH: lambda minute: 10 * minute}, "QueueGrowing"),
-    "a long queue drains": ({DEPTH: lambda minute: 10_000 - 100 * minute}, None),
-    "the loop stalls": ({"watchbill_event_loop_lag_seconds instance=a": 3}, "EventLoopBlocked"),
-    "the driver is down": ({"kubevirt_hpp_cr_ready instance=a": 0}, "HostPathUnavailable"),
+    "the Pods fail and then go": (
+        dict.fromkeys(("up instance=a", "up instance=b"), lambda minute: None if minute > 57 else minute < 54),
+        "Down job=watchbill",
+        "No replica of Watchbill can be scraped.",
+    ),
+    "an original holds a further Lease": (
+        {"leader_election_master_status instance=a name=theirs": 0},
+        "NoLeader",
+        "No replica of Watchbill leads, so nothing is reconciled.",
+    ),
+    "a kind was never listed": (
+        {CONTACT: 0},
+        "InformerStale job=watchbill instance=a kind=Pod",
+        "a hears nothing about Pod objects from the API server.",
+    ),
+    "unreadable objects": (
+        {UNDECODABLE: 2},
+        "UnreadableObjects kind=Pod",
+        "2 Pod objects cannot be read and are ignored.",
+    ),
+    "a reconcile hangs": ({LONGEST: 600}, "ReconcileStuck controller=c", "A reconcile of c does not end."),
+    "a reconcile timed out": (
+        {TIMEOUTS: lambda minute: minute > 50},
+        "ReconcileStuck controller=c",
+        "A reconcile of c does not end.",
+    ),
+    "one object fails at the longest backoff": (
+        {ERRORS: lambda minute: (minute + 15) // 17},
+        "ReconcileFailing controller=c",
+        "Reconciles of c keep failing.",
+    ),
+    "everything has failed for 22 minutes": (
+        {ERRORS: lambda minute: 100 * max(minute - 38, 0)},
+        "ReconcileFailing controller=c",
+        "Reconciles of c keep failing.",
+    ),
+    "a queue grows": (
+        {DEPTH: lambda minute: 10 * minute},
+        "QueueGrowing instance=a controller=c",
+        "The queue of c holds 600 keys and is not shrinking.",
+    ),
+    "a queue stands still": (
+        {DEPTH: 333},
+        "QueueGrowing instance=a controller=c",
+        "The queue of c holds 333 keys and is not shrinking.",
+    ),
+    "the loop keeps stalling": (
+        {LAG: 3},
+        "EventLoopBlocked job=watchbill instance=a",
+        "a keeps stalling for over a second, which can cost it the Lease.",
+    ),
+    "the driver is down": (
+        {"kubevirt_hpp_cr_ready instance=a": 0},
+        "HostPathUnavailable",
+        "The HostPathProvisioner is neither available nor progressing.",
+    ),
     "many clusters are lost": (
-        {"watchbill_managedclusters instance=a accepted=true available=unknown": 20},
+        {LOST: 30},
         "ClustersUnavailable",
+        "24% of the accepted clusters are not available.",
     ),
-    "a plugin is not ready": (
-        {f"{UNWELL} group=deviceplugin.intel.com kind=GpuDevicePlugin": 1},
-        "DevicePluginNotReady",
+    "plugins are not ready": (
+        {PLUGINS: 2},
+        "DevicePluginNotReady kind=GpuDevicePlugin",
+        "2 GpuDevicePlugin objects are not ready.",
     ),
-    "a Placement finds nothing": ({f"{UNWELL} kind=Placement": 1}, "PlacementUnsatisfied"),
-    "a rollout has failed": ({f"{UNWELL} kind=ManifestWorkReplicaSet": 1}, "RolloutInTrouble"),
-    "a node reboots": ({REBOOTING: lambda minute: minute > 55}, None),
-    "a remediation is held": ({REBOOTING: 1}, "RemediationStuck"),
-    "a node cannot reboot": ({"watchbill_remediation_incapable_nodes instance=a": 2}, "NodesCannotReboot"),
+    "Placements find nothing": (
+        {f"{UNWELL} kind=Placement": 2, "watchbill_unwell_objects instance=b kind=Placement": 2},
+        "PlacementUnsatisfied",
+        "2 Placements are misconfigured or short of clusters.",
+    ),
+    "rollouts have failed": (
+        {f"{UNWELL} kind=ManifestWorkReplicaSet": 2},
+        "RolloutInTrouble",
+        "2 ManifestWorkReplicaSets have failed or timed-out clusters, or lack their Placement.",
+    ),
+    "a remediation is held": (
+        {REBOOTING: 1},
+        "RemediationStuck phase=Pre-Reboot-Completed",
+        "A remediation stays in the phase Pre-Reboot-Completed, so a node's workloads are not released.",
+    ),
+    "nodes cannot reboot": (
+        {INCAPABLE: 2},
+        "NodesCannotReboot",
+        "2 nodes cannot reboot themselves, and would not be remediated.",
+    ),
 }
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with prometheus(tmp_path_factory.mktemp("prometheus"), {}) as started:
-        yield started
+def promtool(pytestconfig, tmp_path_factory):
+    """Runs it in a folder that has the chart's rules as `rules.yaml`, and any `test.yaml` that it is given."""
+    program, folder = find_promtool(pytestconfig.cache.mkdir("promtool")), tmp_path_factory.mktemp("promtool")
+    [rule] = of_kind(render(only(*CONTROLLERS) | {"prometheusRule": {"enabled": True}}), "PrometheusRule")
+    (folder / "rules.yaml").write_text(json.dumps(rule["spec"]))
+
+    def run(*arguments, test=None):
+        (folder / "test.yaml").write_text(json.dumps(test))
+        done = subprocess.run([program, *arguments], cwd=folder, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    return run
 
 
-def history(start, values):
-    for series, value in values.items():
-        name, *pairs = series.split()
-        labels = {"__name__": name, "job": "watchbill", "namespace": "home", **dict(pair.split("=") for pair in pairs)}
-        yield labels, [(start + 60 * n, value(n) if callable(value) else value) for n in range(MINUTES + 1)]
+def parse(text, **defaults):
+    name, *pairs = text.split()
+    return name, {"namespace": "home", **defaults, **dict(pair.split("=") for pair in pairs)}
 
 
-def fires(server, rule, time):
-    """Whether one series has been in the result for as long as the rule asks."""
-    minutes = int(parse_duration(rule["for"]).total_seconds()) // 60
-    found = server.api("query_range", query=rule["expr"], start=time - 60 * minutes, end=time, step=60)["result"]
-    return any(len(series["values"]) == minutes + 1 for series in found)
+def input_series(text, value):
+    name, labels = parse(text, job="watchbill")
+    samples = (value(minute) if callable(value) else value for minute in range(MINUTES + 1))
+    return {
+        "series": name + "{" + ",".join(f'{label}="{text}"' for label, text in labels.items()) + "}",
+        "values": " ".join("stale" if sample is None else str(float(sample)) for sample in samples),
+    }
 
 
-@pytest.mark.parametrize(("changes", "alert"), HOURS.values(), ids=HOURS)
-def test_an_alert_fires_for_its_own_trouble_and_no_other(server, changes, alert):
-    start = next(_starts)
-    server.write(history(start, {**WELL, CONTACT: lambda minute: start + 60 * minute - 30, **changes}))
-    firing = [name for name, rule in ALERTS.items() if fires(server, rule, start + 60 * MINUTES)]
-    assert firing == ([f"Watchbill{alert}"] if alert else [])
+def hour(changes, firing):
+    """Every alert that is not in `firing` must be silent."""
+    case = {
+        "interval": "1m",
+        "input_series": [input_series(*each) for each in (WELL | changes).items()],
+        "alert_rule_test": [
+            {"eval_time": f"{MINUTES}m", "alertname": name, "exp_alerts": firing.get(name, [])} for name in ALERTS
+        ],
+    }
+    return {"rule_files": ["rules.yaml"], "evaluation_interval": "1m", "tests": [case]}
+
+
+@pytest.mark.parametrize("file", ["rules.yaml", RULES], ids=["in the chart", "as a file"])
+def test_the_rules_are_well_formed(promtool, file):
+    assert f"SUCCESS: {len(ALERTS)} rules found" in promtool("check", "rules", file)
+
+
+@pytest.mark.parametrize("changes", QUIET.values(), ids=QUIET)
+def test_no_alert_fires_for_what_passes_by_itself(promtool, changes):
+    assert "SUCCESS" in promtool("test", "rules", "test.yaml", test=hour(changes, {}))
+
+
+@pytest.mark.parametrize(("changes", "alert", "summary"), TROUBLE.values(), ids=TROUBLE)
+def test_an_alert_fires_for_its_own_trouble_and_no_other(promtool, changes, alert, summary):
+    name, labels = parse(f"Watchbill{alert}")
+    rule = ALERTS[name]
+    expected = {"exp_labels": rule["labels"] | labels, "exp_annotations": rule["annotations"] | {"summary": summary}}
+    assert "SUCCESS" in promtool("test", "rules", "test.yaml", test=hour(changes, {name: [expected]}))
 
 
 def test_every_alert_has_a_case_above_and_a_runbook():
     documented = set(re.findall(r"^\| `(Watchbill\w+)`", (ROOT / "docs/monitoring.md").read_text(), re.MULTILINE))
-    assert {f"Watchbill{alert}" for _, alert in HOURS.values() if alert} == documented == set(ALERTS)
+    assert {f"Watchbill{alert.split()[0]}" for _, alert, _ in TROUBLE.values()} == documented == set(ALERTS)

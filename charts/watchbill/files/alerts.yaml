@@ -4,7 +4,8 @@ groups:
   - name: watchbill
     rules:
       - alert: WatchbillDown
-        expr: absent(up{job="watchbill"} == 1)
+        # `absent` takes labels only from a bare selector, and alerts are often routed by their namespace.
+        expr: max by (job, namespace) (up{job="watchbill"}) == 0 or absent(up{job="watchbill"})
         for: 5m
         labels: {severity: critical}
         annotations:
@@ -44,10 +45,13 @@ groups:
           summary: A reconcile of {{ $labels.controller }} does not end.
           runbook: The log names the object. Look for a slow API server, or a slow webhook on what the controller writes.
       - alert: WatchbillReconcileFailing
-        # One bad object is retried as seldom as every 17 minutes. Only a failure that goes on fills every window.
+        # Errors all the time, or at least every 20 minutes: one bad object is retried as seldom as every 17.
+        # The second case must have held for long, since a short outage also stays in such a window for 20 minutes.
         expr: >-
-          sum by (namespace, controller) (increase(controller_runtime_reconcile_errors_total{job="watchbill"}[20m])) > 0
-        for: 30m
+          sum by (namespace, controller) (increase(controller_runtime_reconcile_errors_total{job="watchbill"}[5m])) > 0
+          or count_over_time((sum by (namespace, controller)
+          (increase(controller_runtime_reconcile_errors_total{job="watchbill"}[20m])) > 0)[30m:1m]) >= 30
+        for: 20m
         labels: {severity: warning}
         annotations:
           summary: Reconciles of {{ $labels.controller }} keep failing.
