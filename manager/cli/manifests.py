@@ -36,7 +36,7 @@ def rbac(
 ) -> None:
     """Print the account and the rights that the manager needs.
 
-    Give it the flags and the environment that `watchbill run` will get.
+    Give it the controllers' flags and variables, the namespace and the Leases that `watchbill run` will get.
     """
     options = Options(
         namespace=namespace,

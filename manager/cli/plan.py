@@ -13,8 +13,8 @@ from api.model import Key
 from informers.clock import Clock
 from informers.endpoint import find_endpoint
 from informers.errors import ApiError
-from manager.cli.flags import cluster_flags, lease_flags, leases, output_flag
-from manager.cli.parameters import NAME, NAMESPACE
+from manager.cli.flags import cluster_flags, lease_flags, leases, metrics_secure_flag, output_flag
+from manager.cli.parameters import NAME, NAMESPACE, switch
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.logs import configure_logs
 from manager.options import Options
@@ -34,7 +34,9 @@ class _PlanCommand(PluginCommand):
 @cluster_flags
 @click.option("--namespace", type=NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
 @click.option("--service-account", type=NAME, help="Check the rights of this account in --namespace, and not yours.")
+@switch("--leader-elect", "Check that account's rights on the Leases too.", default=True)
 @lease_flags
+@metrics_secure_flag
 @output_flag
 def plan(
     *,
@@ -43,20 +45,22 @@ def plan(
     context: str | None,
     namespace: str | None,
     service_account: str | None,
+    leader_elect: bool,
     leader_election_id: list[list[Key]],
     leader_election_namespace: str | None,
+    metrics_secure: bool,
     output: str,
 ) -> None:
     """Show what the manager would change, and change nothing.
 
-    Give it the flags and the environment that `watchbill run` will get. It exits with 0 if there are no
-    changes, 2 if there are, and 1 after an error.
+    Give it the controllers' flags and variables, and the Leases, that `watchbill run` will get. It exits
+    with 0 if there are no changes, 2 if there are, and 1 after an error.
     """
     configure_logs(logging.CRITICAL, "console")
     endpoint = find_endpoint(kubeconfig, context)
     namespace = namespace or endpoint.namespace
-    own_leases = leases(leader_election_id, leader_election_namespace or namespace)
-    options = Options(namespace=namespace, leases=own_leases, flags=controllers.flags)
+    own_leases = leases(leader_election_id, leader_election_namespace or namespace) if leader_elect else []
+    options = Options(namespace=namespace, leases=own_leases, metrics_secure=metrics_secure, flags=controllers.flags)
     account = Key(namespace, service_account) if service_account else None
 
     async def make() -> Plan:
@@ -66,5 +70,8 @@ def plan(
         made = anyio.run(make)
     except ApiError as error:
         raise click.ClickException(str(error)) from None
+    # A command that is pasted must reach the cluster that was looked at.
+    aim = [f"--{flag}={text}" for flag, text in (("kubeconfig", kubeconfig), ("context", context)) if text]
+    made.blockers = [blocker.with_kubectl_flags(aim) for blocker in made.blockers]
     click.echo(json.dumps(as_json(made), indent=2) if output == "json" else "\n".join(as_text(made)))
     sys.exit(1 if made.errors else 2 if made.changes else 0)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from api.model import Json, Model
 from manager.plan.findings import PlannedWrite
@@ -12,7 +12,13 @@ from manager.plan.findings import PlannedWrite
 HIDDEN = "(hidden)"
 _ORDER = "[order]"
 _BOOKKEEPING = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
-_SECRET_FIELDS = ("data", "stringData", "metadata.annotations")  # kubectl copies the data into an annotation.
+_SECRET_FIELDS = ("data", "stringData", "annotations")
+_KUBECTLS_COPY = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class _Value(NamedTuple):
+    text: str
+    secret: bool = False
 
 
 class FieldChange(Model):
@@ -24,13 +30,14 @@ class FieldChange(Model):
 
 
 def changed_fields(write: PlannedWrite) -> list[FieldChange]:
-    old, new = (dict(_flatten("", _content(side))) if side else {} for side in (write.before, write.after))
+    is_secret = write.kind == "Secret"
+    old, new = (dict(_flatten("", _content(side), is_secret)) if side else {} for side in (write.before, write.after))
 
-    def shown(path: str, value: str | None) -> str | None:
-        return HIDDEN if value and write.kind == "Secret" and path.startswith(_SECRET_FIELDS) else value
+    def shown(value: _Value | None) -> str | None:
+        return None if value is None else HIDDEN if value.secret else value.text
 
     paths = (path for path in old | new if old.get(path) != new.get(path))
-    changes = (FieldChange(path=path, old=shown(path, old.get(path)), new=shown(path, new.get(path))) for path in paths)
+    changes = (FieldChange(path=path, old=shown(old.get(path)), new=shown(new.get(path))) for path in paths)
     return [change for change in changes if not change.path.endswith(_ORDER) or _is_reordering(change)]
 
 
@@ -40,18 +47,21 @@ def _content(obj: Json) -> Json:
     return {"metadata": metadata, **rest} if metadata else rest
 
 
-def _flatten(path: str, value: Any) -> Iterator[tuple[str, str]]:
+def _flatten(path: str, value: Any, in_secret: bool, hidden: bool = False) -> Iterator[tuple[str, _Value]]:
+    """A Secret may lie within another object, as in a ManifestWork, and so within kubectl's copy of any object."""
     if isinstance(value, dict) and (value or not path):
+        in_secret = in_secret or value.get("kind") == "Secret"
         for name, member in value.items():
             step = f".{name}" if name.isidentifier() else f"[{json.dumps(name)}]"
-            yield from _flatten((path + step).lstrip("."), member)
-    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+            hide = hidden or name == _KUBECTLS_COPY or (in_secret and name in _SECRET_FIELDS)
+            yield from _flatten((path + step).lstrip("."), member, in_secret, hide)
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value) and not hidden:
         names = _names(value)
-        yield path + _ORDER, json.dumps(names)
+        yield path + _ORDER, _Value(json.dumps(names))
         for name, item in zip(names, value, strict=True):
-            yield from _flatten(f"{path}[{name}]", item)
+            yield from _flatten(f"{path}[{name}]", item, in_secret)
     else:
-        yield path, json.dumps(value, ensure_ascii=False)
+        yield path, _Value(json.dumps(value, ensure_ascii=False), hidden)
 
 
 def _names(items: list[Json]) -> list[str]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -55,6 +57,10 @@ class Blocker:
 
     what: str
     command: str
+
+    def with_kubectl_flags(self, flags: Sequence[str]) -> Blocker:
+        kubectl = shlex.join(["kubectl", *flags])
+        return Blocker(self.what, re.sub(r"(?:^|(?<=&& )|(?<=\| ))kubectl(?= )", lambda _: kubectl, self.command))
 
 
 @dataclass(frozen=True, kw_only=True)

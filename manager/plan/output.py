@@ -47,7 +47,9 @@ def as_text(plan: Plan) -> Iterator[str]:
     yield from _section("Errors", plan.errors)
     actions = Counter[str](write.action for write, _ in plan.changes)
     counts = ", ".join(f"{actions[action]} to {action}" for action in _MARKS)
-    yield f"{counts if actions else 'No changes'}. Nothing was written."
+    troubles = {"In the way": len(plan.blockers), "Errors": len(plan.errors)}
+    totals = "".join(f" {title}: {count}." for title, count in troubles.items() if count)
+    yield f"{counts if actions else 'No changes'}.{totals} Nothing was written."
 
 
 def _line(field: FieldChange) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shlex
 from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
@@ -14,6 +13,7 @@ from api.model import Key
 from api.times import format_duration
 from informers.client import Client
 from informers.clock import Clock
+from informers.dryrun import DryRunTransport
 from informers.endpoint import Endpoint
 from informers.errors import ApiError
 from manager.options import Options
@@ -21,6 +21,7 @@ from manager.plan import takeover
 from manager.plan.fields import FieldChange, changed_fields
 from manager.plan.findings import Blocker, PlannedWrite
 from manager.plan.rehearsal import Outcome, RecordingTransport, Rehearsal
+from manager.plan.rights import missing_rights
 from manager.plugin import Plugin
 from manager.runtime import Manager
 from manager.workers import Workers
@@ -52,16 +53,18 @@ def restarts(writes: Sequence[PlannedWrite]) -> Iterator[str]:
 
 
 class Planner:
-    """`options.leases` only says how to recognise Watchbill's own leader. `account` is whose rights to check."""
+    """`account` is whose rights to check. `options.leases` count among those, and tell Watchbill's own leader."""
 
     def __init__(
         self, plugins: Mapping[str, Plugin], endpoint: Endpoint, options: Options, account: Key | None, clock: Clock
     ) -> None:
         self._plugins, self._options, self._account, self._clock = plugins, options, account, clock
+        self._endpoint = endpoint
         self._transport = RecordingTransport(endpoint, clock)
         self._client = Client(self._transport)
         self._manager = Manager(plugins, self._transport, replace(options, leases=()), clock)
         self._plan = Plan()
+        self._unserved: set[str] = set()
 
     async def run(self) -> Plan:
         """Raises ApiError if the server cannot be asked at all."""
@@ -90,18 +93,13 @@ class Planner:
                     await self._ask(
                         f"what {original.name} has left", original.blockers(self._client, self._manager.settings[name])
                     )
-        grant = [
-            "watchbill",
-            "rbac",
-            f"--controllers={','.join(self._plugins)}",
-            f"--namespace={self._options.namespace}",
-        ]
-        grant += [f"{flag}={text}" for flag, text in self._options.flags.items()]
-        grant += [f"--service-account={self._account.name}"] if self._account else []
-        command = f"{shlex.join(grant)} | kubectl apply -f -"
-        await self._ask(
-            "the rights", takeover.missing_rights(self._client, self._manager.permissions, self._account, command)
-        )
+        await self._ask("the rights", self._missing_rights())
+
+    async def _missing_rights(self) -> list[Blocker]:
+        """Only the manager's account needs the rights on the Leases, which a plan never takes."""
+        options = self._options if self._account else replace(self._options, leases=(), metrics_secure=False)
+        needed = Manager(self._plugins, DryRunTransport(self._endpoint, self._clock), options, self._clock).permissions
+        return await missing_rights(self._client, needed, self._account, self._plugins, options)
 
     async def _own_leaders(self) -> set[str]:
         """Not from an original's Lease, which the manager is given too: whoever holds that may be the original."""
@@ -127,9 +125,8 @@ class Planner:
             self._report(name, await Rehearsal(workers, self._transport).run())
         elif absent := sources.absent():
             self._plan.unseen.append(f"{name} was not run, because {absent} is not served.")
-            crds = shlex.join(["watchbill", "crds", f"--controllers={','.join(self._plugins)}"])
-            install = Blocker("CRDs are missing", f"{crds} | kubectl apply --server-side --force-conflicts -f -")
-            self._plan.blockers += [] if install in self._plan.blockers else [install]
+            unserved = (each.scope.resource.api for each in self._manager.informers if each.reflector.absent)
+            self._unserved.update(kind.resource for kind in unserved if kind.kind in sources.kinds())
         else:
             self._plan.errors.append(f"{name} was not run: {sources.problem()}")
 
@@ -140,11 +137,12 @@ class Planner:
             after, key = min((after, key) for key, after in outcome.timers.items())
             first = format_duration(timedelta(seconds=math.ceil(after.total_seconds())))
             self._plan.unseen.append(
-                f"{name} would set timers for {len(outcome.timers)} keys. The first, for {key}, ends in {first}."
+                f"{name} would set timers, {len(outcome.timers)} in all. The first, for {key}, ends in {first}."
             )
 
     def _sum_up(self) -> None:
         plan = self._plan
+        plan.blockers += takeover.missing_crds(self._unserved, self._plugins)
         accepted = (write for _, writes in sorted(self._transport.writes.items()) for write in writes)
         described = ((write, changed_fields(write)) for write in accepted)
         plan.changes = [(write, fields) for write, fields in described if fields or write.action != "change"]

@@ -1,27 +1,18 @@
-"""What stands in the way of taking a cluster over: an original that still runs, its webhooks, and missing rights."""
+"""What stands in the way of taking a cluster over: an original that still runs, its webhooks, and missing CRDs."""
 
 from __future__ import annotations
 
 import re
 import shlex
-from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from api.core import Lease
-from api.model import Key
-from api.rbac import (
-    ResourceAttributes,
-    SelfSubjectAccessReview,
-    SelfSubjectAccessReviewSpec,
-    SubjectAccessReview,
-    SubjectAccessReviewSpec,
-)
 from api.webhooks import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
 from informers.client import Client
 from informers.scope import Scope
-from manager.permissions import Permissions
 from manager.plan.findings import Blocker, Original
+from manager.plugin import Plugin, load
 
 
 async def leases_named(client: Client, name: str) -> list[Lease]:
@@ -55,42 +46,13 @@ async def webhooks(client: Client, original: Original) -> list[Blocker]:
     ]
 
 
-async def missing_rights(client: Client, needed: Permissions, account: Key | None, grant: str) -> list[Blocker]:
-    """Of `account`, or else of the user who is asking. `grant` is the command that gives them all."""
-    missing: defaultdict[str, list[str]] = defaultdict(list)
-    for request in _requests(needed):
-        if not await _allowed(client, request, account):
-            resource = f"{request.resource}.{request.group}".rstrip(".") + f"/{request.subresource}".rstrip("/")
-            named, where = f" {request.name}".rstrip(), request.namespace and f" in {request.namespace}"
-            missing[resource + named + where].append(request.verb)
-    if not missing:
-        return []
-    who = f"the ServiceAccount {account}" if account else "this user"
-    return [
-        Blocker(f"{who} may not: " + "; ".join(f"{', '.join(verbs)} {what}" for what, verbs in missing.items()), grant)
-    ]
+def missing_crds(resources: Collection[str], chosen: Mapping[str, Plugin]) -> list[Blocker]:
+    """The command names only plug-ins that bring one of them, since it replaces all their CRDs."""
 
+    def bring(plugins: Mapping[str, Plugin], resource: str) -> list[str]:
+        return [name for name, plugin in plugins.items() if resource in (kind.api.resource for kind in plugin.crds)]
 
-def _requests(needed: Permissions) -> Iterator[ResourceAttributes]:
-    for namespace, group, path, names, verbs in needed:
-        resource, _, subresource = path.partition("/")
-        for name in names or ("",):
-            for verb in verbs:
-                yield ResourceAttributes(
-                    namespace=namespace or "",
-                    group=group,
-                    resource=resource,
-                    subresource=subresource,
-                    name=name,
-                    verb=verb,
-                )
-
-
-async def _allowed(client: Client, request: ResourceAttributes, account: Key | None) -> bool:
-    if account is None:
-        review = SelfSubjectAccessReview(spec=SelfSubjectAccessReviewSpec(resource_attributes=request))
-        return (await client.create(review)).status.allowed
-    user = f"system:serviceaccount:{account.namespace}:{account.name}"
-    groups = ("system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{account.namespace}")
-    question = SubjectAccessReviewSpec(user=user, groups=groups, resource_attributes=request)
-    return (await client.create(SubjectAccessReview(spec=question))).status.allowed
+    names = {name for resource in resources for name in bring(chosen, resource) or bring(load("*"), resource)[:1]}
+    printed = shlex.join(["watchbill", "crds", f"--controllers={','.join(sorted(names))}"])
+    command = f"{printed} | kubectl apply --server-side --force-conflicts -f -"
+    return [Blocker("CRDs are missing", command)] if names else []

@@ -11,11 +11,13 @@ from api.times import format_micro_time
 from informers import Clock
 from manager import Controller, Original, PlannedWrite, Plugin, Requeue
 from manager.options import Options
-from manager.plan.fields import changed_fields
+from manager.plan.fields import HIDDEN, FieldChange, changed_fields
 from manager.plan.output import as_json, as_text
 from manager.plan.planner import Planner, restarts
+from manager.sandbox import wait_for
 from tests.support.live import endpoint_of, new_namespace
 from tests.support.objects import cluster, config_map
+from tests.support.shell import Shell
 
 
 def busy_plugin(ns, **fields):
@@ -134,6 +136,55 @@ def test_the_exit_status_tells_changes_from_errors_and_the_audit_log_shows_only_
         *flags, f"--kubeconfig={sandbox.kubeconfig(user={'token': sandbox.token, 'as': 'nobody'})}"
     )
     assert (forbidden.returncode, "this user may not" in forbidden.stdout) == (1, True)
+    assert "No changes. In the way: 1. Errors: " in forbidden.stdout
+
+
+def planned(sandbox, *flags, env=None):
+    done = sandbox.watchbill("plan", "-o", "json", *flags, env=env)
+    return json.loads(done.stdout)
+
+
+def test_the_command_for_missing_crds_brings_all_that_are_needed_and_no_others(sandbox, tmp_path):
+    sandbox.install("hostpath")
+    flags = ["--controllers=hostpath,workreplicaset", f"--kubeconfig={sandbox.kubeconfig()}", "--context=sandbox"]
+    [blocker] = planned(sandbox, *flags)["blockers"]
+    assert f"--controllers=placement,workreplicaset | kubectl {flags[1]} {flags[2]} apply" in blocker["command"]
+    Shell(sandbox, tmp_path).run(blocker["command"])
+    wait_for(lambda: planned(sandbox, *flags)["blockers"] == [])
+
+
+def test_the_command_for_an_accounts_rights_covers_its_leases_and_its_variables(sandbox, tmp_path):
+    sandbox.install("hostpath")
+    ns = new_namespace(sandbox)
+    flags = ["--controllers=hostpath", "--service-account=new", "--leader-elect", f"--leader-election-id={ns}/theirs"]
+    [blocker] = planned(sandbox, *flags, env={"HOSTPATH_NAMESPACE": ns})["blockers"]
+    assert f"update, watch leases.coordination.k8s.io theirs in {ns}" in blocker["what"]
+    Shell(sandbox, tmp_path).run(blocker["command"])
+    wait_for(lambda: planned(sandbox, *flags, env={"HOSTPATH_NAMESPACE": ns})["blockers"] == [])
+
+
+def test_the_command_for_a_users_rights_gives_them_to_that_user(sandbox, tmp_path):
+    sandbox.install("hostpath")
+    ann = {"KUBECONFIG": str(sandbox.kubeconfig(user={"token": sandbox.token, "as": "ann o'neil"}))}
+    [blocker] = planned(sandbox, "--controllers=hostpath", env=ann)["blockers"]
+    Shell(sandbox, tmp_path).run(blocker["command"])
+    wait_for(lambda: planned(sandbox, "--controllers=hostpath", env=ann)["blockers"] == [])
+
+
+def test_a_secret_within_another_object_is_hidden_too():
+    def work(password, *others):
+        secret = {"kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": password}}
+        spec = {"workload": {"manifests": [*others, secret]}}
+        notes = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(spec)}
+        return {"kind": "ManifestWork", "metadata": {"name": "app", "annotations": notes}, "spec": spec}
+
+    page = {"kind": "ConfigMap", "data": {"text": "public"}}
+    shown = [
+        changed_fields(PlannedWrite(controller="c", before=work("hunter1"), after=after))
+        for after in (work("hunter2"), work("hunter2", page), None)
+    ]
+    assert FieldChange(path="spec.workload.manifests[0].stringData.password", old=HIDDEN, new=HIDDEN) in shown[0]
+    assert ("hunter" in str(shown), "public" in str(shown)) == (False, True)
 
 
 def daemon_set(*containers, **spec):
