@@ -26,7 +26,11 @@ def health(work_set: WorkSet, now: datetime) -> Health:
     conditions = work_set.status.conditions
     verified, rolled_out, applied = (find_condition(conditions, type) for type in (VERIFIED, ROLLED_OUT, WORKS_APPLIED))
     if since := work_set.metadata.deletion_timestamp:
-        return Health("Deleting", f"For {age(since, now)}, with the policy {work_set.spec.cascade_deletion_policy}.")
+        return Health(
+            "Deleting",
+            f"For {age(since, now)}, with the policy {work_set.spec.cascade_deletion_policy}.",
+            underway=True,
+        )
     if applied and 0 < applied.observed_generation < work_set.metadata.generation:
         return Health("Not seen yet", "Its status is that of an earlier spec.", well=False)
     if not (verified and rolled_out):
@@ -35,7 +39,7 @@ def health(work_set: WorkSet, now: datetime) -> Health:
         return Health(verified.reason, verified.message, well=verified.reason == EMPTY)
     if IN_TROUBLE in rolled_out.message:
         return Health("In trouble", rolled_out.message, well=False)
-    return Health(rolled_out.reason, rolled_out.message)
+    return Health(rolled_out.reason, rolled_out.message, underway=rolled_out.status != "True")
 
 
 def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:

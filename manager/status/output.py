@@ -5,12 +5,13 @@ from __future__ import annotations
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, zip_longest
 
 import click
 from tabulate import tabulate
 
-from api.model import Json
+from api.model import Json, Key
+from manager.status.report import Health
 from manager.status.survey import Section
 from manager.terminal import printable
 
@@ -31,7 +32,7 @@ def as_json(sections: Sequence[Section]) -> Json:
 
 
 def as_text(sections: Sequence[Section], *, most_rows: int | None, width: int) -> Iterator[str]:
-    """Each kind is summed up by state. Of more than `most_rows` objects, only the first that are not well are named."""
+    """Each kind is summed up by state. Of more than `most_rows` objects, only some that need a look are named."""
     for controller, group in groupby(sections, lambda section: section.controller):
         yield click.style(controller, bold=True)
         filled, empty = [], defaultdict(list)
@@ -49,16 +50,30 @@ def _kind(section: Section, most_rows: int | None, width: int) -> Iterator[str]:
     states = Counter(health.state for _, health in section.rows).most_common()
     summary = ", ".join(f"{count:,} {state}" for state, count in states)
     yield printable(f"  {section.kind}: {summary}" + (section.problem and f" ({section.problem})"))
-    rows = sorted(section.rows, key=lambda row: (row[1].well, row[0]))
+    rows = sorted(section.rows, key=_rank)
     if most_rows is not None and len(rows) > most_rows:
-        rows = [row for row in rows if not row[1].well]
+        rows = [row for row in rows if not row[1].well or row[1].underway]
     if not rows:
         return
-    cells = [[printable(text) for text in (str(key), health.state, health.detail)] for key, health in rows[:most_rows]]
+    named = sorted(_of_each_state_in_turn(rows)[:most_rows], key=_rank)
+    cells = [[printable(text) for text in (str(key), health.state, health.detail)] for key, health in named]
     room = max(width - 8 - sum(max(len(row[column]) for row in cells) for column in (0, 1)), 30)
     for row in cells:
         whole = most_rows is None or len(row[2]) <= _LONGEST_DETAIL
         row[2] = textwrap.fill(row[2] if whole else f"{row[2][:_LONGEST_DETAIL]}...", room)
     yield textwrap.indent(tabulate(cells, tablefmt="plain", disable_numparse=True), "    ")
     if left := len(rows) - len(cells):
-        yield f"    and {left:,} more that are not well; --all shows every object"
+        yield f"    and {left:,} more that are not well or not done; --all shows every object"
+
+
+def _rank(row: tuple[Key, Health]) -> tuple[bool, bool, Key]:
+    key, health = row
+    return health.well, not health.underway, key
+
+
+def _of_each_state_in_turn(rows: Sequence[tuple[Key, Health]]) -> list[tuple[Key, Health]]:
+    """So that a hundred objects in one state do not hide the only one in another."""
+    by_state = defaultdict(list)
+    for row in rows:
+        by_state[row[1].state].append(row)
+    return [row for turn in zip_longest(*by_state.values()) for row in turn if row]

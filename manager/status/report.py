@@ -12,17 +12,27 @@ from api.model import R
 
 @dataclass(frozen=True)
 class Health:
-    """`state` is a word or two, by which objects are counted. `detail` gives the reason, progress or deadline."""
+    """`state` is a word or two, by which objects are counted. `detail` gives the reason, progress or deadline.
+
+    An object that is not `well`, or has work `underway`, is named however many others there are.
+    """
 
     state: str
     detail: str = ""
     _: KW_ONLY
     well: bool = True
+    underway: bool = False
 
 
-@dataclass(frozen=True)
 class Report(Generic[R]):
     """A kind, and a pure function from one of its objects and the time of day to its health."""
 
-    kind: type[R]
-    health: Callable[[R, datetime], Health]
+    def __init__(self, kind: type[R], health: Callable[[R, datetime], Health]) -> None:
+        self.kind, self._health = kind, health
+
+    def health(self, obj: R, now: datetime) -> Health:
+        """One odd object, such as one with a time in the year 0, must neither hide the others nor fail a scrape."""
+        try:
+            return self._health(obj, now)
+        except ValueError as error:
+            return Health("Unreadable", str(error), well=False)

@@ -14,7 +14,7 @@ from api.model import Key, Resource
 from api.times import age
 from informers.client import Client
 from informers.clock import Clock
-from informers.errors import Forbidden, NotFound
+from informers.errors import ApiError, NotFound, TransportError, Unauthorized
 from informers.informer import Informer
 from informers.scope import Scope
 from informers.shared import SharedInformers
@@ -49,18 +49,16 @@ class _Subject:
     controller: str
     report: Report[Any]
     scope: Scope[Any]
+    if_none: str = ""
 
     def section(self, items: Sequence[Resource | SetAside], problem: str, now: datetime) -> Section:
         rows = [(item.key, self._health(item, now)) for item in items]
-        return Section(self.controller, self.report.kind.api.kind, rows, problem)
+        return Section(self.controller, self.report.kind.api.kind, rows, problem or ("" if rows else self.if_none))
 
     def _health(self, item: Resource | SetAside, now: datetime) -> Health:
         if isinstance(item, SetAside):
             return Health("Unreadable", item.error, well=False)
-        try:
-            return self.report.health(item, now)
-        except ValueError as error:  # Such as a time that is none. One odd object must not hide the others.
-            return Health("Unreadable", str(error), well=False)
+        return self.report.health(item, now)
 
 
 class Survey:
@@ -73,6 +71,7 @@ class Survey:
                 "leader",
                 Report(Lease, _leader),
                 Scope(Lease, key.namespace or None, fields={"metadata.name": key.name}),
+                f"no replica leads under the name {key}; see --leader-election-id",
             )
             for key in leases
         ]
@@ -85,19 +84,23 @@ class Survey:
         for subject in self._subjects:
             try:
                 items, problem = (await self._client.list(subject.scope)).items, ""
-            except (NotFound, Forbidden) as error:
+            except (TransportError, Unauthorized):
+                raise
+            except ApiError as error:
                 items, problem = [], _NOT_SERVED if isinstance(error, NotFound) else str(error)
             sections.append(subject.section(items, problem, self._clock.now()))
         return sections
 
     async def follow(self, show: Callable[[list[Section]], None]) -> None:
-        """Calls `show` every second, for ever."""
+        """Calls `show` every second, for ever, once each kind has been listed or has failed."""
         shared = SharedInformers(self._client, self._clock)
         informers = [shared.declare(subject.scope) for subject in self._subjects]
         async with anyio.create_task_group() as tasks:
             tasks.start_soon(shared.run)
             while True:
                 await anyio.sleep(_REFRESH_SECONDS)
+                if not all(each.synced or each.reflector.failing_for or each.reflector.absent for each in informers):
+                    continue
                 now = self._clock.now()
                 show(
                     [
@@ -113,4 +116,4 @@ def _problem(informer: Informer[Any]) -> str:
         return _NOT_SERVED
     if reflector.failing_for:
         return reflector.denied or "the API server does not answer, so this may be out of date"
-    return "" if informer.synced else "still loading"
+    return ""

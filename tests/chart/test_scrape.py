@@ -5,9 +5,11 @@ import re
 
 import pytest
 
+from api.cluster import AVAILABLE
 from charts.generator.files import CHART
 from manager.sandbox import wait_for
 from tests.chart.prometheus import ALERTS, RULES, prometheus
+from tests.support.objects import cluster, condition
 
 DASHBOARD = json.loads((CHART / "generated/dashboard.json").read_text())
 PANELS = [target["expr"] for panel in DASHBOARD["panels"] for target in panel.get("targets", ())]
@@ -67,3 +69,11 @@ def test_an_object_that_is_not_well_is_counted_until_it_goes(sandbox, server):
     wait_for(lambda: server.query('min(watchbill_unwell_objects{kind="Placement"}) == 1'))
     sandbox.admin.delete(placement)
     wait_for(lambda: server.query('max(watchbill_unwell_objects{kind="Placement"}) == 0'))
+
+
+def test_an_agent_that_reports_an_impossible_time_does_not_fail_the_scrape(sandbox, server):
+    conditions = [condition(AVAILABLE, True, lastTransitionTime="0000-01-01T00:00:00Z")]
+    odd = sandbox.admin.create(cluster("odd", hubAcceptsClient=True) | {"status": {"conditions": conditions}})
+    wait_for(lambda: server.query('sum(watchbill_managedclusters{accepted="true", available="true"}) == 2'))
+    assert server.query('min(watchbill_unwell_objects{kind="ManagedCluster"}) == 1')
+    sandbox.admin.delete(odd)

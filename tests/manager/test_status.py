@@ -1,7 +1,8 @@
 import json
 
-from api import Key
+from api import ConditionStatus, Key, Resource
 from api.core import ConfigMap
+from api.crd import crd
 from informers import Client, Clock
 from manager import Health, Plugin, Report
 from manager.status.output import as_text
@@ -25,6 +26,16 @@ def test_ten_thousand_objects_fit_on_a_screen_and_those_that_are_not_well_are_na
     assert len(screen(rows, None).splitlines()) == 10_002
 
 
+def test_among_many_objects_each_state_and_each_rollout_is_named():
+    rows = [(Key("", f"a{n:03}"), Health("Done") if n % 2 else Health("Pending", well=False)) for n in range(200)]
+    rows += [
+        (Key("", "y"), Health("Progressing", "3 of 9", underway=True)),
+        (Key("", "z"), Health("Error", well=False)),
+    ]
+    *_, error, progress, more = (line.split() for line in screen(rows).splitlines())
+    assert (error, progress, more[:2]) == (["z", "Error"], ["y", "Progressing", "3", "of", "9"], ["and", "94"])
+
+
 def test_text_from_the_cluster_cannot_control_the_terminal():
     hostile = "\x1b]0;x\x07\x9b2J\u202e\r\n[bold]"
     shown = screen([(Key("", "a"), Health(hostile, hostile * 1000))])
@@ -40,7 +51,9 @@ def test_it_names_the_leader_and_says_when_a_kind_is_missing_or_forbidden(sandbo
         assert done.returncode == 0, done.stderr
         return done.stdout
 
-    assert "its CRD is not installed" in status()
+    empty = status()
+    assert "its CRD is not installed" in empty
+    assert "no replica leads under the name watchbill" in empty
     assert "is forbidden" in status(**{"as": "nobody"})
     sandbox.install("managedcluster")
     with sandbox.start_manager("managedcluster", "--leader-elect"):
@@ -49,6 +62,28 @@ def test_it_names_the_leader_and_says_when_a_kind_is_missing_or_forbidden(sandbo
         kinds = {kind["kind"]: kind["objects"] for kind in json.loads(status("-o", "json"))["kinds"]}
     assert holder in kinds["Lease"][0]["detail"]
     assert [row["name"] for row in kinds["ManagedCluster"]] == [name]
+
+
+async def test_a_kind_that_the_server_fails_to_list_does_not_hide_the_others(sandbox):
+    class Broken(Resource, api_version="example.test/v2", plural="brokens"):
+        spec: ConditionStatus = ConditionStatus()
+
+    definition = crd(Broken)
+    [version] = definition["spec"]["versions"]
+    definition["spec"]["versions"] = [version | {"name": "v1"}, version | {"storage": False}]
+    converter = {"conversionReviewVersions": ["v1"], "clientConfig": {"url": "https://127.0.0.1:1"}}
+    definition["spec"]["conversion"] = {"strategy": "Webhook", "webhook": converter}
+    sandbox.admin.apply(definition)
+    sandbox.admin.create(
+        {"apiVersion": "example.test/v1", "kind": "Broken", "metadata": {"name": "a", "namespace": "default"}}
+    )
+    sandbox.admin.create(config_map("fine", "default"))
+    reports = [Report(kind, lambda obj, now: Health("Up")) for kind in (Broken, ConfigMap)]
+    async with connected(endpoint_of(sandbox)) as transport:
+        survey = Survey({"test": Plugin(controllers=[], reports=reports)}, [], Client(transport), Clock())
+        broken, others = await survey.once()
+    assert "conversion webhook" in broken.problem
+    assert Key("default", "fine") in dict(others.rows)
 
 
 async def test_watching_follows_the_cluster(sandbox):

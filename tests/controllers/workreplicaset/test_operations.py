@@ -43,6 +43,7 @@ def health_after(selection, *works, **metadata):
 def test_a_set_shows_its_progress_and_the_reason_for_any_trouble(selection, works, state, words, well):
     shown = health_after(selection, *works)
     assert (shown.state, words in shown.detail, shown.well) == (state, True, well)
+    assert shown.underway == (state == "Progressing")
 
 
 def test_the_last_rollouts_success_is_not_shown_for_a_new_spec():
