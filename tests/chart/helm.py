@@ -17,8 +17,12 @@ class HelmError(Exception):
     pass
 
 
+def folder_of_helm(major=4):
+    return from_conda_forge([f"kubernetes-helm={major}"])
+
+
 def helm(*arguments, values=None, kubeconfig=os.devnull, major=4):
-    program = from_conda_forge([f"kubernetes-helm={major}"]) / "helm"
+    program = folder_of_helm(major) / "helm"
     with tempfile.TemporaryDirectory() as home:  # For its discovery cache, and so that no plug-in is found.
         done = subprocess.run(
             [program, *arguments, f"--kubeconfig={kubeconfig}", *(["--values=-"] if values else [])],
@@ -53,3 +57,12 @@ def command(objects):
     [container] = deployment["spec"]["template"]["spec"]["containers"]
     env = {each["name"]: each["value"].replace("$$", "$") for each in container["env"]}
     return [arg.replace("$$", "$") for arg in container["args"]], env
+
+
+def run_as_deployed(sandbox, namespace):
+    """Plays the kubelet for the release `watchbill`: one replica, with the Deployment's command line and account."""
+    args, env = command([sandbox.admin.get("Deployment", "watchbill", namespace)])
+    flags = [arg for arg in args[1:] if not arg.startswith("--metrics-bind-address")]
+    replica = sandbox.run_manager(sandbox.kubeconfig(sandbox.token_for("watchbill", namespace)), *flags, env=env)
+    replica.user = f"system:serviceaccount:{namespace}:watchbill"
+    return replica

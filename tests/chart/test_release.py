@@ -1,6 +1,7 @@
 """Install, upgrade and uninstall, with the real helm on the real API server."""
 
 import base64
+import shlex
 import shutil
 from functools import partial
 
@@ -8,7 +9,7 @@ import pytest
 
 from charts.generator.files import CHART
 from manager.sandbox import Refused, wait_for
-from tests.chart.helm import CONTROLLERS, HelmError, command, helm, of_kind, only, render
+from tests.chart.helm import CONTROLLERS, HelmError, helm, of_kind, only, render, run_as_deployed
 
 CRD = "CustomResourceDefinition"
 GROUP = "self-node-remediation.medik8s.io"
@@ -102,6 +103,35 @@ def test_no_upgrade_deletes_a_crd_that_has_lost_its_annotations(sandbox, on_clus
     assert exists(sandbox, stored)
 
 
+def test_the_replicas_go_to_different_nodes_where_there_are_no_zones(sandbox):
+    kube = sandbox.admin
+    for name, size in {"roomy": 64, "small": 1}.items():
+        room = {"cpu": str(size), "memory": f"{size}Gi", "pods": "10"}
+        metadata = {"name": name, "labels": {"kubernetes.io/hostname": name}}
+        kube.create({"kind": "Node", "metadata": metadata, "status": {"capacity": room, "allocatable": room}})
+    [deployment] = of_kind(render(), "Deployment")
+    template = deployment["spec"]["template"]
+    labels = template["metadata"]["labels"] | {"pod-template-hash": "1"}
+    scheduler = sandbox.start_scheduler()
+
+    def node_of(name):
+        pod = kube.create(
+            {**template, "kind": "Pod", "metadata": {"name": name, "namespace": "default", "labels": labels}}
+        )
+        return wait_for(lambda: kube.refresh(pod)["spec"]["nodeName"])
+
+    assert {node_of("first"), node_of("second")} == {"roomy", "small"}
+    scheduler.stop()
+
+
+def test_the_notes_give_a_command_that_finds_the_leader_of_this_release(sandbox, on_cluster):
+    notes = on_cluster("install", "ops", CHART, "--dry-run=server", values=only("placement"))
+    [asked] = (shlex.split(line) for line in notes.partition("NOTES:")[2].splitlines() if "watchbill status" in line)
+    sandbox.admin.create({"kind": "Lease", "metadata": {"name": "watchbill-ops", "namespace": "home"}})
+    shown = sandbox.watchbill(*asked[1:]).stdout
+    assert ("home/watchbill-ops  Released" in shown, "hostpath" in shown) == (True, False)
+
+
 def test_a_release_runs_upgrades_its_crds_and_leaves_what_the_nodes_need(sandbox, on_cluster, tmp_path):
     admin = sandbox.admin
     values = only(*CONTROLLERS) | {"networkPolicy": {"enabled": True}, "dashboard": {"enabled": True}}
@@ -122,9 +152,7 @@ def test_a_release_runs_upgrades_its_crds_and_leaves_what_the_nodes_need(sandbox
     with pytest.raises(Refused, match="PodSecurity"):
         admin.create({**pod, "spec": {**spec, "securityContext": {}}}, dry_run=True)
 
-    args, env = command(objects)
-    flags = [arg for arg in args[1:] if not arg.startswith("--metrics-bind-address")]
-    with sandbox.run_manager(sandbox.kubeconfig(sandbox.token_for("watchbill", "home")), *flags, env=env) as manager:
+    with run_as_deployed(sandbox, "home") as manager:
         wait_for(lambda: manager.wait_until_ready().leading)
         agents = wait_for(lambda: admin.get("DaemonSet", "self-node-remediation-ds", "home"))
         assert agents["spec"]["template"]["spec"]["containers"][0]["image"] == spec["containers"][0]["image"]

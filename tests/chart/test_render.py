@@ -176,13 +176,24 @@ def test_a_mistake_in_the_values_is_refused_by_name(values, message):
         render(values)
 
 
-def test_the_manager_is_scraped_wherever_hostpath_would_raise_the_alarm():
+def test_the_manager_is_scraped_wherever_an_alert_would_otherwise_fire():
     served = "--api-versions=monitoring.coreos.com/v1/ServiceMonitor"
     assert len(of_kind(render(only("hostpath"), served), "ServiceMonitor")) == 1
     assert of_kind(render(only("hostpath")), "ServiceMonitor") == []
     assert of_kind(render(only("placement"), served), "ServiceMonitor") == []
+    assert (
+        len(of_kind(render(only("placement") | {"prometheusRule": {"enabled": True}}, served), "ServiceMonitor")) == 1
+    )
     assert of_kind(render({"serviceMonitor": {"enabled": False}}, served), "ServiceMonitor") == []
     assert of_kind(render(release="ops"), "Deployment")[0]["metadata"]["name"] == "watchbill-ops"
+
+
+def test_an_affinity_of_the_users_is_kept():
+    def affinity(**given):
+        return of_kind(render({"affinity": given}), "Deployment")[0]["spec"]["template"]["spec"]["affinity"]
+
+    assert affinity(nodeAffinity={"a": "b"}) == {"nodeAffinity": {"a": "b"}, **affinity()}
+    assert affinity(podAntiAffinity={"a": "b"}) == {"podAntiAffinity": {"a": "b"}}
 
 
 def test_the_alerts_cover_this_release_and_its_controllers_alone():

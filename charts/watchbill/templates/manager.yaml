@@ -17,11 +17,20 @@ spec:
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ include "watchbill.name" . }}
-      {{- range $key := list "affinity" "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
+      {{- range $key := list "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
       {{- with get $.Values $key }}
       {{ $key }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- /* The scheduler ignores every soft spread constraint on a node that lacks the label of one, as of a zone. */}}
+      {{- $affinity := .Values.affinity }}
+      {{- if and (hasKey .Values.spread "kubernetes.io/hostname") (not $affinity.podAntiAffinity) }}
+        {{- $term := dict "topologyKey" "kubernetes.io/hostname" "matchLabelKeys" (list "pod-template-hash")
+          "labelSelector" (dict "matchLabels" (include "watchbill.selector" . | fromYaml)) }}
+        {{- $apart := dict "preferredDuringSchedulingIgnoredDuringExecution" (list (dict "weight" 100 "podAffinityTerm" $term)) }}
+        {{- $affinity = merge (dict "podAntiAffinity" $apart) $affinity }}
+      {{- end }}
+      affinity: {{ toJson $affinity }}
       enableServiceLinks: false
       topologySpreadConstraints:
         {{- range $key, $action := .Values.spread }}
