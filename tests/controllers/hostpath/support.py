@@ -22,6 +22,6 @@ def install(*pools, settings=None, **spec):
     return Install(
         owner=OWNER,
         spec=msgspec.convert({"storagePools": pools, **spec}, HostPathProvisionerSpec),
-        settings=Settings(namespace="hpp", mounter_image="watchbill:1", **(settings or {})),
+        settings=Settings(**{"namespace": "hpp", "mounter_image": "watchbill:1", **(settings or {})}),
         manager_namespace="managers",
     )

@@ -1,87 +1,20 @@
-"""The steps of "Taking over", on an install as the original leaves it."""
+"""What the plan says before a take-over, and what the manager then writes."""
 
 import json
-from datetime import UTC, datetime
 
-import msgspec
-
-from api.times import format_micro_time
-from controllers.hostpath import access, driver
-from controllers.hostpath.names import CSI, FINALIZER
-from controllers.hostpath.simulation import SimulatedNodes
+from controllers.hostpath.names import CSI
 from manager.sandbox import wait_for
-from tests.controllers.hostpath.support import CLAIM, backed, install
+from tests.controllers.hostpath.original import MOUNTER, NS, VERSION, add_running_original, originals_install
 from tests.support.originals import install_original_crds
 
-NS, VERSION, MOUNTER = "hpp", "v1.0.0", "hpp-pool-a-n1"
 SETTINGS = {"HOSTPATH_NAMESPACE": NS, "HOSTPATH_VERSION": VERSION}
-
-
-def originals_mounter(owner):
-    labels = {"k8s-app": "hostpath-provisioner", "hpp-pool": "a-hpp"}
-    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["n1"]}]}
-    command = ["/usr/bin/mounter", "--storagePoolPath", "/source", "--mountPath", "/mnt/a/csi", "--hostPath", "/host"]
-    pod = {
-        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}},
-        "containers": [{"name": "mounter", "image": "hostpath-provisioner-operator", "command": command}],
-    }
-    template = {"metadata": {"name": "a-hpp", "namespace": NS, "labels": labels}, "spec": pod}
-    return {
-        "kind": "Deployment",
-        "metadata": {"name": MOUNTER, "namespace": NS, "labels": labels, "ownerReferences": [owner]},
-        "spec": {"selector": {"matchLabels": {"hpp-pool": "a-hpp"}}, "template": template},
-    }
-
-
-def originals_install(kube):
-    """The driver's objects are built by our own code, which test_objects.py holds to the original's order."""
-    hpp = kube.create(
-        {
-            "kind": "HostPathProvisioner",
-            "metadata": {"name": "hpp", "finalizers": [FINALIZER]},
-            "spec": {"storagePools": [backed("a")]},
-            "status": {"observedVersion": VERSION, "conditions": [{"type": "Available", "status": "True"}]},
-        }
-    )
-    wanted = install(backed("a"), settings={"version": VERSION})
-    owner = msgspec.to_builtins(wanted.owner) | {"uid": hpp["metadata"]["uid"]}
-    for each in (*driver.daemon_sets(wanted, "VersionTLS13"), *access.csi_access(wanted)[:-1]):
-        obj = json.loads(msgspec.json.encode(each)) | {"kind": each.api.kind}
-        obj["metadata"]["annotations"] = {"hostpathprovisioner.kubevirt.io/lastAppliedConfiguration": "{}"}
-        obj["metadata"]["ownerReferences"] = [owner] if each.metadata.controller else []
-        kube.create(obj)
-    kube.create(originals_mounter(owner))
-    kube.create({"kind": "PersistentVolumeClaim", "metadata": {"name": MOUNTER, "namespace": NS}, "spec": CLAIM})
-    nodes = SimulatedNodes(kube, NS)
-    nodes.add("n1")
-    nodes.run_driver("n1")
-    nodes.bind_claims()
-    nodes.start_mounters()
-    return hpp
-
-
-def running_original(kube):
-    held = {"holderIdentity": "go_1", "leaseDurationSeconds": 600, "renewTime": format_micro_time(datetime.now(UTC))}
-    lock = {"name": "hostpath-provisioner-operator-lock", "namespace": NS}
-    hook = {
-        "name": "validate-hostpath-provisioner.kubevirt.io",
-        "admissionReviewVersions": ["v1"],
-        "sideEffects": "None",
-        "clientConfig": {"url": "https://127.0.0.1:1"},
-    }
-    name = {"name": "hostpathprovisioner.kubevirt.io"}
-    return (
-        kube.create({"kind": "Lease", "metadata": lock, "spec": held}),
-        kube.create({"kind": "ValidatingWebhookConfiguration", "metadata": name, "webhooks": [hook]}),
-    )
 
 
 def test_the_plan_leads_to_a_take_over_that_rolls_only_the_mounters(sandbox):
     kube = sandbox.admin
     install_original_crds(sandbox, "hostpath")
-    kube.ensure_namespace(NS)
     hpp = originals_install(kube)
-    lease, webhook = running_original(kube)
+    lease, webhook = add_running_original(kube)
     before = kube.get("DaemonSet", CSI, NS)
 
     def plan(status, **env):

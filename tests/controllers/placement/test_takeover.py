@@ -1,56 +1,16 @@
-"""The steps of "Taking over", from a hub as the original leaves it."""
+"""What the plan says before a take-over, and what the manager then writes."""
 
 import json
 import shlex
-from datetime import UTC, datetime
 
 from api.cluster import SET_LABEL
-from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
-from api.times import format_micro_time
 from controllers.placement.operations import ORIGINAL
 from manager.sandbox import wait_for
+from tests.controllers.managedcluster.original import HUB, add_operator
 from tests.controllers.placement.builders import EXACT, cel
-from tests.support.objects import cluster, condition
-from tests.support.originals import install_original_crds
-
-HUB = "open-cluster-management-hub"
-
-
-def create(kube, kind, namespace, name, metadata=(), **fields):
-    kube.ensure_namespace(namespace)
-    return kube.create({"kind": kind, "metadata": {"name": name, "namespace": namespace, **dict(metadata)}, **fields})
-
-
-def add_scheduled_placement(kube, name, selected, **spec):
-    """Returns it and its decision."""
-    group = {"decisionGroupIndex": 0, "decisionGroupName": "", "clusterCount": len(selected)}
-    status = {
-        "numberOfSelectedClusters": len(selected),
-        "decisionGroups": [group | {"decisions": [f"{name}-decision-1"]}],
-        "conditions": [
-            condition(MISCONFIGURED, False, "Succeedconfigured"),
-            condition(SATISFIED, True, "AllDecisionsScheduled"),
-        ],
-    }
-    placement = create(kube, "Placement", "shop", name, spec=spec, status=status)
-    owner = {"apiVersion": placement["apiVersion"], "kind": "Placement", "name": name, "controller": True}
-    metadata = {
-        "labels": {PLACEMENT_LABEL: name, GROUP_INDEX_LABEL: "0", GROUP_NAME_LABEL: ""},
-        "ownerReferences": [owner | {"uid": placement["metadata"]["uid"], "blockOwnerDeletion": True}],
-    }
-    listed = {"decisions": [{"clusterName": each, "reason": ""} for each in selected]}
-    return placement, create(kube, "PlacementDecision", "shop", f"{name}-decision-1", metadata, status=listed)
-
-
-def add_running_original(kube):
-    """Returns its Lease, and its Deployment with its operator's."""
-    pod = {"metadata": {"labels": {"app": "go"}}, "spec": {"containers": [{"name": "go", "image": "go"}]}}
-    spec = {"selector": {"matchLabels": {"app": "go"}}, "template": pod}
-    held = {"holderIdentity": "go_1", "leaseDurationSeconds": 600, "renewTime": format_micro_time(datetime.now(UTC))}
-    return create(kube, "Lease", HUB, ORIGINAL.lease, spec=held), [
-        create(kube, "Deployment", "open-cluster-management", "cluster-manager", spec=spec),
-        create(kube, "Deployment", HUB, "cluster-manager-placement-controller", spec=spec),
-    ]
+from tests.controllers.placement.original import add_running_original, add_scheduled_placement
+from tests.support.objects import cluster
+from tests.support.originals import create, install_original_crds
 
 
 def test_the_plan_names_what_would_be_felt_and_a_take_over_then_writes_no_decision(sandbox):
@@ -75,7 +35,8 @@ def test_the_plan_names_what_would_be_felt_and_a_take_over_then_writes_no_decisi
         strict=True,
     )
     fresh = create(kube, "Placement", "shop", "fresh", spec={})
-    lease, deployments = add_running_original(kube)
+    add_operator(kube)
+    lease = add_running_original(kube)
 
     before = plan()
     dropped, misconfigured = before["disruptions"]
@@ -90,7 +51,7 @@ def test_the_plan_names_what_would_be_felt_and_a_take_over_then_writes_no_decisi
     [blocker] = before["blockers"]
     for command in blocker["command"].split(" && "):
         sandbox.kubectl(*shlex.split(command)[1:])
-    assert [kube.refresh(each)["spec"]["replicas"] for each in deployments] == [0, 0]
+    assert [each["spec"]["replicas"] for each in kube.list("Deployment")] == [0, 0]
     kube.patch(lease, {"spec": {"leaseDurationSeconds": 1}})  # Nobody renews it now.
 
     sandbox.install("placement")

@@ -1,0 +1,64 @@
+"""An install as the original leaves it."""
+
+import json
+
+import msgspec
+
+from controllers.hostpath import access, driver
+from controllers.hostpath.names import FINALIZER
+from controllers.hostpath.simulation import SimulatedNodes
+from tests.controllers.hostpath.support import CLAIM, backed, install
+from tests.support.originals import add_deployment, add_lease, add_webhook
+
+NS, VERSION, MOUNTER = "hostpath-provisioner", "v1.0.0", "hpp-pool-a-n1"
+
+
+def originals_mounter(owner):
+    labels = {"k8s-app": "hostpath-provisioner", "hpp-pool": "a-hpp"}
+    term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["n1"]}]}
+    command = ["/usr/bin/mounter", "--storagePoolPath", "/source", "--mountPath", "/mnt/a/csi", "--hostPath", "/host"]
+    pod = {
+        "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}},
+        "containers": [{"name": "mounter", "image": "hostpath-provisioner-operator", "command": command}],
+    }
+    template = {"metadata": {"name": "a-hpp", "namespace": NS, "labels": labels}, "spec": pod}
+    return {
+        "kind": "Deployment",
+        "metadata": {"name": MOUNTER, "namespace": NS, "labels": labels, "ownerReferences": [owner]},
+        "spec": {"selector": {"matchLabels": {"hpp-pool": "a-hpp"}}, "template": template},
+    }
+
+
+def originals_install(kube):
+    """The driver's objects are built by our own code, which test_objects.py holds to the original's order."""
+    kube.ensure_namespace(NS)
+    hpp = kube.create(
+        {
+            "kind": "HostPathProvisioner",
+            "metadata": {"name": "hpp", "finalizers": [FINALIZER]},
+            "spec": {"storagePools": [backed("a")]},
+            "status": {"observedVersion": VERSION, "conditions": [{"type": "Available", "status": "True"}]},
+        }
+    )
+    wanted = install(backed("a"), settings={"version": VERSION, "namespace": NS})
+    owner = msgspec.to_builtins(wanted.owner) | {"uid": hpp["metadata"]["uid"]}
+    for each in (*driver.daemon_sets(wanted, "VersionTLS13"), *access.csi_access(wanted)[:-1]):
+        obj = json.loads(msgspec.json.encode(each)) | {"kind": each.api.kind}
+        obj["metadata"]["annotations"] = {"hostpathprovisioner.kubevirt.io/lastAppliedConfiguration": "{}"}
+        obj["metadata"]["ownerReferences"] = [owner] if each.metadata.controller else []
+        kube.create(obj)
+    kube.create(originals_mounter(owner))
+    kube.create({"kind": "PersistentVolumeClaim", "metadata": {"name": MOUNTER, "namespace": NS}, "spec": CLAIM})
+    nodes = SimulatedNodes(kube, NS)
+    nodes.add("n1")
+    nodes.run_driver("n1")
+    nodes.bind_claims()
+    nodes.start_mounters()
+    return hpp
+
+
+def add_running_original(kube):
+    """Returns its Lease and its webhook configuration."""
+    add_deployment(kube, NS, "hostpath-provisioner-operator")
+    names = "hostpathprovisioner.kubevirt.io", "validate-hostpath-provisioner.kubevirt.io"
+    return add_lease(kube, NS, "hostpath-provisioner-operator-lock"), add_webhook(kube, "Validating", *names)
