@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # The tests start hundreds of Python processes, which should not each compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench chaos format chart lock clean
+.PHONY: install demo test lint bench chaos e2e format chart lock clean
 
 install: $(INSTALLED)
 
@@ -35,6 +35,11 @@ bench: install
 
 chaos: install
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# Needs root. See docs/e2e.md.
+e2e: install
+	$(BIN)/python -m tests.e2e.build
+	$(BIN)/pytest tests/e2e --exitfirst --verbose --timeout=900 --durations=0 $(ARGS)
 
 format: install
 	$(BIN)/ruff format .

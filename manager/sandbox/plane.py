@@ -44,6 +44,9 @@ class Sandbox:
     """
 
     namespace = "watchbill-system"
+    _serving_names: Sequence[str] = ("127.0.0.1", "localhost")
+    _admission_off: Sequence[str] = ("ServiceAccount", "TaintNodesByCondition")
+    """Without kubelets and all of the controller manager, these would hold up every Pod."""
 
     def __enter__(self) -> Sandbox:
         self.programs = control_plane()
@@ -130,6 +133,7 @@ class Sandbox:
         return self._start_component(
             "kube-controller-manager",
             f"--controllers={controllers}",
+            f"--root-ca-file={self.certificate_authority}",
             f"--cluster-signing-cert-file={self.certificate_authority}",
             f"--cluster-signing-key-file={self.folder / 'ca.key'}",
             f"--flex-volume-plugin-dir={self.folder / 'volume-plugins'}",
@@ -207,7 +211,7 @@ class Sandbox:
 
         now, year = datetime.now(UTC), timedelta(days=365)
         authority = issue("sandbox", now=now, lifetime=year)
-        serving = issue("kube-apiserver", now=now, lifetime=year, hosts=("127.0.0.1", "localhost"), issuer=authority)
+        serving = issue("kube-apiserver", now=now, lifetime=year, hosts=self._serving_names, issuer=authority)
         for name, pair in (("ca", authority), ("serving", serving)):
             (self.folder / f"{name}.crt").write_bytes(pair.certificate_pem)
             (self.folder / f"{name}.key").write_bytes(pair.key_pem)
@@ -251,7 +255,7 @@ class Sandbox:
             f"--service-account-signing-key-file={self.folder / 'ca.key'}",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--service-cluster-ip-range=10.96.0.0/16",  # Only written into Services. Nothing dials it.
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={','.join(self._admission_off)}",
             "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
             f"--audit-policy-file={self.folder / 'audit.json'}",
             f"--audit-log-path={self.folder / 'audit.log'}",

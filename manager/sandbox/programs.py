@@ -21,9 +21,13 @@ def control_plane(*extras: str) -> Path:
     return Path(given).absolute() if given and not extras else from_conda_forge([*_CONTROL_PLANE, *extras])
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "watchbill")
+
+
 def from_conda_forge(packages: Sequence[str]) -> Path:
     """The `bin` folder of these packages, which are installed on first use. Raises ConfigError."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "watchbill")
+    cache = user_cache()
     prefix = cache / hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
     if not (complete := prefix / "complete").exists():
         cache.mkdir(parents=True, exist_ok=True)
