@@ -73,7 +73,9 @@ class Link:
         """On a connection of its own. None is no answer, for whatever reason."""
         request = _message("HealthRequest")(nodeName=node, machineName=machine).SerializeToString()
         try:
-            async with self._connect(peer, self._dial_timeout) as channel:
+            async with self._channel(peer) as channel:
+                with anyio.fail_after(self._dial_timeout):
+                    await channel.channel_ready()
                 call: grpc.aio.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(f"/{_SERVICE}/{_METHOD}")
                 reply = await call(request, timeout=self._answer_timeout)
             return Answer(_message("HealthResponse").FromString(reply).status)
@@ -111,19 +113,19 @@ class Link:
                 await server.stop(grace=None)
 
     async def _prove(self, own: Address) -> None:
-        """All agents have this certificate, so if we do not accept it, no peer could ever answer."""
-        try:
-            async with self._connect(own, 3):
-                return
-        except TimeoutError:
-            raise OSError(
-                f"the certificate has expired, is not signed by {CA_PEM}, or is not for {CERTIFICATE_HOST}"
-            ) from None
+        """All agents have this certificate, so if we do not accept it, no peer could ever answer.
 
-    @asynccontextmanager
-    async def _connect(self, peer: Address, timeout: float) -> AsyncIterator[grpc.aio.Channel]:
+        Only a failed connection counts against it, and not a slow one: a starved node must still promise its reboot.
+        gRPC ends the attempt after 20 s.
+        """
+        async with self._channel(own) as channel:
+            while (state := channel.get_state(try_to_connect=True)) != grpc.ChannelConnectivity.READY:
+                if state == grpc.ChannelConnectivity.TRANSIENT_FAILURE:
+                    raise OSError(
+                        f"the certificate has expired, is not signed by {CA_PEM}, or is not for {CERTIFICATE_HOST}"
+                    )
+                await channel.wait_for_state_change(state)
+
+    def _channel(self, peer: Address) -> grpc.aio.Channel:
         target = f"{'ipv6' if ':' in peer.host else 'ipv4'}:{peer}"  # With these schemes nothing is ever resolved.
-        async with grpc.aio.secure_channel(target, self._as_client, _CLIENT_OPTIONS) as channel:
-            with anyio.fail_after(timeout):
-                await channel.channel_ready()
-            yield channel
+        return grpc.aio.secure_channel(target, self._as_client, _CLIENT_OPTIONS)

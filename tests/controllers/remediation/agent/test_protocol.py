@@ -1,3 +1,4 @@
+import asyncio
 import socket
 import ssl
 from contextlib import asynccontextmanager
@@ -159,6 +160,19 @@ async def test_certificates_that_no_peer_would_accept_are_found_out_at_the_start
     with pytest.raises((OSError, ValueError), match=message):
         async with serving(certificates):
             pass
+
+
+async def test_a_good_certificate_is_not_blamed_on_a_slow_machine():
+    class Starved(asyncio.SelectorEventLoop):
+        def time(self):
+            return super().time() * 100_000  # A handshake takes minutes.
+
+    async def ask_ourselves():
+        async with serving() as (address, _):
+            return await run_sync(call, address, client(), ASK_FOR_A)
+
+    reply = await run_sync(lambda: anyio.run(ask_ourselves, backend_options={"loop_factory": Starved}))
+    assert reply == (0, framed(b"\x08\x01"))
 
 
 async def test_two_agents_cannot_share_a_port():
