@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later (with venv), glibc and util-linux will do.
+# Any image with Python 3.11 or later (with venv), glibc, libstdc++ and util-linux will do.
 ARG BASE_IMAGE=docker.io/library/python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
@@ -23,7 +23,8 @@ COPY --from=build /opt/watchbill /opt/watchbill
 ENV PATH=/opt/watchbill/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 # A number, so that the kubelet can verify `runAsNonRoot`. The mounter and the agent ask for root in their Pods.
 USER 65532:65532
-# The agent loads softdog through nsenter.
-RUN nsenter --version && watchbill --version
+# What the base lacks must fail here, and not in an agent or at a Placement's first CEL expression.
+RUN nsenter --version && watchbill --version && python -c \
+    "import controllers.placement.cel.engine, controllers.remediation.agent.agent, manager.certificates, uvloop, yaml"
 ENTRYPOINT ["watchbill"]
 CMD ["run"]
