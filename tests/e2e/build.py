@@ -11,8 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
-from manager.sandbox.programs import control_plane, user_cache
 from manager.sandbox.processes import ProcessGroup
+from manager.sandbox.programs import control_plane, user_cache
 from tests.e2e.machine import Machine
 
 HERE = Path(__file__).parent
@@ -34,6 +34,7 @@ _GUEST_PACKAGES = (
     "linux-image-amd64 tiny-initramfs kmod mount iproute2 iptables procps busybox-static xfsprogs e2fsprogs fdisk"
     " containerd crun containernetworking-plugins"
 )
+_BASE_PACKAGES = "python3-venv libstdc++6"
 _IMAGE_SOURCES = "Dockerfile .dockerignore pyproject.toml README.md api informers manager controllers"
 _LOCKS = (PROJECT / "requirements.txt", PROJECT / "requirements-build.txt")
 
@@ -45,7 +46,7 @@ def node_disk():
         _run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
     system = _cached(_system, HERE / "guest/init", control_plane() / "kubelet", settings=_GUEST_PACKAGES)
     sources = [PROJECT / name for name in _IMAGE_SOURCES.split()]
-    image = _cached(_image, _cached(_base), _cached(_wheels, *_LOCKS), *_LOCKS, *sources)
+    image = _cached(_image, _cached(_base, settings=_BASE_PACKAGES), _cached(_wheels, *_LOCKS), *_LOCKS, *sources)
     return _cached(_node, system, image, _cached(_stand_in, system, HERE / "stand-in"))
 
 
@@ -65,7 +66,7 @@ def _system(out, init, kubelet):
 
 def _base(out):
     """What the official Python image offers the Dockerfile, which no registry can give us here."""
-    _bootstrap(out / "root.tar", ["python3-venv"])
+    _bootstrap(out / "root.tar", _BASE_PACKAGES.split())
 
 
 def _wheels(out, *locks):

@@ -1,6 +1,6 @@
 """A control plane on the host, and two guests that are its Nodes."""
 
-import json
+import shlex
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,15 +12,17 @@ from manager.sandbox.processes import free_port
 from tests.chart.helm import helm
 from tests.e2e.build import IMAGE, STAND_IN
 from tests.e2e.machine import CommandFailed, Machine
+from tests.support.clusters import prove_work
 
 WATCHDOG_SECONDS, SOFTDOG_SECONDS = 21, 17
-"""Neither is a default, so only the device can have told the agent. Both beat its software reboot, 30 s after a feed."""
+"""Neither is a default, so only the device can have told the agent. Both come before its software reboot."""
 
+_PATIENCE = 420
 _API_SERVICE = "10.96.0.1"
 _DISK_BYTES = 400 << 20  # XFS refuses less than 300 MiB.
 
 
-def eventually(condition, what, *, timeout=420, interval=0.5):
+def eventually(condition, what, *, timeout=_PATIENCE, interval=0.5):
     """Under emulation, a Pod takes the better part of a minute to start."""
     return wait_for(condition, what, timeout=timeout, interval=interval)
 
@@ -50,7 +52,9 @@ class Cluster(Sandbox):
     def release(self, **values):
         """Installs or upgrades the chart, and returns the managers' Pods once they are Ready."""
         repository, tag = IMAGE.split(":")
-        values = {"image": {"repository": repository, "tag": tag}, **values}
+        # Emulation is some 25 times slower, and a manager's start alone can use up the default deadline.
+        patience = {"leaseDuration": "40s", "renewDeadline": "30s"}
+        values = {"image": {"repository": repository, "tag": tag}, "leaderElection": patience, **values}
         where = ("watchbill", CHART, f"--namespace={self.namespace}")
         helm("upgrade", "--install", "--reuse-values", *where, values=values, kubeconfig=self.kubeconfig())
         return self.managers()
@@ -65,6 +69,9 @@ class Cluster(Sandbox):
             return len(pods) == wanted and all(map(is_ready, pods)) and pods
 
         return eventually(settled, "the managers to be Ready")
+
+    def prove_work(self):
+        prove_work(self, timeout=_PATIENCE, interval=0.5)
 
     def pods(self, labels, node=None):
         fields = f"spec.nodeName={node.name}" if node else ""
@@ -92,7 +99,7 @@ class Node(Machine):
         for path in paths:
             with path.open("wb") as disk:
                 disk.truncate(_DISK_BYTES)
-        to_api = f"tcp:{_API_SERVICE}:443-cmd:socat STDIO TCP:127.0.0.1:{cluster.port}"
+        to_api = f"tcp:{_API_SERVICE}:443-cmd:socat -lf/dev/null STDIO TCP:127.0.0.1:{cluster.port}"
         options = (
             *("-netdev", f"user,id=api,restrict=on,ipv6=off,net=10.96.0.0/24,guestfwd={to_api}"),
             *("-device", "virtio-net-pci,netdev=api,romfile="),
@@ -141,14 +148,11 @@ class Node(Machine):
         for link in ("api", "cable"):
             self.monitor("set_link", name=link, up=up)
 
-    def logs(self, pod):
-        """The lines of its containers' last runs. `kubectl logs` would make the API server dial the guest."""
-        folder = "/var/log/pods/{namespace}_{name}_{uid}".format(**pod["metadata"])
-        text = self.run(f'for each in {folder}/*; do cut -d" " -f4- "$(ls -v $each/*.log | tail -1)"; done')
-        return text.splitlines()
-
-    def records(self, pod):
-        return [json.loads(line) for line in self.logs(pod) if line.startswith("{")]
+    def logs(self, pod, text=""):
+        """The lines that hold `text`, of all its runs. `kubectl logs` would make the API server dial the guest."""
+        files = "/var/log/pods/{namespace}_{name}_{uid}/*/*.log".format(**pod["metadata"])
+        found = self.run(f"grep -haF -- {shlex.quote(text)} {files} || [ $? = 1 ]")
+        return [line.split(" ", 3)[3] for line in found.splitlines()]  # After the time, the stream and a tag.
 
     def samples(self, pod):
         text = self.run(f"busybox wget -qO- http://{pod['status']['podIP']}:8080/metrics | grep -v -e _bucket -e '^#'")

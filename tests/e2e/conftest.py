@@ -1,6 +1,7 @@
 import pytest
 
-from tests.e2e.build import node_disk
+from tests.chart.helm import only
+from tests.e2e.build import STAND_IN, node_disk
 from tests.e2e.cluster import Cluster
 
 
@@ -17,7 +18,9 @@ def cluster():
 @pytest.fixture(scope="session")
 def beta(cluster):
     """The node that may be reset, since the one manager that is left runs on the other."""
-    cluster.release(replicas=1, nodeSelector={"kubernetes.io/hostname": "alpha"})
+    images = ("csiProvisioner", "nodeDriverReg", "livenessProbe", "csiSigStorageProvisioner")
+    controllers = only("managedcluster", "remediation", hostpath={f"{image}Image": STAND_IN for image in images})
+    cluster.release(replicas=1, nodeSelector={"kubernetes.io/hostname": "alpha"}, **controllers)
     return cluster.beta
 
 

@@ -7,7 +7,7 @@ import json
 import socket
 import subprocess
 import tarfile
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from manager.sandbox import wait_for
 
 _GUEST_FILES = Path(__file__).parent / "guest"
 _BOOT_SECONDS = 300
+_ONE_RESET = timedelta(seconds=5)  # The firmware follows a reset with some of its own. No guest boots as fast.
 
 
 class CommandFailed(AssertionError):
@@ -61,7 +62,11 @@ class Machine:
             *("-chardev", f"file,id=console,path={self.folder / 'console'},append=on", "-serial", "chardev:console"),
             *("-serial", f"unix:{self.folder / 'shell'},server=on,wait=off"),
             *("-qmp", f"unix:{self.folder / 'monitor'},server=on,wait=off"),
-            *(word for path, kind in drives for word in ("-drive", f"file={path},format={kind},if=virtio,cache=unsafe")),
+            *(
+                word
+                for path, kind in drives
+                for word in ("-drive", f"file={path},format={kind},if=virtio,cache=unsafe")
+            ),
             *self._options,
             *options,
         ]
@@ -88,9 +93,9 @@ class Machine:
         self.monitor("query-status")
         events = [event for event in self._events if event["event"] in ("RESET", "WATCHDOG")]
         return [
-            Reset(_time_of(event), by_watchdog=bool(before) and before["event"] == "WATCHDOG")
+            Reset(_time_of(event), by_watchdog=event["event"] == "WATCHDOG")
             for before, event in itertools.pairwise([None, *events])
-            if event["event"] == "RESET"
+            if not before or _time_of(event) - _time_of(before) > _ONE_RESET
         ]
 
     def console(self):

@@ -1,5 +1,6 @@
 """The agents and the remediations of a cluster, as its administrator and its health checker see them."""
 
+import json
 from datetime import UTC, datetime
 
 from api.remediation import CONFIG_NAME
@@ -47,13 +48,16 @@ class Remediations:
         """Its Pod, once that is up to date and has begun to answer peers in this boot."""
 
         def answering():
-            [pod] = self._cluster.pods(AGENTS, node) or [None]
+            ready = [pod for pod in self._cluster.pods(AGENTS, node) if is_ready(pod)]
+            pod = ready[0]
             generation = self.daemon_set()["metadata"]["annotations"]["deprecated.daemonset.template.generation"]
-            assert pod and is_ready(pod) and pod["metadata"]["labels"]["pod-template-generation"] == generation
+            assert pod["metadata"]["labels"]["pod-template-generation"] == generation
             booted = datetime.fromtimestamp(int(node.run("awk '/^btime/ {print $2}' /proc/stat")), UTC)
-            return any(datetime.fromisoformat(line["ts"]) > booted for line in said(node, pod, "answering peers")) and pod
+            return (
+                any(datetime.fromisoformat(line["ts"]) > booted for line in said(node, pod, "answering peers")) and pod
+            )
 
-        return eventually(answering, f"the agent of {node.name}", interval=2)
+        return eventually(answering, f"the agent of {node.name}", interval=3)
 
     def exclude(self, node, excluded):
         self._admin.patch(node.node(), {"metadata": {"labels": {EXCLUDE_LABEL: "true" if excluded else None}}})
@@ -92,4 +96,4 @@ class Remediations:
 
 
 def said(node, pod, message):
-    return [line for line in node.records(pod) if line["msg"] == message]
+    return [json.loads(line) for line in node.logs(pod, f'"msg":"{message}"')]

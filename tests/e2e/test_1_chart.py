@@ -5,7 +5,6 @@ import json
 
 from manager.sandbox.replica import total
 from tests.e2e.cluster import eventually
-from tests.support.clusters import prove_work
 
 _TOKEN = "var/run/secrets/kubernetes.io/serviceaccount/token"
 
@@ -32,8 +31,8 @@ def test_two_replicas_are_ready_on_two_nodes_without_root_and_on_a_read_only_roo
         node, process = cluster.node_of(pod), process_of(cluster, pod)
         assert node.run(f"grep ^Uid: {process}/status").split()[1:] == ["65532"] * 4
         assert node.run(f"awk '$5 == \"/\" {{print $6}}' {process}/mountinfo").startswith("ro,")
-        assert [line for line in node.logs(pod) if json.loads(line)["level"] == "error"] == []
-    prove_work(cluster)
+        assert node.logs(pod, '"level":"error"') == []
+    cluster.prove_work()
 
 
 def test_the_image_has_bytecode_and_no_build_tools(cluster):
@@ -51,7 +50,7 @@ def test_deleting_the_leaders_pod_hands_over_to_the_standby(cluster):
     cluster.admin.delete(first)
     lease = cluster.admin.get("Lease", "watchbill", cluster.namespace)
     eventually(lambda: cluster.admin.refresh(lease)["spec"]["holderIdentity"].startswith(standby), "the handover")
-    prove_work(cluster)
+    cluster.prove_work()
 
 
 def test_a_rotated_token_is_taken_up_with_no_failed_reconcile(cluster):
@@ -67,7 +66,7 @@ def test_a_rotated_token_is_taken_up_with_no_failed_reconcile(cluster):
         return {write["user"]["extra"]["authentication.kubernetes.io/credential-id"][0] for write in writes}
 
     def writes_with(token):
-        prove_work(cluster)
+        cluster.prove_work()
         return token in tokens_used()
 
     old = token_id()

@@ -6,18 +6,17 @@ import pytest
 
 from tests.e2e.cluster import SOFTDOG_SECONDS, WATCHDOG_SECONDS, eventually
 from tests.e2e.remediation import AGENTS, Remediations, deadline_of, now, said
-from tests.support.clusters import prove_work
 
-_CHECK_SECONDS = 5
 _SOFTWARE_REBOOT_SECONDS = 30
 
 
 @pytest.fixture(scope="module")
 def remediations(cluster, beta):
-    cluster.release(controllers={"remediation": {"enabled": True}})
     remediations = Remediations(cluster)
-    remediations.configure(apiCheckInterval=f"{_CHECK_SECONDS}s")
-    return remediations
+    # An emulated peer that is busy with an outage can take longer than the default 5 s for a TLS handshake.
+    remediations.configure(apiCheckInterval="8s", peerDialTimeout="20s", peerRequestTimeout="20s")
+    yield remediations
+    cluster.admin.delete(remediations.config())  # And with it the agents, which later tests do not need.
 
 
 def armed(node):
@@ -35,7 +34,7 @@ def outlive_a_starved_watchdog(node):
         return float(node.run("cut -d' ' -f1 /proc/uptime"))
 
     later = uptime() + max(WATCHDOG_SECONDS, _SOFTWARE_REBOOT_SECONDS) + 5
-    eventually(lambda: uptime() > later, f"{node.name} to stay up", timeout=90, interval=2)
+    eventually(lambda: uptime() > later, f"{node.name} to stay up", timeout=90, interval=3)
 
 
 def release_of(cluster, pod):
@@ -63,7 +62,7 @@ def test_a_stopped_agent_disarms_and_a_dry_run_reboots_nothing(cluster, beta, re
     spec = remediations.daemon_set()["spec"]["template"]["spec"] | {"nodeName": beta.name, "affinity": None}
     spec["containers"][0]["args"] = ["--dry-run"]
     pod = admin.create({"kind": "Pod", "metadata": {"name": "rehearsal", "namespace": cluster.namespace}, "spec": spec})
-    eventually(lambda: said(beta, pod, "answering peers"), "the dry run to start", interval=2)
+    eventually(lambda: said(beta, pod, "answering peers"), "the dry run to start", interval=3)
     remediations.expect_promise(beta, capable=False, timeout=0)
     remediation = remediations.create(beta)
     admin.set_status(remediation, {"phase": "Pre-Reboot-Completed"})  # No manager would give this node its cue.
@@ -88,14 +87,14 @@ def test_when_the_api_server_is_stopped_for_both_neither_resets(cluster, remedia
         def down(node=node, pod=pod):
             return [line for line in said(node, pod, "verdict") if line["situation"] == "api server down"]
 
-        eventually(down, f"{node.name} to hear from its peer that the API server is down", interval=2)
+        eventually(down, f"{node.name} to hear from its peer that the API server is down", interval=3)
     outlive_a_starved_watchdog(cluster.beta)
     for node, pod in agents.items():
         assert all(line["healthy"] for line in said(node, pod, "verdict"))
         assert node.resets() == resets[node]
     cluster.apiserver.start()
     cluster.wait_until_ready()
-    prove_work(cluster)
+    cluster.prove_work()
 
 
 def test_a_node_that_is_cut_off_resets_itself_before_its_workloads_are_released(cluster, beta, remediations):

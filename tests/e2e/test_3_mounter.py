@@ -2,16 +2,15 @@
 
 import pytest
 
-from tests.e2e.build import STAND_IN
 from tests.e2e.cluster import eventually, is_ready
 
-_DRIVER_IMAGES = ("csiProvisioner", "nodeDriverReg", "livenessProbe", "csiSigStorageProvisioner")
 _DIRECTORY = "/srv/directory"
 _MOUNTED = ("blank", "used", "directory")
 
 
 @pytest.fixture(scope="module")
 def disks(beta):
+    beta.wait_until_ready()
     blank, used, partitioned = beta.devices
     beta.run(f"mkdir -p {_DIRECTORY} /root/files; echo directory >{_DIRECTORY}/kept; echo used >/root/files/kept")
     beta.run(f"mkfs.ext4 -q -d /root/files {used}; echo ,, | sfdisk -q {partitioned}")
@@ -20,7 +19,6 @@ def disks(beta):
 
 @pytest.fixture(scope="module")
 def provisioner(cluster, beta, disks):
-    cluster.release(controllers={"hostpath": {f"{image}Image": STAND_IN for image in _DRIVER_IMAGES}})
     here = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [beta.name]}]}
     pools = []
     for name, path in (disks | {"directory": _DIRECTORY}).items():
@@ -60,7 +58,6 @@ def mounts(node):
 def test_a_blank_disk_is_formatted_and_mounted(beta, disks, provisioner):
     [(_, kind, source)] = mounts(beta)["blank"]
     assert (kind, source) == ("xfs", disks["blank"])
-    beta.run("echo blank >/mnt/blank/csi/kept")
 
 
 def test_a_disk_with_data_is_mounted_and_keeps_it(beta, disks, provisioner):
@@ -83,12 +80,14 @@ def test_the_drivers_pod_sees_the_pools(beta, provisioner):
 
 def test_a_disk_with_partitions_is_left_alone(cluster, beta, disks, provisioner):
     [pod] = mounters(cluster, "partitioned")
-    eventually(lambda: "is not blank, so it is left alone" in beta.logs(pod)[-1], "the mounter to refuse")
+    eventually(lambda: beta.logs(pod, "is not blank, so it is left alone"), "the mounter to refuse")
     assert beta.run(f"blkid -p -o value -s TYPE -s PTTYPE {disks['partitioned']}") == "dos"
     assert "partitioned" not in mounts(beta)
     assert phases(cluster, provisioner)["partitioned"] == "Mounting"
 
-    cluster.admin.patch(provisioner, [{"op": "remove", "path": f"/spec/storagePools/{list(disks).index('partitioned')}"}])
+    cluster.admin.patch(
+        provisioner, [{"op": "remove", "path": f"/spec/storagePools/{list(disks).index('partitioned')}"}]
+    )
     eventually(lambda: not mounters(cluster, "partitioned"), "its mounter to go")
 
 
@@ -105,6 +104,14 @@ def test_restarted_mounters_disturb_nothing(cluster, beta, provisioner):
     for pod in eventually(replaced, "new mounters"):
         assert beta.logs(pod) == []  # It logs each command that changes something.
     assert mounts(beta) == before
+
+
+def test_after_a_reset_of_the_node_the_pools_are_back_with_their_data(beta, provisioner):
+    beta.run("echo blank >/mnt/blank/csi/kept; sync")
+    beta.monitor("system_reset")
+    beta.wait_until_ready()
+    eventually(lambda: set(mounts(beta)) == set(_MOUNTED), "the pools to be mounted again", interval=3)
+    assert [beta.run(f"cat /mnt/{pool}/csi/kept") for pool in _MOUNTED] == list(_MOUNTED)
 
 
 def test_the_clean_up_jobs_unmount_and_the_data_stays(cluster, beta, disks, provisioner):
