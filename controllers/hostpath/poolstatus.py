@@ -45,10 +45,11 @@ def report_pools(
         pending = {claim_name(pool, node) for node in made} - bound
         ready = sum(mounter.status.ready_replicas > 0 for mounter in made.values())
         unbound += pending
+        nowhere = pool.pvc_template is not None and not on_nodes  # As before the first driver Pod has a node.
         statuses.append(
             PoolStatus(
                 name=pool.name,
-                phase="Preparing" if pending else "Mounting" if ready < len(on_nodes) else "Ready",
+                phase="Preparing" if pending or nowhere else "Mounting" if ready < len(on_nodes) else "Ready",
                 desired_ready=len(made),
                 current_ready=ready,
                 claim_statuses=tuple(listed[pool.name + POOL_SUFFIX]),

@@ -166,6 +166,7 @@ def report(ready, phases):
 @pytest.mark.parametrize(
     ("ready", "phases", "expected"),
     [
+        ({}, {}, ("Preparing", 0, 0, [])),
         ({"n1": 1, "n2": 0}, {"n1": "Bound", "n2": "Pending"}, ("Preparing", 1, 2, ["hpp-pool-a-n2"])),
         ({"n1": 1, "n2": 0}, {"n1": "Bound", "n2": "Bound"}, ("Mounting", 1, 2, [])),
         ({"n1": 1, "n2": None}, {"n1": "Bound", "n2": "Bound"}, ("Mounting", 1, 1, [])),
