@@ -166,7 +166,8 @@ def _mounting_container(install: Install, pool: StoragePool) -> Container:
         env=() if root == names.KUBELET_ROOT else (EnvVar(name="KUBELET_ROOT_DIR", value=_literal(root)),),
         volume_mounts=container.volume_mounts + (() if block else (VolumeMount(name="data", mount_path=source),)),
         volume_devices=(VolumeDevice(name="data", device_path=source),) if block else (),
-        readiness_probe=Probe(exec=check, timeout_seconds=10),
+        # Each check starts Python, which takes 0.2 s of the CPU that we request. On a busy node that is a long time.
+        readiness_probe=Probe(exec=check, period_seconds=30, timeout_seconds=60),
     )
 
 

@@ -124,6 +124,13 @@ def test_a_mounter_is_root_and_is_ready_only_while_its_own_command_finds_the_mou
     assert container.readiness_probe.exec.command == (*container.command, "--check")
 
 
+def test_the_readiness_probe_fits_the_cpu_request_and_outlasts_a_busy_node():
+    (container,) = mounter_pod(install(backed("a"))).containers
+    probe, start_of_python = container.readiness_probe, 0.2
+    cores = int(container.resources.requests["cpu"].removesuffix("m")) / 1000
+    assert start_of_python / cores < min(probe.period_seconds, probe.timeout_seconds)
+
+
 def test_a_block_claim_is_given_as_a_device():
     (container,) = mounter_pod(install(backed("a", pvcTemplate=CLAIM | {"volumeMode": "Block"}))).containers
     assert [(each.name, each.device_path) for each in container.volume_devices] == [("data", "/dev/data")]
