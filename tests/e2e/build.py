@@ -1,6 +1,6 @@
 """Builds the guests' disk: Debian, a kubelet, and our image as the project's Dockerfile makes it.
 
-Each product is cached under a hash of what it is made from. Needs root, and Debian or a relative of it.
+Each product is cached under a hash of its inputs and of this file. Needs root, and Debian or a relative of it.
 """
 
 import hashlib
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from uuid import uuid4
 
 from manager.sandbox.processes import ProcessGroup
 from manager.sandbox.programs import control_plane, user_cache
@@ -35,7 +36,7 @@ _GUEST_PACKAGES = (
     " containerd crun containernetworking-plugins"
 )
 _BASE_PACKAGES = "python3-venv libstdc++6"
-_IMAGE_SOURCES = "Dockerfile .dockerignore pyproject.toml README.md api informers manager controllers"
+_IMAGE_SOURCES = "Dockerfile .dockerignore pyproject.toml LICENSE README.md api informers manager controllers"
 _LOCKS = (PROJECT / "requirements.txt", PROJECT / "requirements-build.txt")
 
 
@@ -44,10 +45,10 @@ def node_disk():
     if missing := [package for program, package in _TOOLS.items() if not shutil.which(program)]:
         _run("apt-get", "update")
         _run("apt-get", "install", "--yes", "--no-install-recommends", *missing)
-    system = _cached(_system, HERE / "guest/init", control_plane() / "kubelet", settings=_GUEST_PACKAGES)
+    system = _cached(_system, HERE / "guest/init", control_plane() / "kubelet")
     sources = [PROJECT / name for name in _IMAGE_SOURCES.split()]
-    image = _cached(_image, _cached(_base, settings=_BASE_PACKAGES), _cached(_wheels, *_LOCKS), *_LOCKS, *sources)
-    return _cached(_node, system, image, _cached(_stand_in, system, HERE / "stand-in"))
+    image = _cached(_image, _cached(_base), _cached(_wheels, *_LOCKS), *_LOCKS, *sources)
+    return _cached(_node, system, image, _cached(_stand_in, system, HERE / "stand-in"), HERE / "guest/containerd.toml")
 
 
 def _system(out, init, kubelet):
@@ -93,7 +94,7 @@ def _stand_in(out, system, sources):
         _buildah(store, f"--tag=docker-archive:{out}/image.tar:{STAND_IN}", context)
 
 
-def _node(out, system, *images):
+def _node(out, system, image, stand_in, _settings):
     """Unpacking an image takes mounts, so a guest does it."""
     for name in ("kernel", "initrd"):
         shutil.copy(system / name, out)
@@ -101,7 +102,7 @@ def _node(out, system, *images):
     folder = Path(tempfile.mkdtemp(prefix="watchbill-"))
     group = ProcessGroup(folder)
     try:
-        archives = [image / "image.tar" for image in images]
+        archives = [image / "image.tar", stand_in / "image.tar"]
         machine = Machine(folder / "builder", group.spawn, boot=out, files={"start": ""}, disks=archives)
         machine.power_on()
         for device in machine.devices:
@@ -124,13 +125,13 @@ def _buildah(store, *arguments):
     _run("buildah", *storage, "build", "--isolation=chroot", "--pull-never", *arguments)
 
 
-def _cached(make, *inputs, settings=""):
+def _cached(make, *inputs):
     """The folder that `make` fills from these files and folders. It replaces the one that was made from others."""
     cache, name = user_cache() / "e2e", make.__name__.lstrip("_")
-    digest = hashlib.sha256(f"{_DEBIAN} {settings}".encode())
+    digest = hashlib.sha256(Path(__file__).read_bytes())
     for path in inputs:
         if path.parent == cache:
-            digest.update(path.name.encode())
+            digest.update((path / "complete").read_bytes())
             continue
         for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
             if file.is_file() and file.suffix != ".pyc":
@@ -142,7 +143,7 @@ def _cached(make, *inputs, settings=""):
             shutil.rmtree(outdated)
         out.mkdir(parents=True)
         make(out, *inputs)
-        (out / "complete").touch()
+        (out / "complete").write_text(str(uuid4()))  # No two builds are alike, and an overlay fits only its own.
     return out
 
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from prometheus_client.parser import text_string_to_metric_families
 
 from charts.generator.files import CHART
+from informers import ConfigError
 from manager.sandbox import Sandbox, wait_for
 from manager.sandbox.processes import free_port
 from tests.chart.helm import helm
@@ -82,11 +83,15 @@ class Cluster(Sandbox):
 
     def report(self):
         """For a failed test."""
-        parts = [self.kubectl("get", "nodes,pods,events", "--all-namespaces", "--output=wide")[-12000:]]
+        parts = []
+        with suppress(ConfigError):  # One test stops the API server.
+            parts += [self.kubectl("get", kinds, "--all-namespaces")[-8000:] for kinds in ("nodes,pods", "events")]
         for node in self.nodes.values():
             parts.append(f"{node.name}'s console:\n{node.console()[-2000:]}")
             with suppress(OSError, CommandFailed):
-                parts.append(node.run("tail -n 15 /var/log/kubelet.log /var/log/pods/*/*/*.log | cut -c -400"))
+                parts.append(
+                    node.run("tail -n 15 /var/log/kubelet.log /var/log/pods/*/*/*.log | cut -c -400", timeout=30)
+                )
         return "\n\n".join(parts)
 
 

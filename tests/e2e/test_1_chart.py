@@ -78,4 +78,4 @@ def test_a_rotated_token_is_taken_up_with_no_failed_reconcile(cluster):
     samples = node.samples(pod)
     assert total(samples, "controller_runtime_reconcile_errors_total") == 0
     assert total(samples, "leader_election_master_status") == 1
-    assert cluster.admin.refresh(pod)["status"]["containerStatuses"] == pod["status"]["containerStatuses"]
+    assert process_of(cluster, cluster.admin.refresh(pod)) == process

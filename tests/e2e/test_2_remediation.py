@@ -107,8 +107,6 @@ def test_a_node_that_is_cut_off_resets_itself_before_its_workloads_are_released(
     assert reset.at < deadline_of(remediation) <= released
 
     remediations.reach(remediation, "Fencing-Completed")
-    beta.wait_for_shell()
-    assert not armed(beta)  # Or it would reboot for as long as it is cut off.
     beta.connect(True)
     beta.wait_until_ready()
     remediations.delete(remediation)

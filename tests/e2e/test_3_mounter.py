@@ -73,7 +73,7 @@ def test_a_directory_is_bind_mounted(beta, provisioner):
 
 
 def test_the_drivers_pod_sees_the_pools(beta, provisioner):
-    driver = beta.run("pgrep -f -- '--drivername[=]' | head -1")
+    driver = eventually(lambda: beta.run("pgrep --oldest --full -- --drivername="), "the driver to run", interval=3)
     for pool in ("used", "directory"):
         assert beta.run(f"cat /proc/{driver}/root/{pool}-data-dir/csi/kept") == pool
 
