@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic
 
 from api import Key, LabelSelector, replace, with_metadata
+from api.deviceplugin import DevicePlugin
 from api.pods import Pod
 from api.selectors import Requirement
 from api.workloads import DaemonSet
@@ -55,7 +56,9 @@ class Reconciler(Generic[P]):
         self._warned: dict[Key, Readiness] = {}
 
         # Some clusters demand `finalizers:update` for an owner reference with `blockOwnerDeletion`.
-        self._resources = setup.reconciles(kind, optional=optional, writes="patch status:patch finalizers:update")
+        writes = "patch status:patch finalizers:update"
+        self._resources = setup.reconciles(kind, optional=optional, writes=writes, when=_is_urgent)
+        setup.watches(kind, lambda resource: [resource.key], optional=optional, delay=self._delay)
         # All of them: ours may have any name, namespace and labels, and so may one that holds a name we need.
         self._daemon_sets = setup.owns(DaemonSet, self._concerned_by_daemon_set)
         self._by_uid = self._daemon_sets.index("uid", lambda each: (each.metadata.uid,))
@@ -166,6 +169,13 @@ class Reconciler(Generic[P]):
         if owner := pod.metadata.controller:
             for daemon_set in self._by_uid.get(owner.uid):
                 yield from self._concerned_by_daemon_set(daemon_set)
+
+
+def _is_urgent(old: DevicePlugin, new: DevicePlugin) -> bool:
+    """Not for a status with other `nodeNames`. The echo of each write would start the next, and defeat the delay."""
+    if not (old.status and new.status) or old.status.node_names == new.status.node_names:
+        return True
+    return old.metadata != replace(new.metadata, resource_version=old.metadata.resource_version)
 
 
 def _moved(old: Pod, new: Pod) -> bool:

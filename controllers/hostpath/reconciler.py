@@ -23,10 +23,17 @@ _FAILURES = {"create": "CreateResourceFailed", "update": "UpdateResourceFailed"}
 
 
 def _gist(resource: HostPathProvisioner) -> object:
-    """All but messages and times. A server error that reads differently each time must not defeat the backoff."""
+    """All but messages, times and pools.
+
+    A server error that reads differently each time must not defeat the backoff, nor the echo of a count the delay.
+    """
     conditions = [(each.type, each.status, each.reason) for each in resource.status.conditions]
     metadata = replace(resource.metadata, resource_version="", generation=0)
-    return metadata, resource.spec, replace(resource.status, conditions=()), conditions
+    return metadata, resource.spec, replace(resource.status, conditions=(), storage_pool_statuses=()), conditions
+
+
+def _pools_differ(old: HostPathProvisioner, new: HostPathProvisioner) -> bool:
+    return old.status.storage_pool_statuses != new.status.storage_pool_statuses
 
 
 class HostPathReconciler:
@@ -48,6 +55,7 @@ class HostPathReconciler:
         )
         setup.always(INSTALL)
         self._pools = PoolKeeper(setup, self._settings.namespace)
+        setup.watches(HostPathProvisioner, the_install, when=_pools_differ, delay=self._pools.delay)
         self._driver = DriverKeeper(setup, self._settings.namespace, self._pools)
         self._ready = Gauge(
             READY_GAUGE, "1 if Available, 0 if not even Progressing, and -1 until known.", registry=setup.registry
