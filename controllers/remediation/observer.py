@@ -12,9 +12,9 @@ from api.model import Key, Model, Resource, metadata_only
 from api.remediation import CONFIG_NAME, Phase, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
 from api.selectors import is_dns_subdomain
+from controllers.remediation.census import Census
 from controllers.remediation.names import AGENT_LABELS, BOOT_ID_ANNOTATION
 from controllers.remediation.occupants import Occupant, PhasedPod, VolumeAttachment, why_it_cannot_reboot
-from controllers.remediation.rounds import is_worker
 from controllers.remediation.settings import agent_namespace
 from controllers.remediation.steps import Observed, fenced_node
 from controllers.remediation.target import NoNodeRef, named_node, owning_machine, target_node
@@ -65,8 +65,7 @@ class Observer:
         )
         attachments = setup.watches(VolumeAttachment, lambda each: self._remediations_of(each.spec.node_name))
         self._machines_by_node = self._machines.index("node", _node_of)
-        self._workers = self._nodes.index("worker", lambda node: [node.name] * is_worker(node.metadata.labels))
-        self._agents = agents.index("node", lambda pod: [pod.spec.node_name])
+        self._census = Census(self._nodes, agents)
         self._attachments = attachments.index("node", lambda each: [each.spec.node_name])
         setup.uses(Occupant, "list")
         setup.uses(Lease, "get", namespace=_NODE_LEASES)
@@ -77,7 +76,8 @@ class Observer:
         return fenced_node(remediation) or (target if isinstance(target, str) else "")
 
     def count_incapable_nodes(self) -> int:
-        return sum(bool(why_it_cannot_reboot(node, self._agents.get(node.name))) for node in self._nodes.all())
+        agents = self._census.agents
+        return sum(bool(why_it_cannot_reboot(node, agents.get(node.name))) for node in self._nodes.all())
 
     async def observe(self, remediation: SelfNodeRemediation, name: str) -> Observed:
         """Leaves out the live reads that the remediation's phase has no use for. `name` is its `node_name`."""
@@ -98,8 +98,8 @@ class Observer:
             namespace=self._namespace,
             config=self._configs.get(Key(self._namespace, CONFIG_NAME)),
             target=self._target(remediation),
-            workers=len(self._workers.values()),
-            peers=self._peers_of(name),
+            workers=self._census.workers,
+            peers=self._census.peers_of(name),
             attachments=len(self._attachments.keys(name)),
             now=self._clock.now(),
         )
@@ -109,10 +109,6 @@ class Observer:
             return target_node(remediation, self._machines.get)
         except NoNodeRef as error:
             return error
-
-    def _peers_of(self, node: str) -> int:
-        with_agents = self._workers.values() & self._agents.values()
-        return len(with_agents) - (node in with_agents)
 
     def _remediations_of(self, node: str) -> list[Key]:
         return [key for subject in (node, *self._machines_by_node.keys(node)) for key in self._by_subject.keys(subject)]
