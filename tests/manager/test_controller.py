@@ -172,14 +172,15 @@ async def test_a_write_that_does_not_arrive_restarts_the_watch(sandbox, ns, rela
     async def act(state, key):
         seen.append((page := state.pages.get(key)).data)
         if not page.data:
-            await until(lambda: sum(request.is_watch for request in relay.requests) == 2)
             relay.silence_connections()
             await state.setup.client.drop_idle_connections()
             await state.setup.client.patch(page, replace(page, data={"a": "b"}))
 
     plugin, _ = scripted(ns, act)
-    sandbox.admin.create(config_map("a", ns))
     async with running(sandbox, plugin, port=relay.port):
+        # Made after the list, it can only come by the watch. So that is open, and not just asked for, when `act` runs.
+        await until(lambda: any(request.is_watch and "/configmaps?" in request.path for request in relay.requests))
+        sandbox.admin.create(config_map("a", ns))
         await until(lambda: len(seen) > 1)
     assert seen[:2] == [{}, {"a": "b"}]
 
