@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from manager.reconcile import Requeue, TerminalError
     from manager.settings import Setting
     from manager.setup import Setup
-    from manager.sources import generation_changed
+    from manager.sources import generation_changed, only_status_changed
     from manager.status.report import Health, Report
     from manager.writer import Writer
 
@@ -39,6 +39,7 @@ __all__ = [
     "adopt",
     "attempt_each",
     "generation_changed",
+    "only_status_changed",
     "restore",
     "restore_workload",
 ]

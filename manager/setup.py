@@ -19,7 +19,7 @@ from informers.shared import SharedInformers
 from manager.cache import Cache, Children
 from manager.events import Recorder
 from manager.permissions import Permissions
-from manager.sources import Delay, Filter, Sources
+from manager.sources import Delay, Filter, Sources, Trigger
 from manager.workqueue import WorkQueue
 from manager.writer import Writer
 
@@ -37,6 +37,10 @@ class Declaration(TypedDict, Generic[R], total=False):
     optional: bool
     """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
     when: Filter[R]
+    delay: Delay
+    """The changes of this long are dealt with in one run. It may be a function."""
+    can_wait: Filter[R]
+    """Narrows `delay` to these updates. Any other change enqueues at once."""
     writes: str
     """The verbs needed beside get, list and watch, such as `"patch delete status:patch"`."""
 
@@ -85,43 +89,32 @@ class Setup:
     def reconciles(self, kind: type[R], **options: Unpack[Declaration[R]]) -> Cache[R]:
         """The primary kind: each change enqueues the object's own key. By default it and its status may be patched."""
         informer = self._declare(kind, options, "patch status:patch" if kind.api.status_subresource else "patch")
-        self._sources.enqueue_own(informer, options.get("when"))
+        self._sources.enqueue_own(informer, _trigger(options))
         return Cache(informer)
 
     def owns(
-        self,
-        kind: type[R],
-        keys: Callable[[R], Iterable[Key]] | None = None,
-        *,
-        delay: Delay = timedelta(),
-        **options: Unpack[Declaration[R]],
+        self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
     ) -> Children[R]:
         """A kind that this controller creates, patches and deletes.
 
-        A change enqueues the object's controlling owner or, for objects without owner references, what
-        `keys` gives. With a `delay`, the changes of that long are dealt with in one run. It may be a function.
+        A change enqueues the object's controlling owner or, for objects without owner references, what `keys` gives.
         """
         informer = self._declare(kind, options, "create patch delete")
         if keys:
-            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay)
+            self._sources.enqueue_mapped(informer, keys, _trigger(options))
         else:
-            self._sources.enqueue_owner(informer, options.get("when"), delay)
+            self._sources.enqueue_owner(informer, _trigger(options))
         if not keys and (owner := self._sources.primary):
             self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
         return Children(informer, self.client)
 
     def watches(
-        self,
-        kind: type[R],
-        keys: Callable[[R], Iterable[Key]] | None = None,
-        *,
-        delay: Delay = timedelta(),
-        **options: Unpack[Declaration[R]],
+        self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
     ) -> Cache[R]:
         """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
         informer = self._declare(kind, options, "")
         if keys:
-            self._sources.enqueue_mapped(informer, keys, options.get("when"), delay)
+            self._sources.enqueue_mapped(informer, keys, _trigger(options))
         return Cache(informer)
 
     def uses(
@@ -154,3 +147,7 @@ class Setup:
         informer = self._shared.informers.declare(scope)
         self._sources.add(informer, optional=options.get("optional", False))
         return informer
+
+
+def _trigger(options: Declaration[R]) -> Trigger[R]:
+    return Trigger(options.get("when"), options.get("delay", timedelta()), options.get("can_wait"))

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import Any
+from typing import Any, Generic
 
 import anyio
 
-from api.model import Key, ObjectMeta, R, Resource
+from api.model import Key, ObjectMeta, R, Resource, replace
 from informers.informer import Change, Informer
 from informers.wire import SetAside
 from manager.workqueue import LOW_PRIORITY, WorkQueue
@@ -27,6 +27,29 @@ Delay = timedelta | Callable[[], timedelta]
 def generation_changed(old: Resource, new: Resource) -> bool:
     """Hides changes to labels, annotations, finalizers and status. Useless on a kind without a generation."""
     return old.metadata.generation != new.metadata.generation
+
+
+def only_status_changed(old: Resource, new: Resource) -> bool:
+    """For a kind with a generation and a status subresource, where all else shows in the metadata."""
+    return old.metadata == replace(new.metadata, resource_version=old.metadata.resource_version)
+
+
+@dataclass(frozen=True)
+class Trigger(Generic[R]):
+    """Which changes of a kind enqueue, and how soon. `Declaration` describes the fields."""
+
+    when: Filter[R] | None = None
+    delay: Delay = timedelta()
+    can_wait: Filter[R] | None = None
+
+    def seconds_until_run(self, change: Change[R]) -> float | None:
+        """None if the change calls for no run."""
+        update = (change.old, change.new) if change.old and change.new and not change.routine else None
+        if self.when and update and not self.when(*update):
+            return None
+        if self.can_wait and not (update and self.can_wait(*update)):
+            return 0
+        return (self.delay() if callable(self.delay) else self.delay).total_seconds()
 
 
 @dataclass
@@ -99,14 +122,14 @@ class Sources:
         self._always.add(key)
         self._queue.add(key, priority=LOW_PRIORITY)
 
-    def enqueue_own(self, informer: Informer[R], when: Filter[R] | None) -> None:
+    def enqueue_own(self, informer: Informer[R], trigger: Trigger[R]) -> None:
         if self._primary:
             raise ValueError("a controller reconciles one kind; declare further ones with `owns` or `watches`")
         self._primary = informer
-        self._enqueue(informer, lambda obj: (obj.key,), when, timedelta())
+        self._enqueue(informer, lambda obj: (obj.key,), trigger)
         informer.on_unreadable(lambda item, present: None if present else self._queue.add(item.key))
 
-    def enqueue_owner(self, informer: Informer[R], when: Filter[R] | None, delay: Delay) -> None:
+    def enqueue_owner(self, informer: Informer[R], trigger: Trigger[R]) -> None:
         if not (primary := self.primary):
             raise ValueError("declare the owner with `reconciles` before the kinds that it owns")
 
@@ -114,12 +137,10 @@ class Sources:
             if (owner := metadata.controller) and owner.is_a(primary.api):
                 yield Key(metadata.namespace if primary.api.namespaced else "", owner.name)
 
-        self._enqueue(informer, lambda obj: owner_of(obj.metadata), when, delay)
+        self._enqueue(informer, lambda obj: owner_of(obj.metadata), trigger)
         informer.on_unreadable(lambda item, _: self._add_all(owner_of(item.metadata), 0))
 
-    def enqueue_mapped(
-        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: Delay
-    ) -> None:
+    def enqueue_mapped(self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], trigger: Trigger[R]) -> None:
         known: set[Key] = set()
 
         def unreadable(item: SetAside, present: bool) -> None:
@@ -128,22 +149,17 @@ class Sources:
                 self.enqueue_everything()
             (known.add if present else known.discard)(item.key)
 
-        self._enqueue(informer, keys, when, delay)
+        self._enqueue(informer, keys, trigger)
         informer.on_unreadable(unreadable)
 
     def enqueue_everything(self) -> None:
         self._add_all([*self._always, *(self._primary.store.keys() if self._primary else ())], LOW_PRIORITY)
 
-    def _enqueue(
-        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], when: Filter[R] | None, delay: Delay
-    ) -> None:
+    def _enqueue(self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], trigger: Trigger[R]) -> None:
         def changed(change: Change[R]) -> None:
-            old, new = change.old, change.new
-            if when and old and new and not change.routine and not when(old, new):
-                return
-            found = dict.fromkeys(key for obj in (old, new) if obj for key in keys(obj))
-            wait = delay() if callable(delay) else delay
-            self._add_all(found, LOW_PRIORITY if change.routine else 0, wait.total_seconds())
+            if (delay := trigger.seconds_until_run(change)) is not None:
+                found = dict.fromkeys(key for obj in (change.old, change.new) if obj for key in keys(obj))
+                self._add_all(found, LOW_PRIORITY if change.routine else 0, delay)
 
         informer.on_change(changed)
 

@@ -24,7 +24,7 @@ from controllers.deviceplugin.settings import PluginSettings
 from controllers.deviceplugin.status import Readiness, readiness_of, status_for, with_readiness
 from controllers.deviceplugin.update import updated
 from informers import ApiError, Conflict, Forbidden, Invalid, NotFound
-from manager import Cache, Controller, Setup
+from manager import Cache, Controller, Setup, only_status_changed
 
 _LEAST_DELAY, _DELAY_PER_POD = timedelta(milliseconds=250), timedelta(milliseconds=0.5)
 _MAX_BACKOFF = timedelta(minutes=1)
@@ -57,8 +57,7 @@ class Reconciler(Generic[P]):
 
         # Some clusters demand `finalizers:update` for an owner reference with `blockOwnerDeletion`.
         writes = "patch status:patch finalizers:update"
-        self._resources = setup.reconciles(kind, optional=optional, writes=writes, when=_is_urgent)
-        setup.watches(kind, lambda resource: [resource.key], optional=optional, delay=self._delay)
+        self._resources = setup.reconciles(kind, optional=optional, writes=writes, delay=self._delay, can_wait=_is_echo)
         # All of them: ours may have any name, namespace and labels, and so may one that holds a name we need.
         self._daemon_sets = setup.owns(DaemonSet, self._concerned_by_daemon_set)
         self._by_uid = self._daemon_sets.index("uid", lambda each: (each.metadata.uid,))
@@ -171,11 +170,11 @@ class Reconciler(Generic[P]):
                 yield from self._concerned_by_daemon_set(daemon_set)
 
 
-def _is_urgent(old: DevicePlugin, new: DevicePlugin) -> bool:
-    """Not for a status with other `nodeNames`. The echo of each write would start the next, and defeat the delay."""
-    if not (old.status and new.status) or old.status.node_names == new.status.node_names:
-        return True
-    return old.metadata != replace(new.metadata, resource_version=old.metadata.resource_version)
+def _is_echo(old: DevicePlugin, new: DevicePlugin) -> bool:
+    """A status with other `nodeNames`. Unless it waits too, each write starts the next and defeats the delay."""
+    if not (old.status and new.status):
+        return False
+    return old.status.node_names != new.status.node_names and only_status_changed(old, new)
 
 
 def _moved(old: Pod, new: Pod) -> bool:

@@ -21,7 +21,7 @@ from controllers.hostpath.monitoring import MONITORING_RULES, monitoring
 from controllers.hostpath.names import APP, APP_LABEL, CSI, CSI_ACCOUNT, DRIVER, LEGACY_ACCOUNT
 from controllers.hostpath.poolkeeper import PoolKeeper
 from controllers.hostpath.tokens import DeadTokens, new_account
-from manager import Children, Setup
+from manager import Children, Setup, only_status_changed
 
 _STAND_IN = f"{DRIVER}/for-cleanup"
 _ROLE_KINDS = (ClusterRoleBinding, ClusterRole, RoleBinding, Role)
@@ -51,16 +51,14 @@ def is_from_early_release(obj: Resource, resource_name: str) -> bool:
     )
 
 
-def _differs_beyond_status(old: DaemonSet, new: DaemonSet) -> bool:
-    return old.spec != new.spec or old.metadata != replace(new.metadata, resource_version=old.metadata.resource_version)
-
-
 class DriverKeeper:
     def __init__(self, setup: Setup, namespace: str, pools: PoolKeeper) -> None:
         self._mounters = pools.mounters
         self._servers = setup.watches(APIServer, the_install, fields={"metadata.name": "cluster"}, optional=True)
-        self._daemon_sets = setup.owns(DaemonSet, the_install, namespace=namespace, when=_differs_beyond_status)
-        setup.watches(DaemonSet, the_install, namespace=namespace, delay=pools.delay)  # Each Pod changes the status.
+        # Each Pod changes the status.
+        self._daemon_sets = setup.owns(
+            DaemonSet, the_install, namespace=namespace, delay=pools.delay, can_wait=only_status_changed
+        )
         self._accounts = setup.owns(ServiceAccount, the_install, namespace=namespace)
         self._kinds: dict[type[Resource], Children[Any]] = {ServiceAccount: self._accounts}
         for kind in (Role, RoleBinding, Service, PrometheusRule, ServiceMonitor):

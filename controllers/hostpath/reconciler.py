@@ -32,8 +32,8 @@ def _gist(resource: HostPathProvisioner) -> object:
     return metadata, resource.spec, replace(resource.status, conditions=(), storage_pool_statuses=()), conditions
 
 
-def _pools_differ(old: HostPathProvisioner, new: HostPathProvisioner) -> bool:
-    return old.status.storage_pool_statuses != new.status.storage_pool_statuses
+def _matters(old: HostPathProvisioner, new: HostPathProvisioner) -> bool:
+    return _gist(old) != _gist(new) or old.status.storage_pool_statuses != new.status.storage_pool_statuses
 
 
 class HostPathReconciler:
@@ -50,12 +50,13 @@ class HostPathReconciler:
         self._resources = setup.watches(
             HostPathProvisioner,
             the_install,
-            when=lambda old, new: _gist(old) != _gist(new),
+            when=_matters,
+            delay=lambda: self._pools.delay(),
+            can_wait=lambda old, new: _gist(old) == _gist(new),
             writes="patch finalizers:update",
         )
         setup.always(INSTALL)
         self._pools = PoolKeeper(setup, self._settings.namespace)
-        setup.watches(HostPathProvisioner, the_install, when=_pools_differ, delay=self._pools.delay)
         self._driver = DriverKeeper(setup, self._settings.namespace, self._pools)
         self._ready = Gauge(
             READY_GAUGE, "1 if Available, 0 if not even Progressing, and -1 until known.", registry=setup.registry

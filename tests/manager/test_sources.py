@@ -9,9 +9,9 @@ from prometheus_client import CollectorRegistry
 from api import Key, ObjectMeta
 from api.core import ConfigMap
 from informers import Scope
-from informers.informer import Informer
+from informers.informer import Change, Informer
 from manager.metrics import Metrics, QueueMetrics
-from manager.sources import Sources
+from manager.sources import Sources, Trigger, only_status_changed
 from manager.workqueue import WorkQueue
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
@@ -21,10 +21,31 @@ async def test_a_delay_that_is_a_function_is_asked_anew_for_each_change():
     clock, key = FakeClock(), Key("", "all")
     queue = WorkQueue(clock, QueueMetrics(Metrics(CollectorRegistry()), "test"))
     informer = Informer(None, Scope(ConfigMap), clock)
-    Sources(queue).enqueue_mapped(informer, lambda _: [key], None, lambda: timedelta(seconds=len(informer.store)))
+    trigger = Trigger(delay=lambda: timedelta(seconds=len(informer.store)))
+    Sources(queue).enqueue_mapped(informer, lambda _: [key], trigger)
     for size in (1, 2, 3):
         began = clock.monotonic()
         informer.put(ConfigMap(metadata=ObjectMeta(name=str(size))))
         await asyncio.wait_for(queue.get(), 10)
         assert clock.monotonic() - began == pytest.approx(size, abs=0.01)
         queue.done(key)
+
+
+def version(number, **metadata):
+    return ConfigMap(metadata=ObjectMeta(name="a", resource_version=str(number), **metadata))
+
+
+@pytest.mark.parametrize(
+    ("change", "seconds"),
+    [
+        (Change(version(1), version(2)), 3),
+        (Change(version(1), version(2, generation=2)), 0),
+        (Change(version(1), version(2, labels={"a": "b"})), 0),
+        (Change(version(1), version(2, annotations={"a": "b"})), None),
+        (Change(None, version(1)), 0),
+        (Change(version(1), None), 0),
+    ],
+)
+def test_only_an_update_that_can_wait_is_delayed(change, seconds):
+    trigger = Trigger(lambda _, new: not new.metadata.annotations, timedelta(seconds=3), only_status_changed)
+    assert trigger.seconds_until_run(change) == seconds

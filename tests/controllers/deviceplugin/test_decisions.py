@@ -10,7 +10,7 @@ from api.workloads import DaemonSetStatus
 from controllers.deviceplugin import resource_count
 from controllers.deviceplugin.ownership import preferred
 from controllers.deviceplugin.plugin import Settings, plugin
-from controllers.deviceplugin.reconciler import _is_urgent
+from controllers.deviceplugin.reconciler import _is_echo
 from controllers.deviceplugin.status import readiness_of, status_for
 from informers import Clock, ConfigError, SetAside
 from informers.endpoint import Endpoint
@@ -109,5 +109,5 @@ def test_new_node_names_wait_for_the_delay_unless_the_spec_changed_too():
         status = {"desiredNumberScheduled": 0, "numberReady": 0, "nodeNames": nodes}
         return msgspec.convert({"metadata": metadata, "status": status}, GpuDevicePlugin)
 
-    assert not _is_urgent(version(1, 1, "a"), version(2, 1, "a", "b"))
-    assert _is_urgent(version(1, 1, "a"), version(2, 2, "a", "b"))
+    assert _is_echo(version(1, 1, "a"), version(2, 1, "a", "b"))
+    assert not _is_echo(version(1, 1, "a"), version(2, 2, "a", "b"))
