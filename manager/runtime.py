@@ -180,7 +180,7 @@ class Manager:
 
         def unwell() -> int:
             now = self._clock.now()
-            return len({obj.key for store in stores for obj in store.all() if not report.health(obj, now).well})
+            return len({obj.key for store in stores for obj in store.all() if not report.assess(obj, now).well})
 
         if stores:
             self._metrics.unwell.labels(kind.group, kind.kind).set_function(unwell)

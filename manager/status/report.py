@@ -24,15 +24,16 @@ class Health:
     underway: bool = False
 
 
+@dataclass(frozen=True)
 class Report(Generic[R]):
     """A kind, and a pure function from one of its objects and the time of day to its health."""
 
-    def __init__(self, kind: type[R], health: Callable[[R, datetime], Health]) -> None:
-        self.kind, self._health = kind, health
+    kind: type[R]
+    health: Callable[[R, datetime], Health]
 
-    def health(self, obj: R, now: datetime) -> Health:
+    def assess(self, obj: R, now: datetime) -> Health:
         """One odd object, such as one with a time in the year 0, must neither hide the others nor fail a scrape."""
         try:
-            return self._health(obj, now)
+            return self.health(obj, now)
         except ValueError as error:
             return Health("Unreadable", str(error), well=False)

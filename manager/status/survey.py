@@ -58,7 +58,7 @@ class _Subject:
     def _health(self, item: Resource | SetAside, now: datetime) -> Health:
         if isinstance(item, SetAside):
             return Health("Unreadable", item.error, well=False)
-        return self.report.health(item, now)
+        return self.report.assess(item, now)
 
 
 class Survey:
