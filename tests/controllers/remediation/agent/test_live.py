@@ -208,6 +208,7 @@ async def test_a_crash_leaves_the_watchdog_armed(cluster):
     with pytest.raises(ExceptionGroup):
         await member.run()
     assert (member.machine.armed, member.machine.watchdog.disarmed) == (True, False)
+    member.agent._rebooter.stop()  # Its thread would end with the agent's process.
 
 
 async def test_without_certificates_a_node_is_not_capable_and_an_outage_does_not_reboot_it(sandbox, cluster):
