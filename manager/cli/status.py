@@ -68,9 +68,11 @@ def status(
         own_leases = leases(leader_election_id, leader_election_namespace or namespace or "")
         reader = Survey(controllers.plugins, own_leases, Client(transport), clock)
         try:
-            show(await reader.once())
+            show(sections := await reader.once())
             if watch:
                 await reader.follow(show)
+            elif failed := [section.kind for section in sections if section.failed]:
+                raise click.ClickException(f"the API server failed to list {', '.join(failed)}")
         finally:
             await transport.drop_idle_connections()
 

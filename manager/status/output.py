@@ -40,7 +40,7 @@ def as_text(sections: Sequence[Section], *, most_rows: int | None, width: int) -
             if section.rows:
                 filled.append(section)
             else:
-                empty[section.problem or "none"].append(section.kind)
+                empty[section.problem or section.if_none].append(section.kind)
         for section in filled:
             yield from _kind(section, most_rows, width)
         yield from (printable(f"  {', '.join(kinds)}: {why}") for why, kinds in empty.items())

@@ -14,7 +14,7 @@ from api.model import Key, Resource
 from api.times import age
 from informers.client import Client
 from informers.clock import Clock
-from informers.errors import ApiError, NotFound, TransportError, Unauthorized
+from informers.errors import ApiError, Forbidden, NotFound, TransportError, Unauthorized
 from informers.informer import Informer
 from informers.scope import Scope
 from informers.shared import SharedInformers
@@ -33,6 +33,9 @@ class Section:
     rows: list[tuple[Key, Health]]
     problem: str
     """Why there are no rows, or why they may be out of date."""
+    failed: bool = False
+    """The problem is the server's, and not a missing CRD or right."""
+    if_none: str = "none"
 
 
 def _leader(lease: Lease, now: datetime) -> Health:
@@ -49,11 +52,13 @@ class _Subject:
     controller: str
     report: Report[Any]
     scope: Scope[Any]
-    if_none: str = ""
+    if_none: str = "none"
 
-    def section(self, items: Sequence[Resource | SetAside], problem: str, now: datetime) -> Section:
+    def section(
+        self, items: Sequence[Resource | SetAside], problem: str, now: datetime, *, failed: bool = False
+    ) -> Section:
         rows = [(item.key, self._health(item, now)) for item in items]
-        return Section(self.controller, self.report.kind.api.kind, rows, problem or ("" if rows else self.if_none))
+        return Section(self.controller, self.report.kind.api.kind, rows, problem, failed, self.if_none)
 
     def _health(self, item: Resource | SetAside, now: datetime) -> Health:
         if isinstance(item, SetAside):
@@ -83,12 +88,13 @@ class Survey:
         sections = []
         for subject in self._subjects:
             try:
-                items, problem = (await self._client.list(subject.scope)).items, ""
+                items, problem, failed = (await self._client.list(subject.scope)).items, "", False
             except (TransportError, Unauthorized):
                 raise
             except ApiError as error:
                 items, problem = [], _NOT_SERVED if isinstance(error, NotFound) else str(error)
-            sections.append(subject.section(items, problem, self._clock.now()))
+                failed = not isinstance(error, NotFound | Forbidden)
+            sections.append(subject.section(items, problem, self._clock.now(), failed=failed))
         return sections
 
     async def follow(self, show: Callable[[list[Section]], None]) -> None:

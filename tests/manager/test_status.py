@@ -5,6 +5,7 @@ from api.core import ConfigMap
 from api.crd import crd
 from informers import Client, Clock
 from manager import Health, Plugin, Report
+from manager.sandbox.relay import Relay, Reply
 from manager.status.output import as_text
 from manager.status.survey import Section, Survey
 from tests.support.clusters import prove_work
@@ -62,6 +63,16 @@ def test_it_names_the_leader_and_says_when_a_kind_is_missing_or_forbidden(sandbo
         kinds = {kind["kind"]: kind["objects"] for kind in json.loads(status("-o", "json"))["kinds"]}
     assert holder in kinds["Lease"][0]["detail"]
     assert [row["name"] for row in kinds["ManagedCluster"]] == [name]
+
+
+def test_it_exits_with_1_after_showing_the_rest_if_the_server_fails(sandbox):
+    with Relay(sandbox) as relay:
+        relay.intercept = lambda request: Reply(500) if "/placements" in request.path else None
+        kubeconfig = sandbox.kubeconfig(port=relay.port)
+        done = sandbox.watchbill("status", "--controllers=placement", "--output=json", f"--kubeconfig={kubeconfig}")
+    problems = {kind["kind"]: kind["problem"] for kind in json.loads(done.stdout)["kinds"]}
+    assert (done.returncode, done.stderr) == (1, "Error: the API server failed to list Placement\n")
+    assert (problems["Lease"], bool(problems["Placement"])) == ("", True)
 
 
 async def test_a_kind_that_the_server_fails_to_list_does_not_hide_the_others(sandbox):
