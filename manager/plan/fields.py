@@ -12,7 +12,7 @@ from manager.plan.findings import PlannedWrite
 HIDDEN = "(hidden)"
 _ORDER = "[order]"
 _BOOKKEEPING = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
-_SECRET_FIELDS = ("data", "stringData", "annotations")
+_SECRET_FIELDS = ("data", "stringData", "annotations", "statusFeedback")
 _KUBECTLS_COPY = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -50,7 +50,7 @@ def _content(obj: Json) -> Json:
 def _flatten(path: str, value: Any, in_secret: bool, hidden: bool = False) -> Iterator[tuple[str, _Value]]:
     """A Secret may lie within another object, as in a ManifestWork, and so within kubectl's copy of any object."""
     if isinstance(value, dict) and (value or not path):
-        in_secret = in_secret or value.get("kind") == "Secret"
+        in_secret = in_secret or _is_secret(value) or _is_secret(value.get("resourceMeta"))  # An agent's report on one.
         for name, member in value.items():
             step = f".{name}" if name.isidentifier() else f"[{json.dumps(name)}]"
             hide = hidden or name == _KUBECTLS_COPY or (in_secret and name in _SECRET_FIELDS)
@@ -62,6 +62,10 @@ def _flatten(path: str, value: Any, in_secret: bool, hidden: bool = False) -> It
             yield from _flatten(f"{path}[{name}]", item, in_secret)
     else:
         yield path, _Value(json.dumps(value, ensure_ascii=False), hidden)
+
+
+def _is_secret(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("kind") == "Secret"
 
 
 def _names(items: list[Json]) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 
 from api.core import Lease
@@ -46,13 +46,17 @@ async def webhooks(client: Client, original: Original) -> list[Blocker]:
     ]
 
 
-def missing_crds(resources: Collection[str], chosen: Mapping[str, Plugin]) -> list[Blocker]:
+def missing_crds(resources: Collection[str], chosen: Mapping[str, Plugin]) -> Iterator[Blocker]:
     """The command names only plug-ins that bring one of them, since it replaces all their CRDs."""
 
     def bring(plugins: Mapping[str, Plugin], resource: str) -> list[str]:
         return [name for name, plugin in plugins.items() if resource in (kind.api.resource for kind in plugin.crds)]
 
-    names = {name for resource in resources for name in bring(chosen, resource) or bring(load("*"), resource)[:1]}
-    printed = shlex.join(["watchbill", "crds", f"--controllers={','.join(sorted(names))}"])
-    command = f"{printed} | kubectl apply --server-side --force-conflicts -f -"
-    return [Blocker("CRDs are missing", command)] if names else []
+    bringers = {resource: bring(chosen, resource) or bring(load("*"), resource)[:1] for resource in sorted(resources)}
+    if names := sorted({name for names in bringers.values() for name in names}):
+        printed = shlex.join(["watchbill", "crds", f"--controllers={','.join(names)}"])
+        command = f"{printed} | kubectl apply --server-side --force-conflicts -f -"
+        yield Blocker("CRDs are missing. The Helm chart installs them, so run this only if you do not use it", command)
+    for resource in (resource for resource, names in bringers.items() if not names):
+        apply = shlex.join(["kubectl", "apply", "-f", f"{resource}.yaml"])
+        yield Blocker(f"CRDs are missing. No controller brings that of {resource}, so get it from its project", apply)

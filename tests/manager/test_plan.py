@@ -14,6 +14,7 @@ from manager.options import Options
 from manager.plan.fields import HIDDEN, FieldChange, changed_fields
 from manager.plan.output import as_json, as_text
 from manager.plan.planner import Planner, restarts
+from manager.plan.takeover import missing_crds
 from manager.sandbox import wait_for
 from tests.support.live import endpoint_of, new_namespace
 from tests.support.objects import cluster, config_map
@@ -153,6 +154,11 @@ def test_the_command_for_missing_crds_brings_all_that_are_needed_and_no_others(s
     wait_for(lambda: planned(sandbox, *flags)["blockers"] == [])
 
 
+def test_a_missing_crd_that_no_controller_brings_is_in_the_way_too():
+    [blocker] = missing_crds({"widgets.example.test"}, {})
+    assert blocker.command == "kubectl apply -f widgets.example.test.yaml"
+
+
 def test_the_command_for_an_accounts_rights_covers_its_leases_and_its_variables(sandbox, tmp_path):
     sandbox.install("hostpath")
     ns = new_namespace(sandbox)
@@ -176,7 +182,10 @@ def test_a_secret_within_another_object_is_hidden_too():
         secret = {"kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": password}}
         spec = {"workload": {"manifests": [*others, secret]}}
         notes = {"kubectl.kubernetes.io/last-applied-configuration": json.dumps(spec)}
-        return {"kind": "ManifestWork", "metadata": {"name": "app", "annotations": notes}, "spec": spec}
+        fed_back = {"values": [{"name": "password", "fieldValue": {"type": "String", "string": password}}]}
+        status = {"resourceStatus": {"manifests": [{"resourceMeta": {"kind": "Secret"}, "statusFeedback": fed_back}]}}
+        metadata = {"name": "app", "annotations": notes}
+        return {"kind": "ManifestWork", "metadata": metadata, "spec": spec, "status": status}
 
     page = {"kind": "ConfigMap", "data": {"text": "public"}}
     shown = [
