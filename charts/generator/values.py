@@ -156,7 +156,7 @@ def manager_values(controllers: Tree) -> Tree:
             "enabled": Value(
                 "auto",
                 {"enum": [True, False, "auto"]},
-                "`auto` makes one if the cluster has the kind and alerts need it: with prometheusRule or hostpath.",
+                "`auto` makes one if hostpath is enabled and the cluster has the kind, as HPPOperatorDown needs it.",
             ),
             "labels": Value({}, _TEXTS, "Those by which your Prometheus selects."),
             "interval": Value("30s", _matching("([0-9]+(ms|s|m|h))+")),

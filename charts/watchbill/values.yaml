@@ -129,7 +129,7 @@ metrics:
   certificateSecret: ""
 
 serviceMonitor:
-  # `auto` makes one if the cluster has the kind and alerts need it: with prometheusRule or hostpath.
+  # `auto` makes one if hostpath is enabled and the cluster has the kind, as HPPOperatorDown needs it.
   enabled: "auto"
   # Those by which your Prometheus selects.
   labels: {}

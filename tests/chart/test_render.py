@@ -176,14 +176,12 @@ def test_a_mistake_in_the_values_is_refused_by_name(values, message):
         render(values)
 
 
-def test_the_manager_is_scraped_wherever_an_alert_would_otherwise_fire():
+def test_the_manager_is_scraped_by_default_only_for_hostpaths_alert():
     served = "--api-versions=monitoring.coreos.com/v1/ServiceMonitor"
     assert len(of_kind(render(only("hostpath"), served), "ServiceMonitor")) == 1
     assert of_kind(render(only("hostpath")), "ServiceMonitor") == []
     assert of_kind(render(only("placement"), served), "ServiceMonitor") == []
-    assert (
-        len(of_kind(render(only("placement") | {"prometheusRule": {"enabled": True}}, served), "ServiceMonitor")) == 1
-    )
+    assert of_kind(render(only("placement") | {"prometheusRule": {"enabled": True}}, served), "ServiceMonitor") == []
     assert of_kind(render({"serviceMonitor": {"enabled": False}}, served), "ServiceMonitor") == []
     assert of_kind(render(release="ops"), "Deployment")[0]["metadata"]["name"] == "watchbill-ops"
 

@@ -19,8 +19,8 @@ rules:
 {{- end }}
 
 {{- with .Values.serviceMonitor }}
-{{- /* WatchbillDown fires unless the manager is scraped. So does HPPOperatorDown, which hostpath makes where it can. */}}
-{{- $needed := and (or $.Values.prometheusRule.enabled $.Values.controllers.hostpath.enabled)
+{{- /* Where it can, hostpath makes the alert HPPOperatorDown, which fires unless the manager is scraped. */}}
+{{- $needed := and $.Values.controllers.hostpath.enabled
   ($.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor") }}
 {{- if eq (toString .enabled) "auto" | ternary $needed .enabled }}
 ---
