@@ -10,7 +10,7 @@ from controllers.deviceplugin.tour import finish_rollout
 from controllers.hostpath.names import CSI
 from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.daemonset import DAEMONSET_NAME
-from manager.sandbox import Refused, wait_for
+from manager.sandbox import Refused, Sandbox, wait_for
 from tests.chart.helm import folder_of_helm, run_as_deployed
 from tests.controllers.deviceplugin import original as intel
 from tests.controllers.hostpath import original as hostpath
@@ -46,7 +46,11 @@ class Migration:
         self._shell.run(f"set -a\nREPOSITORY={REPOSITORY}\n{commands(project, 'Settings')}export -p > variables")
 
     def run(self, *headings, exits=0):
-        return self._shell.run(f". ./variables\ntrap 'export -p > variables' EXIT\n{commands(*headings)}", exits)
+        script = f"set -a\n. ./variables\ntrap 'export -p > variables' EXIT\n{commands(*headings)}"
+        return self._shell.run(script, exits)
+
+    def variable(self, name):
+        return self._shell.run(f'. ./variables\nprintf %s "${name}"')
 
     def own(self, heading):
         return self.run(self._project, heading)
@@ -190,6 +194,26 @@ def test_self_node_remediation(sandbox, guide):
     assert migration.differences() == {}
     assert unchanged(kube, *kept)
     wait_for(agent_has_a_managers_rights)
+
+
+def test_without_helm(tmp_path):
+    with Sandbox() as sandbox:
+        kube = sandbox.admin
+        install_original_crds(sandbox, "deviceplugin")
+        (npu, _), lease = intel.add_ready_plugin(kube), intel.add_running_operator(kube)
+        before = {each["metadata"]["name"] for each in kube.list(CRD)}
+        migration = Migration(sandbox, tmp_path, "Intel device plugins")
+        migration.own("Stop")
+        migration.run("Without Helm")
+        assert {each["metadata"]["name"] for each in kube.list(CRD)} == before
+
+        kubeconfig = sandbox.kubeconfig(sandbox.token_for("watchbill", "watchbill-system"))
+        env = {"DEVICEPLUGIN_NAMESPACE": migration.variable("DEVICEPLUGIN_NAMESPACE")}
+        with sandbox.run_manager(kubeconfig, *migration.variable("FLAGS").split(), env=env) as manager:
+            manager.wait_until_ready()
+            release(kube, lease)
+            wait_for(lambda: kube.refresh(npu)["status"]["conditions"][0]["reason"] == "PodsReady")
+        assert [line for line in manager.logs() if "forbidden" in str(line)] == []
 
 
 def test_intel_device_plugins(sandbox, guide):
