@@ -50,7 +50,8 @@ def _compare(seed, acts, say):
             _refuse([*stage.recover_to(state), *stage.breaches()])
             footprints.append(stage.pair.footprints())
             say(f"After {faults.struck.total()} faults: the same state, at rest. Leader: {footprints[-1]['leader']}.")
-        _refuse(_growth(footprints[0], footprints[-1]))
+        if len(footprints) > 1:
+            _refuse(_growth(*footprints))
     return faults.struck
 
 

@@ -41,6 +41,9 @@ def test_the_image_has_bytecode_and_no_build_tools(cluster):
     programs = cluster.node_of(pod).run(f"ls {folder}/bin").split()
     assert "watchbill" in programs
     assert not {"pip", "hatchling"} & set(programs)
+    root = f"{process_of(cluster, pod)}/root"
+    assert not {"cc", "gcc", "make", "pip"} & set(cluster.node_of(pod).run(f"ls {root}/usr/bin").split())
+    assert "build" not in cluster.node_of(pod).run(f"ls {root}/opt").split()
     assert cluster.node_of(pod).run(f"ls {folder}/lib/*/site-packages/manager/__pycache__/runtime.*.pyc")
 
 
