@@ -84,13 +84,13 @@ def placements(sandbox: Sandbox, size: int) -> Iterator[None]:
 
 
 def spread(sandbox: Sandbox, size: int) -> Iterator[None]:
-    """One Placement takes nine tenths of that many clusters, evenly over three zones and then over racks of two."""
+    """One Placement takes nine tenths of that many clusters, over zones and clouds that cross, and racks of two."""
     kube = sandbox.admin
-    labels = [{"zone": str(number % 3), "rack": str(number // 2)} for number in range(size)]
+    labels = [{"zone": str(n % 20), "cloud": str(n // 20 % 20), "rack": str(n // 2)} for n in range(size)]
     _each(range(size), lambda number: kube.create(_named("ManagedCluster", f"c{number}", labels=labels[number])))
     _bind_new_set(kube, "all", {})
     yield
-    spec = {"numberOfClusters": size * 9 // 10} | _spread_over("zone", "rack")
+    spec = {"numberOfClusters": size * 9 // 10} | _spread_over("zone", "cloud", "rack")
     kube.create(_named("Placement", "spread", _HOME) | {"spec": spec})
     _until_all(kube, "Placement", lambda status: status["numberOfSelectedClusters"] == spec["numberOfClusters"])
 

@@ -1,19 +1,20 @@
-"""Picking clusters one at a time, so that the picks stay even over zones, regions or clouds."""
+"""Picking clusters one at a time, so that the picks stay even over zones, regions or clouds.
+
+A pick changes the standing of every cluster that shares a domain with it. So clusters are never compared one by one.
+A set of them is an integer with a bit for each rank, and a pick is a few intersections and then the lowest bit.
+"""
 
 from __future__ import annotations
 
-import heapq
 import math
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
-from functools import partial
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from functools import reduce
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from operator import or_
 
 from api.placement import SpreadConstraint
 from controllers.placement.cluster import Cluster
-
-T = TypeVar("T")
 
 Domains = tuple[str | None, ...]
 """A cluster's value for each constraint."""
@@ -26,67 +27,42 @@ def domains_of(cluster: Cluster, constraints: Sequence[SpreadConstraint]) -> Dom
     )
 
 
+def _set_of(ranks: Iterable[int]) -> int:
+    return reduce(or_, (1 << rank for rank in ranks), 0)
+
+
 class _Tally:
-    """The picks in each domain of one constraint."""
+    """The picks in each domain of one constraint. Clusters without a domain come after all others."""
 
-    def __init__(self, constraint: SpreadConstraint, domains: Iterable[str | None]) -> None:
-        self._max_skew = constraint.max_skew
-        self._picks = {domain: 0 for domain in domains if domain is not None}
-        self._fewest, self._with_fewest = 0, len(self._picks)
+    def __init__(self, constraint: SpreadConstraint, domains: Mapping[int, str | None]) -> None:
+        self._max_skew, self._domains = constraint.max_skew, domains
+        self._members = defaultdict[str | None, int](int)
+        for rank, domain in domains.items():
+            self._members[domain] |= 1 << rank
+        self._picks = Counter[str]()
+        homeless = self._members.get(None, 0)
+        levels = {0: _set_of(domains) ^ homeless, math.inf: homeless}
+        self._by_picks = {picks: clusters for picks, clusters in levels.items() if clusters}
+        """The clusters, picked or not, whose domain has had that many picks."""
 
-    def __len__(self) -> int:
-        return len(self._picks)
+    def within_skew(self) -> int:
+        """The clusters that can be picked without exceeding `maxSkew`."""
+        limit = min(self._by_picks) + self._max_skew
+        return reduce(or_, (clusters for picks, clusters in self._by_picks.items() if picks < limit), 0)
 
-    def excess(self, domain: str | None) -> float:
-        return math.inf if domain is None else max(0, self._picks[domain] + 1 - self._fewest - self._max_skew)
+    def best(self, among: int) -> int:
+        """Those that would exceed `maxSkew` least."""
+        levels = (among & self._by_picks[picks] for picks in sorted(self._by_picks))
+        return among & self.within_skew() or next(filter(None, levels))
 
-    def count(self, domain: str | None) -> bool:
-        """True if the emptiest domains have all caught up, which lowers the excess of the others."""
-        if domain is None:
-            return False
-        self._with_fewest -= self._picks[domain] == self._fewest
+    def count(self, rank: int) -> None:
+        if (domain := self._domains[rank]) is None:
+            return
+        picks, members = self._picks[domain], self._members[domain]
         self._picks[domain] += 1
-        if self._with_fewest:
-            return False
-        self._fewest += 1
-        self._with_fewest = sum(picks == self._fewest for picks in self._picks.values())
-        return True
-
-
-class _Line(NamedTuple):
-    """Clusters that agree in all but rank. They are picked in order, so only the first competes."""
-
-    avoided: bool
-    domains: Domains
-    ranks: deque[int]
-
-
-_Standing = tuple[bool, bool, list[float], int]
-"""Barred by a strict constraint, avoided, the excess for each constraint, and the rank. The least wins."""
-
-
-class _Race(Generic[T]):
-    """Between restarts a standing may only get worse, so one that is still true at the top of the heap is least."""
-
-    def __init__(self, entrants: Iterable[T], standing: Callable[[T], _Standing]) -> None:
-        self._standing = standing
-        self._heap = sorted((standing(each), each) for each in entrants)
-
-    def __len__(self) -> int:
-        return len(self._heap)
-
-    def restart(self) -> None:
-        self._heap = sorted((self._standing(each), each) for _, each in self._heap)
-
-    def leader(self) -> T:
-        while True:
-            noted, entrant = self._heap[0]
-            if (current := self._standing(entrant)) == noted:
-                return entrant
-            heapq.heapreplace(self._heap, (current, entrant))
-
-    def drop_leader(self) -> None:
-        heapq.heappop(self._heap)
+        self._by_picks[picks + 1] = self._by_picks.get(picks + 1, 0) | members
+        if others := self._by_picks.pop(picks) ^ members:
+            self._by_picks[picks] = others
 
 
 def spread(
@@ -100,54 +76,37 @@ def spread(
     strict = [index for index, each in enumerate(constraints) if each.when_unsatisfiable == "DoNotSchedule"]
     if not strict and wanted >= len(ranked):
         return list(ranked)
-    ranks = defaultdict[tuple[bool, Domains], deque[int]](deque)
+    known: dict[int, Domains] = {}
     for rank, cluster in enumerate(ranked):
         domains = domains_of(cluster, constraints)
-        if cluster.name not in pinned and all(domains[index] is not None for index in strict):
-            ranks[cluster.name in avoided, domains].append(rank)
-    lines = [_Line(*alike, members) for alike, members in ranks.items()]
-    picks = [cluster for cluster in ranked if cluster.name in pinned]
-    taken = [domains_of(cluster, constraints) for cluster in picks]
-    known = [*taken, *(line.domains for line in lines)]
-    tallies = [_Tally(each, (domains[index] for domains in known)) for index, each in enumerate(constraints)]
-    for domains in taken:
-        for tally, domain in zip(tallies, domains, strict=True):
-            tally.count(domain)
-    order = _picking_order(lines, tallies, strict)
-    return [*picks, *(ranked[rank] for rank in islice(order, max(wanted - len(picks), 0)))][:wanted]
+        if cluster.name in pinned or all(domains[index] is not None for index in strict):
+            known[rank] = domains
+    tallies = [
+        _Tally(each, {rank: domains[index] for rank, domains in known.items()})
+        for index, each in enumerate(constraints)
+    ]
+    taken = [rank for rank in known if ranked[rank].name in pinned]
+    for rank in taken:
+        for tally in tallies:
+            tally.count(rank)
+    welcome = _set_of(rank for rank in known if ranked[rank].name not in avoided)
+    order = _picking_order(_set_of(known) ^ _set_of(taken), welcome, tallies, strict)
+    return [ranked[rank] for rank in (*taken, *islice(order, max(wanted - len(taken), 0)))][:wanted]
 
 
-def _picking_order(lines: Sequence[_Line], tallies: Sequence[_Tally], strict: Sequence[int]) -> Iterator[int]:
-    """Ranks, until no cluster qualifies.
-
-    With a few zones and thousands of racks, each pick changes the standing of every line in its zone, but not their
-    order. So lines that share their coarse domains run a heat of their own, and only its leader enters the final.
-    """
-    every = range(len(tallies))
-    fine = [index for index in every if len(tallies[index]) ** 2 > len(lines)]
-
-    def standing(among: Iterable[int], line: _Line) -> _Standing:
-        excess = [0.0] * len(tallies)
-        for index in among:
-            excess[index] = tallies[index].excess(line.domains[index])
-        return any(map(excess.__getitem__, strict)), line.avoided, excess, line.ranks[0]
-
-    by_coarse_domains = defaultdict(list)
-    for line in lines:
-        by_coarse_domains[tuple(line.domains[index] for index in every if index not in fine)].append(line)
-    heats = [_Race(members, partial(standing, fine)) for members in by_coarse_domains.values()]
-    final = _Race(heats, lambda heat: standing(every, heat.leader()))
-    while final:
-        line = (heat := final.leader()).leader()
-        if standing(strict, line)[0]:
+def _picking_order(left: int, welcome: int, tallies: Sequence[_Tally], strict: Sequence[int]) -> Iterator[int]:
+    """Ranks, until no cluster qualifies."""
+    while left:
+        allowed = left
+        for index in strict:
+            allowed &= tallies[index].within_skew()
+        if not allowed:
             return
-        yield line.ranks.popleft()
-        if not line.ranks:
-            heat.drop_leader()
-        if not heat:
-            final.drop_leader()
-        caught_up = {index for index in every if tallies[index].count(line.domains[index])}
-        for each in heats if caught_up.intersection(fine) else ():
-            each.restart()
-        if caught_up:
-            final.restart()
+        best = allowed & welcome or allowed
+        for tally in tallies:
+            best = tally.best(best)
+        rank = (best & -best).bit_length() - 1
+        yield rank
+        left ^= 1 << rank
+        for tally in tallies:
+            tally.count(rank)

@@ -16,7 +16,7 @@ from controllers.placement.layout import listed_in
 from controllers.placement.order import write_order
 from controllers.placement.policy import Policy
 from controllers.placement.reach import reach_of
-from controllers.placement.spread import _Tally, domains_of, spread
+from controllers.placement.spread import domains_of, spread
 from tests.controllers.placement.builders import (
     add_on,
     built_in,
@@ -195,11 +195,3 @@ def zoned_fleet(racks):
 def test_spread_does_so_too_over_few_zones_and_many_racks(racks, wire, wanted):
     clusters, rules = zoned_fleet(racks), msgspec.convert(wire, list[SpreadConstraint])
     assert set(spread(clusters, rules, set(), wanted)) == set(spread_slowly(clusters, rules, set(), wanted))
-
-
-def test_a_pick_among_few_zones_and_many_racks_does_not_look_at_every_rack(monkeypatch):
-    rules = [SpreadConstraint(topology_key=key, topology_key_type="Label") for key in ("zone", "rack")]
-    looks, excess = [], _Tally.excess
-    monkeypatch.setattr(_Tally, "excess", lambda *arguments: looks.append(1) or excess(*arguments))
-    assert len(spread(zoned_fleet(range(1000)), rules, set(), 900)) == 900
-    assert len(looks) < 30 * 900
