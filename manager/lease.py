@@ -104,8 +104,10 @@ class LeaseLock:
                     self._news = anyio.Event()
                     await self._renew()
                 self._check_held(deadline.cancelled_caught)
-        except LeadershipLost:
+        except LeadershipLost as error:
             self.held_until = -math.inf
+            # Said at once, since a process that is slow to unwind is ended without another word.
+            log.warning("lost the Lease", lease=str(self.key), why=str(error))
             raise
 
     async def release(self) -> None:

@@ -26,6 +26,16 @@ def _is_renewal(request):
     return request.method == "PUT" and f"/leases/{LEASE}?" in request.path
 
 
+def _wait_until_steady(read):
+    readings = [None]
+
+    def steady():
+        readings.append(read())
+        return readings[-1] == readings[-2]
+
+    wait_for(steady, interval=0.1)
+
+
 def _is_write(request):
     return request.method != "GET" and "/events" not in request.path and "/leases" not in request.path
 
@@ -191,7 +201,9 @@ class Faults:
         relay.intercept = lambda request: (throttled.append(request) or _THROTTLED) if _is_write(request) else None
         yield
         with suppress(TimeoutError):  # It may have lost the Lease by itself.
-            wait_for(lambda: self._users.vandalize() or throttled, timeout=2, interval=0.1)
+            wait_for(lambda: throttled or self._users.vandalize(), timeout=2, interval=0.1)
+        # No fence can stop a write that is frozen between its check and its send, so none may be under way.
+        _wait_until_steady(lambda: len(throttled))
         leader.probe()  # Its answer shows that the event loop has come round to the 429.
         leader.process.signal(signal.SIGSTOP)
         relay.intercept = self._spring

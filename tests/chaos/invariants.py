@@ -123,6 +123,6 @@ def nothing_unexpected(logs):
 def no_crash(statuses, logs):
     """A replica that ends is started again, which would hide a crash. It may be killed, or lose the Lease."""
     own = [status for status in statuses if status != -signal.SIGKILL]
-    losses = sum(line["msg"] == "leadership lost" for line in logs)
+    losses = sum(line["msg"] == "lost the Lease" for line in logs)
     if len(own) > losses or set(own) - {1}:
         yield f"a replica that lost the Lease {losses} times ended with the statuses {own}"

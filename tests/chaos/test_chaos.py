@@ -74,7 +74,7 @@ def test_deleting_the_work_of_a_cluster_that_stays_selected_is_a_breach_unless_i
 
 
 def test_ending_is_a_breach_unless_by_our_kill_or_for_a_lost_lease():
-    lost = [{"msg": "leadership lost"}]
+    lost = [{"msg": "lost the Lease"}]
     assert not list(invariants.no_crash([-9, 1], lost))
     assert list(invariants.no_crash([1, 1], lost))
     assert list(invariants.no_crash([-11], lost))

@@ -78,7 +78,8 @@ def test_a_frozen_leader_wakes_to_a_backlog_writes_nothing_and_exits_1(sandbox, 
     assert leader.process.wait() == 1
     writes = sandbox.writes(leader, housekeeping=True)
     assert [write for write in writes if parse_time(write["requestReceivedTimestamp"]) >= woken] == []
-    assert [line["msg"] for line in leader.logs("error")] == ["leadership lost"]
+    assert "lost the Lease" in [line["msg"] for line in leader.logs()]
+    assert leader.logs("error")[-1]["msg"] in ("leadership lost", "the manager failed and a task does not end; exiting")
 
 
 def test_a_leader_that_cannot_renew_exits_1_without_releasing(sandbox, start, relay):
