@@ -7,18 +7,29 @@ import random
 import signal
 import socket
 import subprocess
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 _REAP = 'read -r _; kill -s KILL -- "-$1" 2>/dev/null; rm -rf "$2" 2>/dev/null || { sleep 1; rm -rf "$2"; }'
+_MOST_CLAIMS = 64
+_claims = deque[int]()
 
 
 def free_port() -> int:
-    """Below the range that the kernel hands out, so that no outgoing connection takes it before it is bound."""
+    """Below the range that the kernel hands out, so that no outgoing connection takes it before it is bound.
+
+    Until then an abstract socket of its name keeps other callers off it, in any process.
+    """
     while True:
-        with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port := random.SystemRandom().randrange(10_000, 32_000)))
+        port = random.SystemRandom().randrange(10_000, 32_000)
+        with socket.socket() as probe, socket.socket(socket.AF_UNIX) as claim, suppress(OSError):
+            claim.bind(f"\0watchbill-port-{port}")
+            probe.bind(("127.0.0.1", port))
+            _claims.append(claim.detach())
+            if len(_claims) > _MOST_CLAIMS:
+                os.close(_claims.popleft())
             return port
 
 

@@ -1,3 +1,4 @@
+import itertools
 import os
 import shlex
 import signal
@@ -9,6 +10,7 @@ import pytest
 from informers import ConfigError
 from manager.sandbox import Sandbox, wait_for
 from manager.sandbox.plane import WATCHBILL
+from manager.sandbox.processes import free_port
 
 
 def processes_in(folder):
@@ -33,6 +35,13 @@ def test_the_command_serves_kubectl_and_leaves_nothing_behind_even_when_killed(t
     finally:
         command.kill()
     wait_for(lambda: not processes_in(kubeconfig.parent) and not kubeconfig.parent.exists())
+
+
+def test_a_port_is_not_given_out_again_before_it_is_bound(monkeypatch):
+    first = free_port()
+    draws = itertools.count(first)
+    monkeypatch.setattr("random.SystemRandom.randrange", lambda *_: next(draws))
+    assert free_port() > first
 
 
 def test_assets_without_the_programs_are_named(tmp_path, monkeypatch):
