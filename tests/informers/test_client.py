@@ -197,7 +197,8 @@ async def test_neither_watches_nor_stuck_writes_keep_the_lease_waiting(transport
             await anyio.sleep_forever()
 
     relay.intercept = lambda request: Reply(429, b"", {"Retry-After": "50"}) if request.method == "POST" else None
-    async with in_background(*[watch] * 110, *[lambda: client.create(page(ns))] * 40):
+    patient = Client(transport, timeout=600)
+    async with in_background(*[watch] * 110, *[lambda: patient.create(page(ns))] * 40):
         await until(lambda: len(opened) == 110 and sum(request.method == "POST" for request in relay.requests) >= 32)
         assert await Client(transport, lane="election").get(ConfigMap, Key(ns, "missing")) is None
         assert sum(request.method == "POST" for request in relay.requests) == 32

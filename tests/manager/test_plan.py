@@ -129,9 +129,8 @@ def test_the_exit_status_tells_changes_from_errors_and_the_audit_log_shows_only_
     assert all("dryRun=All" in write["requestURI"] for write in writes)
     assert not {write["objectRef"]["resource"] for write in writes} & {"events"}
 
-    with sandbox.start_manager("managedcluster") as replica:
-        replica.wait_until_idle()
-    assert sandbox.watchbill(*flags).returncode == 0
+    with sandbox.start_manager("managedcluster"):
+        wait_for(lambda: sandbox.watchbill(*flags).returncode == 0, "a plan with no changes")
     assert sandbox.watchbill(*flags, "--no-such-flag").returncode == 1
     forbidden = sandbox.watchbill(
         *flags, f"--kubeconfig={sandbox.kubeconfig(user={'token': sandbox.token, 'as': 'nobody'})}"

@@ -40,7 +40,8 @@ def test_the_plan_names_each_blocker_and_no_pod_restarts_unless_it_says_so(sandb
         wait_for(lambda: kube.get("Lease", LEASE, NAMESPACE)["spec"]["holderIdentity"])
         sandbox.install("deviceplugin")
         wait_for(lambda: kube.refresh(npu)["status"]["conditions"][0]["reason"] == "PodsReady")
-        assert {write["objectRef"].get("subresource") for write in sandbox.writes(manager)} == {"status"}
+        writes = wait_for(lambda: sandbox.writes(manager))
+        assert {write["objectRef"].get("subresource") for write in writes} == {"status"}
     assert kube.refresh(daemon_set) == daemon_set
 
     kube.patch(npu, {"spec": {"nodeSelector": {"rack": "a"}}})

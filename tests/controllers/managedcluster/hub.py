@@ -62,24 +62,6 @@ def work(name, namespace, **metadata):
     return {"kind": "ManifestWork", "metadata": metadata, "spec": {"workload": {"manifests": [page]}}}
 
 
-def rule(verbs, group, resources, *names):
-    return {"verbs": verbs.split(), "apiGroups": [group], "resources": resources.split(), "resourceNames": names}
-
-
-def permit(sandbox, user, *rules):
-    """Returns a client for the user, once the server knows of the rights."""
-    name, last = unique("permit"), rules[-1]
-    sandbox.admin.create({"kind": "ClusterRole", "metadata": {"name": name}, "rules": rules})
-    binding = {"roleRef": {"kind": "ClusterRole", "name": name}, "subjects": [{"kind": "User", "name": user}]}
-    sandbox.admin.create({"kind": "ClusterRoleBinding", "metadata": {"name": name}, **binding})
-    resource, _, subresource = last["resources"][0].partition("/")
-    asked = {"verb": last["verbs"][0], "group": last["apiGroups"][0], "resource": resource, "subresource": subresource}
-    spec = {"user": user, "resourceAttributes": asked | {"name": next(iter(last["resourceNames"]), "")}}
-    review = {"kind": "SubjectAccessReview", "metadata": {}, "spec": spec}
-    wait_for(lambda: sandbox.admin.create(review)["status"]["allowed"], "the new rights")
-    return sandbox.as_user(user)
-
-
 def refusal(write, *arguments, **options):
     """The server's message, or nothing if the write went through."""
     try:

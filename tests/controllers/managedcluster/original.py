@@ -2,9 +2,10 @@
 
 from api.cluster import AVAILABLE, BY_LABELS, GROUP, HUB_ACCEPTED, SET_LABEL
 from controllers.managedcluster.names import NAME_LABEL, REGISTER_GROUP
-from tests.controllers.managedcluster.hub import ROLE, rule, work
+from tests.controllers.managedcluster.hub import ROLE, work
 from tests.support.objects import cluster, condition
 from tests.support.originals import add_deployment, add_lease, add_webhook, create
+from tests.support.rights import rule
 
 HUB = "open-cluster-management-hub"
 LOCK = "registration-controller-lock"

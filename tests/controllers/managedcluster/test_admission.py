@@ -16,17 +16,16 @@ from tests.controllers.managedcluster.hub import (
     await_reason,
     condition_of,
     name_of,
-    permit,
     refusal,
     release,
     renew,
     rights_of,
-    rule,
     signing_request,
     work,
 )
 from tests.support.live import unique
 from tests.support.objects import cluster, config_map
+from tests.support.rights import permit, rule
 
 EDIT = rule("create get patch", GROUP, "managedclusters managedclustersetbindings")
 THEN, LATER = "2020-01-01T00:00:00Z", "2021-01-01T00:00:00Z"

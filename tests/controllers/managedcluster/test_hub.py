@@ -24,17 +24,16 @@ from tests.controllers.managedcluster.hub import (
     lease_of,
     name_of,
     pem,
-    permit,
     refusal,
     release,
     renew,
     rights_of,
-    rule,
     signing_request,
     work,
 )
 from tests.support.live import unique
 from tests.support.objects import cluster, condition, taint_keys
+from tests.support.rights import permit, rule
 
 DENY = {"spec": {"hubAcceptsClient": False}}
 

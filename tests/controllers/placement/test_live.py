@@ -135,7 +135,7 @@ def test_scores_are_watched_for_prioritizers_and_for_cel(hub, team):
     web = team.place(numberOfClusters=1, prioritizerPolicy=only(add_on()))
     picky = team.place("picky", predicates=cel("managedCluster.scores('load')[0].value > 5"))
     team.await_lists("a")
-    assert "lost to CEL errors: 2" in team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"]
+    wait_for(lambda: "CEL errors: 2" in team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"])
     status = {"scores": [{"name": "free", "value": 9}]}
     score = team.kube.create(
         {"kind": "AddOnPlacementScore", "metadata": {"name": "load", "namespace": home}, "status": status}

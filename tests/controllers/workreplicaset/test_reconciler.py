@@ -10,6 +10,7 @@ from manager.sandbox import Refused, wait_for
 from manager.sandbox.relay import Cut, Reply
 from tests.controllers.workreplicaset.builders import progressive, template
 from tests.support.live import new_namespace, unique
+from tests.support.rights import permit, rule
 
 CLUSTERS = ["c1", "c2", "c3"]
 
@@ -228,9 +229,7 @@ def test_a_duplicate_is_named_among_any_number_of_manifests(kube, count):
 def test_an_update_is_refused_only_for_what_it_changes(sandbox, kube):
     executor = {"subject": {"type": "ServiceAccount", "serviceAccount": {"namespace": "default", "name": "mighty"}}}
     work = kube.create(direct_work(secrets("a") | {"executor": executor}))
-    sandbox.kubectl("-n", "c3", "create", "role", "editor", "--verb=patch", "--resource=manifestworks")
-    sandbox.kubectl("-n", "c3", "create", "rolebinding", "editor", "--role=editor", "--user=editor")
-    editor = sandbox.as_user("editor")
+    editor = permit(sandbox, "editor", rule("patch", "work.open-cluster-management.io", "manifestworks"))
     assert editor.patch(work, {"spec": secrets("b")})
     with pytest.raises(Refused, match="editor lacks the verb execute-as"):
         editor.patch(work, {"spec": {"executor": {"subject": {"serviceAccount": {"name": "other"}}}}})

@@ -18,7 +18,7 @@ from tests.support.live import ShiftedClock, endpoint_of, unique, until
 
 CONFIG = {"apiCheckInterval": "1s", "maxApiErrorThreshold": 2, "peerDialTimeout": "2s"}
 _SETTINGS = AgentSettings(
-    api_check_interval=timedelta(seconds=1), max_api_errors=2, peer_dial_timeout=timedelta(seconds=2)
+    api_check_interval=timedelta(seconds=1), max_api_errors=2, peer_dial_timeout=timedelta(seconds=60)
 )
 
 

@@ -120,7 +120,8 @@ async def test_a_remediation_stops_that_agent_feeding_and_its_pods_go_only_after
 
 
 async def test_a_node_cut_off_from_everyone_triggers_before_the_managers_deadline(sandbox, cluster):
-    sick, *others = await workers(cluster, 3)
+    cluster.add(settings={"peer_dial_timeout": timedelta(seconds=2)})  # As in CONFIG. It waits for this to run out.
+    sick, *others = await workers(cluster, 2)
     async with running(sandbox, plugin, clock=cluster.clock):
         sick.isolated = True
         sick.lose_api_server()
