@@ -20,7 +20,8 @@ _BUILT_IN = "garbagecollector,namespace,serviceaccount,daemonset,deployment,repl
 @click.command(cls=PluginCommand)
 def sandbox(*, controllers: Chosen) -> None:
     """Run a local control plane and the manager until Ctrl-C."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for ending in (signal.SIGINT, signal.SIGTERM):  # A script's background job starts with SIGINT ignored.
+        signal.signal(ending, signal.default_int_handler)
     names = ",".join(controllers.plugins)
     click.echo("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on 127.0.0.1.")
     with suppress(KeyboardInterrupt), Sandbox() as plane:
