@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 import click
 import yaml
 
@@ -21,7 +22,8 @@ from informers.transport import Transport
 from manager.sandbox import Sandbox
 
 _TOTALLED = ("join", "untaint", "place", "floor", "fan-out", "report", "update", "evict", "rest")
-_APART = ("heartbeats", "pending", "relist")
+_APART = ("heartbeats", "pending")
+_RELAYED = ("relist", "outage")
 
 
 class _Figures:
@@ -42,21 +44,24 @@ class _Figures:
             self._file.write_text(json.dumps(figures, indent=2) + "\n")
 
 
-async def _play(sandbox: Sandbox, managers: Managers, clusters: int, stages: Sequence[str], figures: _Figures) -> None:
+async def _play(
+    sandbox: Sandbox, managers: Managers, clusters: int, stages: Sequence[str], own_account: bool, figures: _Figures
+) -> None:
     transport = Transport(find_endpoint(str(sandbox.kubeconfig(sandbox.audited["client"]))), Clock())
     fleet, stopwatch = Fleet(Client(transport), clusters), Stopwatch(sandbox, managers)
     async with anyio.create_task_group() as tasks:
         tasks.start_soon(fleet.informers.run)
         await stopwatch.skip()
         for stage in stages:
-            figures.add(await stopwatch.measure(stage, getattr(fleet, stage.replace("-", "_"))))
+            if stage not in _RELAYED:
+                figures.add(await stopwatch.measure(stage, getattr(fleet, stage.replace("-", "_"))))
         tasks.cancel_scope.cancel()
+    if set(stages) & set(_RELAYED):
+        await anyio.to_thread.run_sync(managers.processes[0].stop)
+        missed = fleet.heartbeats if "outage" in stages else None
+        async for measured in restart_and_relist(sandbox, own_account=own_account, missed=missed):
+            figures.add(measured)
     await transport.drop_idle_connections()
-
-
-async def _relist(sandbox: Sandbox, own_account: bool, figures: _Figures) -> None:
-    async for stage in restart_and_relist(sandbox, own_account=own_account):
-        figures.add(stage)
 
 
 @click.command(help=__doc__)
@@ -69,8 +74,8 @@ async def _relist(sandbox: Sandbox, own_account: bool, figures: _Figures) -> Non
     "--stage",
     "stages",
     multiple=True,
-    type=click.Choice([*_TOTALLED, *_APART]),
-    help="Only these, in this order. relist is for Watchbill alone, and always comes last.",
+    type=click.Choice([*_TOTALLED, *_APART, *_RELAYED]),
+    help="Only these, in this order. relist and outage are for Watchbill alone, and always come last.",
 )
 @click.option(
     "--own-account", is_flag=True, help="Run Watchbill with only its own rights, and not as an administrator."
@@ -84,9 +89,9 @@ def main(
     own_account: bool,
     json_file: Path | None,
 ) -> None:
-    if commands and "relist" in stages:
-        raise click.UsageError("the stage relist cannot measure other managers")
-    stages = stages or (*_TOTALLED, "heartbeats", *(() if commands else ("relist",)))
+    if commands and set(stages) & set(_RELAYED):
+        raise click.UsageError("the stages relist and outage cannot measure other managers")
+    stages = stages or (*_TOTALLED, "heartbeats", *(() if commands else _RELAYED))
     figures = _Figures(clusters, json_file)
     with Sandbox() as sandbox:
         files = (file for path in crds for file in (sorted(path.rglob("*.yaml")) if path.is_dir() else [path]))
@@ -98,11 +103,8 @@ def main(
             start_others(sandbox, commands) if commands else start_watchbill(sandbox, "*", own_account=own_account)
         )
         click.echo(HEADING)
-        direct = [stage for stage in stages if stage != "relist"]
-        anyio.run(_play, sandbox, managers, clusters, direct, figures, backend_options={"use_uvloop": True})
-        if "relist" in stages:
-            managers.processes[0].stop()
-            anyio.run(_relist, sandbox, own_account, figures)
+        arguments = sandbox, managers, clusters, stages, own_account, figures
+        anyio.run(_play, *arguments, backend_options={"use_uvloop": True})
     total = sum(result.cpu_seconds for result in figures.stages if result.stage in _TOTALLED)
     click.echo(f"CPU from join to rest: {total:.2f} s. Peak resident memory: {figures.peak_mib:.0f} MiB.")
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
 from urllib.parse import parse_qs, urlsplit
 
@@ -16,8 +16,10 @@ from manager.sandbox.relay import Relay, Reply, Seen
 _PATIENCE = 1800
 
 
-async def restart_and_relist(sandbox: Sandbox, *, own_account: bool) -> AsyncIterator[Measured]:
-    """In a new process, since only these two stages are to go through a relay."""
+async def restart_and_relist(
+    sandbox: Sandbox, *, own_account: bool, missed: Callable[[], Awaitable[None]] | None = None
+) -> AsyncIterator[Measured]:
+    """In a new process, since only these stages are to go through a relay. No watch delivers what `missed` does."""
     with Relay(sandbox) as relay:
         managers = start_watchbill(sandbox, "*", own_account=own_account, port=relay.port)
         assert managers.replica
@@ -25,6 +27,10 @@ async def restart_and_relist(sandbox: Sandbox, *, own_account: bool) -> AsyncIte
             stopwatch = Stopwatch(sandbox, managers)
             yield await stopwatch.measure("restart", partial(anyio.to_thread.run_sync, _catch_up, replica))
             yield await stopwatch.measure("relist", partial(anyio.to_thread.run_sync, _relist, relay, replica))
+            if missed:
+                relay.holding_watches = True
+                await missed()
+                yield await stopwatch.measure("outage", partial(anyio.to_thread.run_sync, _relist, relay, replica))
 
 
 def _catch_up(replica: Replica) -> None:
@@ -47,6 +53,7 @@ def _relist(relay: Relay, replica: Replica) -> None:
 
     relay.intercept = expire_once
     relay.reset_watches("watch=true")
+    relay.holding_watches = False
     wait_for(lambda: renewed >= scopes, "every informer to list again", timeout=_PATIENCE, interval=0.2)
     _catch_up(replica)
 
