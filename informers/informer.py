@@ -5,13 +5,12 @@ from __future__ import annotations
 import heapq
 import itertools
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import anyio
-import anyio.lowlevel
 import structlog
 from msgspec.structs import force_setattr
 
@@ -21,14 +20,12 @@ from informers.clock import Clock
 from informers.reflector import Reflector
 from informers.scope import Scope
 from informers.store import Store
+from informers.turns import in_turns
 from informers.wire import SetAside
 
 log = structlog.get_logger()
 
-T = TypeVar("T")
-
 _RESYNC_SECONDS = 10 * 3600
-_OBJECTS_PER_TURN = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +90,7 @@ class Informer(Generic[R]):
             tasks.start_soon(self.reflector.run)
             while True:
                 await anyio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
-                await _in_turns(self.store.keys(), self._resync)
+                await in_turns(self.store.keys(), self._resync)
 
     def await_write(self, write: Write, finished_at: float, arrived: Callable[[], None]) -> bool:
         """False if the store has this write already, or will never see it. Otherwise `arrived` is called later."""
@@ -137,11 +134,11 @@ class Informer(Generic[R]):
         if self.synced:
             unchanged = self._store_differences(items)
         else:  # No controller runs on this store yet.
-            await _in_turns(items, self._store)
+            await in_turns(items, self._store)
             self.synced = True
         self._release_listed_writes()
         self.progressed()
-        await _in_turns(unchanged, self._resync)
+        await in_turns(unchanged, self._resync)
 
     def put(self, item: R | SetAside) -> None:
         item = self.prepare(item)
@@ -256,14 +253,6 @@ class Informer(Generic[R]):
             handler(*arguments)
         except Exception:
             log.exception("an informer's handler failed", kind=self.scope.resource.api.kind)
-
-
-async def _in_turns(items: Sequence[T], action: Callable[[T], None]) -> None:
-    """Lets the event loop run now and then. The handlers of 10,000 objects would hold it for most of a second."""
-    for number, item in enumerate(items, start=1):
-        action(item)
-        if number % _OBJECTS_PER_TURN == 0:
-            await anyio.lowlevel.checkpoint()
 
 
 def _removes(write: Write) -> bool:

@@ -24,7 +24,10 @@ if TYPE_CHECKING:
 log = structlog.get_logger()
 
 _LAST_WORDS_SECONDS = 2
-_ALLOCATIONS_PER_COLLECTION = 20_000  # At the default of 700, most requests in flight survive into the old generation.
+# The young generation: at the default of 700 allocations, most requests in flight would survive into the old one.
+# The middle one: at the default of 10, a large hub piles up enough there for a pause of over 100 ms.
+# The old one: once in 132 collections at most, as by default.
+_COLLECTION_THRESHOLDS = (20_000, 1, 43)
 # The API server takes JSON that is nested 10,000 deep, and one such object must not make a whole list undecodable.
 _RECURSION_LIMIT = 12_000
 
@@ -34,7 +37,7 @@ def run_process(build: Callable[[], Manager]) -> int:
 
     async def run(stop: anyio.Event) -> None:
         manager = build()
-        gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+        gc.set_threshold(*_COLLECTION_THRESHOLDS)
         gc.freeze()  # Modules and declarations live for good, so full collections need not walk them.
         await manager.run(stop, on_failure=_exit_soon)
 

@@ -39,6 +39,7 @@ from manager.settings import read_settings
 from manager.setup import Setup, Shared
 from manager.sources import Sources
 from manager.status.report import Report
+from manager.status.unwell import UnwellCount
 from manager.workers import Workers
 from manager.workqueue import WorkQueue
 from manager.writer import Writer
@@ -65,6 +66,7 @@ class Manager:
         self.events = EventSink(Client(self._transport, fence=self._election.fence), clock)
         self._recorder = Recorder(self.events, "watchbill")
         self._stopping = False
+        self._before_scrape: list[Callable[[], Awaitable[None]]] = []
         self.workers: dict[str, Workers] = {}
         self._shared = Shared(
             client=Writer(self._transport, clock, fence=self._election.fence, on_write=self._note_write),
@@ -146,7 +148,8 @@ class Manager:
             if options.metrics_secure:
                 certificate = ServingCertificate(options.metrics_cert_path, self._clock)
                 authorizer = ScrapeAuthorizer(Client(self._transport, timeout=10), self._clock)  # A standby's too.
-            app, tls = metrics_app(self.registry, authorizer), certificate.context if certificate else None
+            app = metrics_app(self.registry, authorizer, self._before_scrape)
+            tls = certificate.context if certificate else None
             await stack.enter_async_context(serve(app, options.metrics_address, "the metrics", tls))
         return certificate
 
@@ -174,16 +177,10 @@ class Manager:
         )
 
     def _export(self, report: Report[R]) -> None:
-        """Counted at each scrape, since health can change with the time alone."""
         kind = report.kind.api
-        stores = [each.store for each in self.informers.of_kind(kind) if each.scope.resource is report.kind]
-
-        def unwell() -> int:
-            now = self._clock.now()
-            return len({obj.key for store in stores for obj in store.all() if not report.assess(obj, now).well})
-
-        if stores:
-            self._metrics.unwell.labels(kind.group, kind.kind).set_function(unwell)
+        if stores := [each.store for each in self.informers.of_kind(kind) if each.scope.resource is report.kind]:
+            gauge = self._metrics.unwell.labels(kind.group, kind.kind)
+            self._before_scrape.append(UnwellCount(report, stores, gauge, self._clock).refresh)
 
     def _lock(self, key: Key) -> LeaseLock:
         client = Client(self._transport, lane="election", timeout=self._options.timing.request_timeout)

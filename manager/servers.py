@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 
 import anyio
@@ -65,11 +65,15 @@ def _probe(probe: str, checks: Checks) -> Callable[[web.Request], Awaitable[web.
 
 
 def metrics_app(
-    registry: CollectorRegistry, authorize: Callable[[web.Request], Awaitable[None]] | None = None
+    registry: CollectorRegistry,
+    authorize: Callable[[web.Request], Awaitable[None]] | None = None,
+    refreshers: Sequence[Callable[[], Awaitable[None]]] = (),
 ) -> web.Application:
     async def answer(request: web.Request) -> web.Response:
         if authorize:
             await authorize(request)
+        for refresh in refreshers:
+            await refresh()
         encode, content_type = choose_encoder("text/plain")
         return web.Response(body=encode(registry), headers={"Content-Type": content_type})
 

@@ -1,0 +1,33 @@
+import asyncio
+
+from prometheus_client import CollectorRegistry, Gauge
+
+from api.core import ConfigMap
+from api.model import ObjectMeta
+from informers.clock import Clock
+from informers.store import Store
+from manager.status.report import Health, Report
+from manager.status.unwell import UnwellCount
+
+
+def store_of(numbers):
+    store = Store(ConfigMap)
+    for number in numbers:
+        store.put(ConfigMap(metadata=ObjectMeta(name=str(number), namespace="default")))
+    return store
+
+
+async def test_a_large_count_lets_other_work_run_and_takes_each_object_once():
+    judged, judged_when_interrupted = [], []
+
+    def health(obj, now):
+        judged.append(obj)
+        return Health("Any", well=int(obj.name) % 2 == 0)
+
+    registry = CollectorRegistry()
+    overlapping = [store_of(range(3000)), store_of(range(2000, 5000))]
+    count = UnwellCount(Report(ConfigMap, health), overlapping, Gauge("unwell", "", registry=registry), Clock())
+    asyncio.get_running_loop().call_soon(lambda: judged_when_interrupted.append(len(judged)))
+    await count.refresh()
+    assert 0 < judged_when_interrupted[0] < len(judged)
+    assert registry.get_sample_value("unwell") == 2500
