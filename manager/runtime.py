@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import socket
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from functools import partial
 from uuid import uuid4
 
@@ -66,7 +66,7 @@ class Manager:
         self.events = EventSink(Client(self._transport, fence=self._election.fence), clock)
         self._recorder = Recorder(self.events, "watchbill")
         self._stopping = False
-        self._before_scrape: list[Callable[[], Awaitable[None]]] = []
+        self._around_scrape: list[Callable[[], AbstractAsyncContextManager[None]]] = []
         self.workers: dict[str, Workers] = {}
         self._shared = Shared(
             client=Writer(self._transport, clock, fence=self._election.fence, on_write=self._note_write),
@@ -148,7 +148,7 @@ class Manager:
             if options.metrics_secure:
                 certificate = ServingCertificate(options.metrics_cert_path, self._clock)
                 authorizer = ScrapeAuthorizer(Client(self._transport, timeout=10), self._clock)  # A standby's too.
-            app = metrics_app(self.registry, authorizer, self._before_scrape)
+            app = metrics_app(self.registry, authorizer, self._around_scrape)
             tls = certificate.context if certificate else None
             await stack.enter_async_context(serve(app, options.metrics_address, "the metrics", tls))
         return certificate
@@ -180,7 +180,7 @@ class Manager:
         kind = report.kind.api
         if stores := [each.store for each in self.informers.of_kind(kind) if each.scope.resource is report.kind]:
             gauge = self._metrics.unwell.labels(kind.group, kind.kind)
-            self._before_scrape.append(UnwellCount(report, stores, gauge, self._clock).refresh)
+            self._around_scrape.append(UnwellCount(report, stores, gauge, self._clock).taken_in_turns)
 
     def _lock(self, key: Key) -> LeaseLock:
         client = Client(self._transport, lane="election", timeout=self._options.timing.request_timeout)

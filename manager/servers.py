@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 
 import anyio
 from aiohttp import web
@@ -67,15 +67,16 @@ def _probe(probe: str, checks: Checks) -> Callable[[web.Request], Awaitable[web.
 def metrics_app(
     registry: CollectorRegistry,
     authorize: Callable[[web.Request], Awaitable[None]] | None = None,
-    refreshers: Sequence[Callable[[], Awaitable[None]]] = (),
+    around_scrape: Sequence[Callable[[], AbstractAsyncContextManager[None]]] = (),
 ) -> web.Application:
     async def answer(request: web.Request) -> web.Response:
         if authorize:
             await authorize(request)
-        for refresh in refreshers:
-            await refresh()
         encode, content_type = choose_encoder("text/plain")
-        return web.Response(body=encode(registry), headers={"Content-Type": content_type})
+        async with AsyncExitStack() as stack:
+            for context in around_scrape:
+                await stack.enter_async_context(context())
+            return web.Response(body=encode(registry), headers={"Content-Type": content_type})
 
     app = web.Application()
     app.router.add_get("/metrics", answer)

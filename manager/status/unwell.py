@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from typing import Generic
 
 from prometheus_client import Gauge
@@ -17,16 +18,34 @@ _OBJECTS_PER_TURN = 1000  # Few turns, since on a busy loop each is a wait, and 
 
 
 class UnwellCount(Generic[R]):
-    def __init__(self, report: Report[R], stores: Sequence[Store[R]], gauge: Gauge, clock: Clock) -> None:
-        self._report, self._stores, self._gauge, self._clock = report, stores, gauge, clock
+    """Counted at each reading, since health can change with the time alone."""
 
-    async def refresh(self) -> None:
-        """Before each scrape, since health can change with the time alone."""
+    def __init__(self, report: Report[R], stores: Sequence[Store[R]], gauge: Gauge, clock: Clock) -> None:
+        self._report, self._stores, self._clock = report, stores, clock
+        self._taken: int | None = None
+        gauge.set_function(self._read)
+
+    @asynccontextmanager
+    async def taken_in_turns(self) -> AsyncIterator[None]:
+        """Counts ahead for the readings within, which cannot yield and would hold the event loop."""
         now, unwell = self._clock.now(), set[Key]()
 
         def judge(obj: R) -> None:
             if not self._report.assess(obj, now).well:
                 unwell.add(obj.key)
 
-        await in_turns([obj for store in self._stores for obj in store.all()], judge, per_turn=_OBJECTS_PER_TURN)
-        self._gauge.set(len(unwell))
+        await in_turns(self._objects(), judge, per_turn=_OBJECTS_PER_TURN)
+        self._taken = len(unwell)
+        try:
+            yield
+        finally:
+            self._taken = None
+
+    def _read(self) -> int:
+        if self._taken is not None:
+            return self._taken
+        now = self._clock.now()
+        return len({obj.key for obj in self._objects() if not self._report.assess(obj, now).well})
+
+    def _objects(self) -> list[R]:
+        return [obj for store in self._stores for obj in store.all()]

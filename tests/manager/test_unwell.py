@@ -28,6 +28,18 @@ async def test_a_large_count_lets_other_work_run_and_takes_each_object_once():
     overlapping = [store_of(range(3000)), store_of(range(2000, 5000))]
     count = UnwellCount(Report(ConfigMap, health), overlapping, Gauge("unwell", "", registry=registry), Clock())
     asyncio.get_running_loop().call_soon(lambda: judged_when_interrupted.append(len(judged)))
-    await count.refresh()
-    assert 0 < judged_when_interrupted[0] < len(judged)
-    assert registry.get_sample_value("unwell") == 2500
+    async with count.taken_in_turns():
+        assert 0 < judged_when_interrupted[0] < len(judged)
+        assert registry.get_sample_value("unwell") == 2500
+    assert len(judged) == 6000
+
+
+async def test_the_registry_gives_the_current_count_before_and_after_a_scrape():
+    registry, store = CollectorRegistry(), store_of(range(2))
+    report = Report(ConfigMap, lambda obj, now: Health("Any", well=False))
+    count = UnwellCount(report, [store], Gauge("unwell", "", registry=registry), Clock())
+    assert registry.get_sample_value("unwell") == 2
+    async with count.taken_in_turns():
+        assert registry.get_sample_value("unwell") == 2
+    store.put(ConfigMap(metadata=ObjectMeta(name="new", namespace="default")))
+    assert registry.get_sample_value("unwell") == 3
