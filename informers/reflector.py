@@ -33,6 +33,7 @@ log = structlog.get_logger()
 _WATCH_SECONDS = (20, 30)
 _OVERTIME = 5
 _HEALTHY_WATCH = 1.0
+_LONGEST_PAUSE = 5.0  # Between two watches that still count as one.
 _ABSENT_RETRY = 30.0
 
 
@@ -72,6 +73,7 @@ class Reflector(Generic[R]):
         self._reconnecting = self._was_gone = False
         self._failing_since: float | None = None
         self._watching_since: float | None = None
+        self._unbroken_since = self._unbroken_until = -math.inf
         self._backoff = Backoff()
         self._absent_delay = _ABSENT_RETRY
         self._poked = anyio.Event()
@@ -84,6 +86,14 @@ class Reflector(Generic[R]):
         return (
             0 if self._failing_since is None or self._watch_lasted() else self._clock.monotonic() - self._failing_since
         )
+
+    @property
+    def watched_since(self) -> float | None:
+        """The monotonic time since which the scope has been watched without a break, or None during a break.
+
+        A watch that ends cleanly and is followed by the next at once is no break. Any failure is one.
+        """
+        return self._unbroken_since if self._clock.monotonic() < self._unbroken_until else None
 
     def restart_watch(self) -> bool:
         """Gives up on the connection, and goes on from the same position on a new one. False if there is none."""
@@ -137,10 +147,14 @@ class Reflector(Generic[R]):
 
     async def _watch(self) -> None:
         self._verb, seconds, events = "watch", random.randint(*_WATCH_SECONDS), 0
+        ended_cleanly = False
         try:
             with anyio.move_on_after(seconds + _OVERTIME) as self._watch_scope:
                 async with self._client.watch(self._scope, str(self.version), seconds) as stream:
                     self._watching_since = self.last_contact = self._clock.monotonic()
+                    if self.watched_since is None:
+                        self._unbroken_since = self._watching_since
+                    self._unbroken_until = self._watching_since + seconds + _OVERTIME
                     self.denied = ""
                     self._sink.progressed()
                     async for event in stream:
@@ -153,7 +167,10 @@ class Reflector(Generic[R]):
                 await self._client.drop_idle_connections(hurry=anyio.current_time() >= self._watch_scope.deadline - 1)
             elif not events and not self._watch_lasted():
                 raise _StreamFailed("the watch ended at once")
+            else:
+                ended_cleanly = self.watched_since is not None
         finally:
+            self._unbroken_until = self._clock.monotonic() + _LONGEST_PAUSE if ended_cleanly else -math.inf
             if self._watch_lasted():
                 self._backoff.reset()
                 self._failing_since, self._last_complaint = None, ""

@@ -35,6 +35,15 @@ class Cache(Generic[R]):
         """False while the kind's CRD is absent, and before the first list."""
         return self._informer.synced and not self._informer.reflector.absent
 
+    @property
+    def watched_since(self) -> float | None:
+        """The monotonic time since which the kind has been watched without a break, or None during a break.
+
+        An object's silence means something only from this time on. A dead connection takes up to 35 s to show as a
+        break, so read the object from the server before you act on its silence.
+        """
+        return self._informer.reflector.watched_since
+
     def get(self, key: Key) -> R | None:
         return self._store.get(key)
 

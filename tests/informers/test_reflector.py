@@ -142,6 +142,39 @@ async def test_watches_follow_each_other_from_the_last_position_without_a_list()
 
 
 @on_virtual_time
+async def test_watches_that_follow_each_other_are_no_break():
+    cache = Cache(await started(Log()))
+    since = cache.watched_since
+    assert since is not None
+    for _ in range(300):
+        await asyncio.sleep(1)
+        assert cache.watched_since == since
+
+
+@pytest.mark.parametrize("interruption", [TransportError("reset"), 410, 500])
+@on_virtual_time
+async def test_the_watched_time_starts_afresh_after_a_failure(interruption):
+    log = Log()
+    cache = Cache(await started(log))
+    log.fail = Unreachable("refused")
+    log.interrupt(interruption)
+    await asyncio.sleep(10)
+    assert cache.watched_since is None
+    log.fail, back = None, clock.monotonic()
+    await asyncio.sleep(3)
+    assert cache.watched_since >= back
+
+
+@on_virtual_time
+async def test_the_watched_time_starts_afresh_after_a_dead_connection():
+    log = Log()
+    cache = Cache(await started(log))
+    log.deaf, cut = True, clock.monotonic()
+    await asyncio.sleep(34)
+    assert cache.watched_since > cut
+
+
+@on_virtual_time
 async def test_a_silent_watch_is_abandoned_within_35_seconds_with_the_idle_connections():
     log = Log()
     informer = await started(log)
