@@ -12,7 +12,7 @@ import msgspec
 from api.conditions import Conditions
 from api.core import ObjectReference
 from api.model import Model, Resource
-from api.pluginimages import downgrade_rules, image_field
+from api.pluginimages import image_field
 from api.scheduling import Toleration
 from api.schema import AGE, Column, Int32, Rule, Schema
 
@@ -58,15 +58,16 @@ class DevicePlugin(Resource):
 def served_as(
     plural: str, spec: type[DevicePluginSpec], api_version: str = "deviceplugin.intel.com/v1"
 ) -> dict[str, Any]:
-    """The scope, columns and rules that all kinds share."""
+    """The scope and the columns that all kinds share."""
+    if not issubclass(spec, DevicePluginSpec):
+        raise TypeError(f"{spec.__name__} must be a subclass of DevicePluginSpec")
     columns = (
         Column("Desired", ".status.desiredNumberScheduled", "integer"),
         Column("Ready", ".status.numberReady", "integer"),
         Column("Node Selector", ".spec.nodeSelector"),
         AGE,
     )
-    rules = downgrade_rules(spec)
-    return {"api_version": api_version, "plural": plural, "namespaced": False, "columns": columns, "rules": rules}
+    return {"api_version": api_version, "plural": plural, "namespaced": False, "columns": columns}
 
 
 def _given(field: str) -> str:

@@ -9,8 +9,6 @@ import re
 from dataclasses import dataclass
 from typing import get_type_hints
 
-import msgspec
-
 from api.model import Model
 from api.schema import Rule, Schema
 
@@ -36,11 +34,10 @@ class ImageField(Schema):
     """What stands in for an unset field. If this is empty too, the container is left out."""
 
     def admits(self, reference: str) -> bool:
-        """Whether an update may change the field to this."""
+        """Whether the CRD accepts this in the field."""
         return not self.names or (
             len(reference) <= _LONGEST_REFERENCE
             and re.fullmatch(_well_formed(self.names), reference, re.ASCII) is not None
-            and re.search(_below(self.floor), reference) is None
         )
 
 
@@ -72,32 +69,5 @@ def image_fields(spec: type[Model]) -> dict[str, ImageField]:
     }
 
 
-def downgrade_rules(spec: type[Model]) -> list[Rule]:
-    """For the root of the schema: a rule on the field itself would not run when the old object lacks the field."""
-    wire_names = {field.name: field.encode_name for field in msgspec.structs.fields(spec)}
-    return [_no_downgrade(wire_names[name], field.floor) for name, field in image_fields(spec).items() if field.names]
-
-
-def _no_downgrade(name: str, floor: str) -> Rule:
-    new, old = f"self.spec.{name}", f"oldSelf.spec.{name}"
-    return Rule(
-        f"!has(self.spec) || !has({new}) || !{new}.matches(r'{_below(floor)}')"
-        f" || (has(oldSelf.spec) && has({old}) && {old} == {new})",
-        f"spec.{name} cannot be changed to a version below {floor}",
-    )
-
-
 def _well_formed(names: tuple[str, ...]) -> str:
     return rf"^([^\s@]+/)?({'|'.join(map(re.escape, names))})(:{_VERSION}|{_DIGEST})$"
-
-
-def _below(floor: str) -> str:
-    """Matches an older tag with no digest. A pattern, because CEL compares versions only from Kubernetes 1.33."""
-    parts = floor.split(".")
-    older = [
-        r"\.".join([*parts[:place], f"({'|'.join(map(str, range(int(part))))})\\b"])
-        for place, part in enumerate(parts)
-        if int(part)
-    ]
-    pre_release = r"\.".join(parts) + "-"
-    return f"^[^@]*:v?({'|'.join([*older, pre_release])})[^/@]*$"

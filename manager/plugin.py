@@ -36,7 +36,8 @@ class Controller:
     _: KW_ONLY
     workers: int = 1
     timeout: timedelta = timedelta(minutes=5)
-    max_backoff: timedelta = timedelta(seconds=1000)
+    max_backoff: timedelta = timedelta(minutes=1)
+    """The longest wait before a failed key is retried. No event tells us that a quota or a policy has been lifted."""
 
 
 @dataclass(frozen=True, kw_only=True)

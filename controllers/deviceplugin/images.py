@@ -59,7 +59,7 @@ class Images:
 
     def _pin(self, field: ImageField, variable: str) -> str:
         pin = self._environ.get(variable, "").strip()
-        if not pin or field.admits(pin):
+        if not pin or (field.admits(pin) and not Reference.parse(pin).is_below(field.floor)):
             return pin
         if variable not in self._bad_pins:
             self._bad_pins.add(variable)
@@ -68,6 +68,6 @@ class Images:
         return ""
 
 
-def upgrades(spec: DevicePluginSpec, resolved: Mapping[str, str]) -> dict[str, str]:
-    """What to write back. An unset field stays unset, and so goes on following the default."""
-    return {name: image for name, image in resolved.items() if getattr(spec, name) not in ("", image)}
+def replacements(spec: DevicePluginSpec, resolved: Mapping[str, str]) -> dict[str, str]:
+    """For each image that the spec names and that does not run, the image that runs in its place."""
+    return {given: image for name, image in resolved.items() if (given := getattr(spec, name)) not in ("", image)}

@@ -15,20 +15,25 @@ from api.workloads import DaemonSet
 from controllers.deviceplugin.accounts import Accounts
 from controllers.deviceplugin.adapter import Adapter, P
 from controllers.deviceplugin.census import Census
-from controllers.deviceplugin.images import Images, upgrades
+from controllers.deviceplugin.images import Images, replacements
 from controllers.deviceplugin.overlap import Overlaps
 from controllers.deviceplugin.ownership import NameTaken, check_claim, preferred
 from controllers.deviceplugin.pruning import ConditionSupport
 from controllers.deviceplugin.render import daemon_set_for
 from controllers.deviceplugin.settings import PluginSettings
-from controllers.deviceplugin.status import Readiness, readiness_of, status_for, with_readiness
+from controllers.deviceplugin.status import (
+    IMAGE_UPGRADED,
+    Readiness,
+    describe,
+    readiness_of,
+    status_for,
+    with_conditions,
+)
 from controllers.deviceplugin.update import updated
-from informers import ApiError, Conflict, Forbidden, Invalid, NotFound
+from informers import Conflict, Forbidden, Invalid, NotFound
 from manager import Cache, Controller, Setup, only_status_changed
 
 _LEAST_DELAY, _DELAY_PER_POD = timedelta(milliseconds=250), timedelta(milliseconds=0.5)
-_MAX_BACKOFF = timedelta(minutes=1)
-"""No event tells us that a missing namespace has come, or that a webhook has gone."""
 
 
 def controllers_for(*adapters: Adapter[Any], optional: bool = False) -> list[Controller]:
@@ -41,7 +46,6 @@ def controllers_for(*adapters: Adapter[Any], optional: bool = False) -> list[Con
         Controller(
             f"deviceplugin-{adapter.device}",
             partial(Reconciler, adapter=adapter, apps=apps, optional=optional),
-            max_backoff=_MAX_BACKOFF,
         )
         for adapter in adapters
     ]
@@ -82,20 +86,6 @@ class Reconciler(Generic[P]):
 
     async def _serve(self, resource: P) -> None:
         images = self._images.resolve(resource.spec)
-        try:
-            resource = await self._write_back(resource, upgrades(resource.spec, images))
-        except ApiError:  # A webhook that the original left behind, say, must not keep the plugins from running.
-            await self._converge(resource, images)
-            raise
-        await self._converge(resource, images)
-
-    async def _write_back(self, resource: P, images: dict[str, str]) -> P:
-        stored = await self._client.patch(resource, replace(resource, spec=replace(resource.spec, **images)))
-        for name, image in images.items():
-            self._events.normal(stored, "ImageUpgraded", f"Replaced {getattr(resource.spec, name)} with {image}.")
-        return stored
-
-    async def _converge(self, resource: P, images: dict[str, str]) -> None:
         resolved = replace(resource, spec=replace(resource.spec, **images))
         wanted = daemon_set_for(self._adapter, resolved, namespace=self._namespace, pull_secret=self._pull_secret)
         owned = self._daemon_sets.owned_by(resource)
@@ -109,6 +99,9 @@ class Reconciler(Generic[P]):
                 await self._report_obstacle(resource, own, Readiness("DaemonSetRefused", str(error)))
             raise
         self._warned.pop(resource.key, None)
+        replaced = replacements(resource.spec, images)
+        if set(replaced.values()) & (_images_of(kept) - _images_of(own)):
+            self._events.normal(resource, IMAGE_UPGRADED, describe(replaced))
         for each in owned:
             if each is not own and not each.deleting:
                 await self._client.delete(each)
@@ -146,7 +139,9 @@ class Reconciler(Generic[P]):
     async def _report(self, resource: P, daemon_set: DaemonSet | None, readiness: Readiness) -> None:
         status = status_for(resource, daemon_set, self._pods.owned_by(daemon_set) if daemon_set else ())
         if await self._conditions.kept():
-            status = with_readiness(status, readiness, generation=resource.metadata.generation, now=self._clock.now())
+            replaced = replacements(resource.spec, self._images.resolve(resource.spec))
+            generation = resource.metadata.generation
+            status = with_conditions(status, readiness, replaced, generation=generation, now=self._clock.now())
         stored = await self._client.patch_status(resource, status)
         self._overlaps.report(stored)
         if status.conditions and not (stored.status and stored.status.conditions):
@@ -168,6 +163,13 @@ class Reconciler(Generic[P]):
         if owner := pod.metadata.controller:
             for daemon_set in self._by_uid.get(owner.uid):
                 yield from self._concerned_by_daemon_set(daemon_set)
+
+
+def _images_of(daemon_set: DaemonSet | None) -> set[str]:
+    if daemon_set is None:
+        return set()
+    pod = daemon_set.spec.template.spec
+    return {container.image for container in (*pod.init_containers, *pod.containers)}
 
 
 def _is_echo(old: DevicePlugin, new: DevicePlugin) -> bool:

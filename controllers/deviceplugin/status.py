@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from api import replace, with_condition
+from api.conditions import without_condition
 from api.core import reference_to
 from api.deviceplugin import DevicePlugin, DevicePluginStatus
 from api.pods import Pod
 from api.workloads import DaemonSet
 
-READY = "Ready"
+READY, IMAGE_UPGRADED = "Ready", "ImageUpgraded"
 _NOTHING = DevicePluginStatus(desired_number_scheduled=0, number_ready=0)
 
 
@@ -54,11 +56,18 @@ def status_for(resource: DevicePlugin, daemon_set: DaemonSet | None, pods: Itera
     )
 
 
-def with_readiness(
-    status: DevicePluginStatus, readiness: Readiness, *, generation: int, now: datetime
+def describe(replaced: Mapping[str, str]) -> str:
+    return " ".join(f"{image} runs in place of {given}." for given, image in replaced.items())
+
+
+def with_conditions(
+    status: DevicePluginStatus, readiness: Readiness, replaced: Mapping[str, str], *, generation: int, now: datetime
 ) -> DevicePluginStatus:
+    """Sets `Ready`, and has `ImageUpgraded` only while an image of the spec is replaced by another."""
+    set_condition = partial(with_condition, now=now, observed_generation=generation)
     reason, message, ready = readiness
-    conditions = with_condition(
-        status.conditions, READY, ready, reason=reason, message=message, now=now, observed_generation=generation
-    )
+    conditions = set_condition(status.conditions, READY, ready, reason=reason, message=message)
+    if not replaced:
+        return replace(status, conditions=without_condition(conditions, IMAGE_UPGRADED))
+    conditions = set_condition(conditions, IMAGE_UPGRADED, True, reason="TooOldOrPinned", message=describe(replaced))
     return replace(status, conditions=conditions)

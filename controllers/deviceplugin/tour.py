@@ -9,7 +9,7 @@ from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _NODES = ("gpu-node-1", "gpu-node-2")
 _COLUMNS = "custom-columns=NAME:.metadata.name,DESIRED:.status.desiredNumberScheduled,READY:.status.numberReady,"
-_COLUMNS += "REASON:.status.conditions[0].reason,NODES:.status.nodeNames[*],IMAGE:.spec.image"
+_COLUMNS += "REASON:.status.conditions[0].reason,NODES:.status.nodeNames[*]"
 
 
 def pod_of(daemon_set: Json, node: str) -> Json:
@@ -57,6 +57,7 @@ def _play(stage: Stage) -> None:
         show_when("RollingOut", ())
         reference = kube.refresh(gpu)["status"]["controlledDaemonSet"]
         daemon_set = kube.get("DaemonSet", reference["name"], reference["namespace"])
+        stage.show(kube.refresh(gpu)["status"]["conditions"][1]["message"])
         stage.show(f"DaemonSet {reference['name']} runs {command_line()}")
 
         stage.say("Its Pods start on two nodes. The Pods, the nodes and the DaemonSet's status are simulated.")

@@ -79,15 +79,11 @@ def test_a_refusal_names_the_fields(kube, device, spec, message):
 
 @pytest.mark.parametrize("field", ["image", "initImage"])
 @pytest.mark.parametrize("first", ["no spec", "unset", "0.34.0", "0.36.0"])
-def test_no_update_changes_an_image_to_one_below_the_floor(kube, field, first):
+def test_an_image_below_the_floor_is_accepted_in_an_update_as_it_is_at_creation(kube, field, first):
     name = {"image": "intel-qat-plugin", "initImage": "intel-qat-initcontainer"}[field]
     plugin = create(kube, "qat", {"no spec": None, "unset": {}}.get(first, {field: f"{name}:{first}"}))
-    kube.patch(plugin, {"metadata": {"labels": {"other": "changes"}}})
-    for tag in ("0.35.9", "v0.9.0", "0.36.0-rc.1"):
-        with pytest.raises(Refused, match=f"spec.{field} cannot be changed to a version below 0.36.0"):
-            kube.patch(plugin, {"spec": {field: f"{name}:{tag}"}})
-    for tag in ("0.35.9" + DIGEST, "0.100.0", "0.36.0"):
-        kube.patch(plugin, {"spec": {field: f"{name}:{tag}"}})
+    for tag in ("0.35.9", "v0.9.0", "0.36.0-rc.1", "0.35.9" + DIGEST, "0.100.0"):
+        assert kube.patch(plugin, {"spec": {field: f"{name}:{tag}"}})["spec"][field] == f"{name}:{tag}"
 
 
 @pytest.mark.parametrize("device", ADAPTERS)

@@ -1,13 +1,10 @@
 """Defaults, the floor and pins."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from api.deviceplugin import GpuSpec, QatSpec
-from api.pluginimages import image_field
-from controllers.deviceplugin.images import Images, Reference, upgrades
+from controllers.deviceplugin.images import Images, replacements
 from tests.controllers.deviceplugin.specs import DIGEST
 
 PINNED = "example.test:5000/certified/intel-qat-plugin" + DIGEST
@@ -36,30 +33,21 @@ def test_a_pin_replaces_a_tag_or_a_digest(suffix):
     assert resolved(f"localhost:5000/intel-qat-plugin{suffix}", INTEL_QAT_PLUGIN_SHA=f" {PINNED}\r\n") == PINNED
 
 
-def test_the_default_is_pinned_too_but_an_unset_field_is_never_written():
+def test_the_default_is_pinned_too_but_an_unset_field_is_not_reported_as_replaced():
     environ = {"INTEL_QAT_PLUGIN_SHA": PINNED, "INTEL_QAT_INITCONTAINER_SHA": "intel-qat-initcontainer" + DIGEST}
     images = Images(QatSpec, environ).resolve(QatSpec())
     assert images == {"image": PINNED}
-    assert upgrades(QatSpec(), images) == {}
+    assert replacements(QatSpec(), images) == {}
 
 
-def test_only_what_differs_is_written_back():
+def test_only_what_differs_is_reported_as_replaced():
     spec = GpuSpec(image="intel-gpu-plugin:0.37.0", init_image="any/name:0.1.0")
-    assert upgrades(spec, Images(GpuSpec, {}).resolve(spec)) == {"init_image": "any/name:0.36.0"}
+    assert replacements(spec, Images(GpuSpec, {}).resolve(spec)) == {"any/name:0.1.0": "any/name:0.36.0"}
 
 
 @pytest.mark.parametrize("pin", [DIGEST[1:], "intel-gpu-plugin" + DIGEST, PINNED[:-1], "intel-qat-plugin:0.35.0"])
-def test_a_pin_that_admission_would_refuse_is_logged_once_and_ignored(pin):
+def test_a_pin_that_is_malformed_or_too_old_is_logged_once_and_ignored(pin):
     images, spec = Images(QatSpec, {"INTEL_QAT_PLUGIN_SHA": pin}), QatSpec(image="intel-qat-plugin:0.9.0")
     with capture_logs() as logs:
         assert images.resolve(spec) == images.resolve(spec) == {"image": "intel-qat-plugin:0.36.0"}
     assert [line["variable"] for line in logs] == ["INTEL_QAT_PLUGIN_SHA"]
-
-
-RELEASES = st.tuples(*[st.sampled_from([0, 1, 3, 35, 36, 37, 360])] * 3).map(lambda parts: "{}.{}.{}".format(*parts))
-
-
-@given(data=st.data(), floor=RELEASES, prefix=st.sampled_from(["", "v"]), suffix=st.sampled_from(["", "-rc.1", "+a-1"]))
-def test_the_pattern_that_admission_uses_agrees_with_semver(data, floor, prefix, suffix):
-    image = f"localhost:0/name:{prefix}{data.draw(RELEASES | st.just(floor))}{suffix}"
-    assert image_field("name", floor=floor).admits(image) != Reference.parse(image).is_below(floor)

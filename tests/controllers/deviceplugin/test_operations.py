@@ -7,7 +7,7 @@ import pytest
 
 from api import manifest, replace, with_metadata
 from controllers.deviceplugin.operations import INTEL_OPERATOR, health, withdrawn_devices
-from controllers.deviceplugin.status import Readiness, with_readiness
+from controllers.deviceplugin.status import Readiness, with_conditions
 from manager import PlannedWrite
 from tests.controllers.deviceplugin.specs import created, resource
 
@@ -21,7 +21,7 @@ def test_health_follows_a_current_condition_or_else_the_counts():
 
     counts = {"desiredNumberScheduled": 2, "numberReady": 2, "controlledDaemonSet": {"name": "a"}}
     gpu, now = resource("gpu", status=counts), datetime.now(UTC)
-    refused = with_readiness(gpu.status, Readiness("DaemonSetRefused", ""), generation=1, now=now)
+    refused = with_conditions(gpu.status, Readiness("DaemonSetRefused", ""), {}, generation=1, now=now)
     assert state(None) == state(refused, generation=2) == ("Pending", False)
     assert state(refused) == ("DaemonSetRefused", False)
     assert state(gpu.status) == ("PodsReady", True)

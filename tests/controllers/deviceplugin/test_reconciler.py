@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from api import Policy, Rule, manifest
+from api import manifest
 from api.crd import crd
 from controllers.deviceplugin.kinds import ADAPTERS
 from controllers.deviceplugin.tour import finish_rollout, pod_of
-from manager.sandbox import Refused, wait_for
+from manager.sandbox import wait_for
 from tests.controllers.deviceplugin.specs import created
 from tests.support.live import unique
 
@@ -103,28 +103,23 @@ def test_a_missing_crd_holds_up_no_other_kind_and_fails_readiness_only_if_it_was
     kube.delete(dlb)
 
 
-def test_an_old_image_is_written_back_and_runs_even_while_that_write_is_refused(kube):
+def test_an_old_image_is_raised_in_the_daemon_set_and_reported_while_the_spec_stays_as_written(kube):
     old, new = (f"localhost:5000/intel-npu-plugin:{tag}" for tag in ("0.30.0", "0.36.0"))
-    rule = Rule("false", "frozen")
-    policy = Policy(name="freeze", kinds=[ADAPTERS["npu"].kind], operations=["UPDATE"], rules=[rule])
-    kube.apply(*policy.manifests())
-    canary = create(kube, "npu")
-
-    def enforced():
-        try:
-            kube.patch(canary, {"spec": {"logLevel": 1}})
-        except Refused as error:
-            return "frozen" in str(error)
-
-    wait_for(enforced)
     npu = create(kube, "npu", {"image": old})
-    assert pod_spec(kube, daemon_set_of(kube, npu))["containers"][0]["image"] == new
-    assert kube.refresh(npu)["spec"]["image"] == old
+    daemon_set = daemon_set_of(kube, npu)
+    assert pod_spec(kube, daemon_set)["containers"][0]["image"] == new
+    message = f"{new} runs in place of {old}."
+    assert wait_for(lambda: events(kube, npu, "ImageUpgraded")) == [(message, 1)]
+    stored = kube.refresh(npu)
+    assert (stored["spec"], stored["metadata"]["generation"]) == ({"image": old}, 1)
+    assert (stored["status"]["conditions"][1]["type"], stored["status"]["conditions"][1]["message"]) == (
+        "ImageUpgraded",
+        message,
+    )
 
-    for document in policy.manifests():
-        kube.delete(document)
-    wait_for(lambda: kube.refresh(npu)["spec"]["image"] == new)
-    assert wait_for(lambda: events(kube, npu, "ImageUpgraded")) == [(f"Replaced {old} with {new}.", 1)]
+    kube.patch(npu, {"spec": {"image": new}})
+    wait_for(lambda: [each["type"] for each in kube.refresh(npu)["status"]["conditions"]] == ["Ready"])
+    assert kube.refresh(daemon_set)["metadata"]["generation"] == 1
 
 
 def test_a_daemon_set_under_any_name_is_updated_in_place_and_a_second_one_goes(kube, manager):

@@ -162,13 +162,6 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
-        x-kubernetes-validations:
-        - rule: '!has(self.spec) || !has(self.spec.image) || !self.spec.image.matches(r''^[^@]*:v?(0\.(0|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35)\b|0\.36\.0-)[^/@]*$'')
-            || (has(oldSelf.spec) && has(oldSelf.spec.image) && oldSelf.spec.image == self.spec.image)'
-          message: spec.image cannot be changed to a version below 0.36.0
-        - rule: '!has(self.spec) || !has(self.spec.initImage) || !self.spec.initImage.matches(r''^[^@]*:v?(0\.(0|1|2|3|4|5|6|7|8|9|10|11|12|13|14|15|16|17|18|19|20|21|22|23|24|25|26|27|28|29|30|31|32|33|34|35)\b|0\.36\.0-)[^/@]*$'')
-            || (has(oldSelf.spec) && has(oldSelf.spec.initImage) && oldSelf.spec.initImage == self.spec.initImage)'
-          message: spec.initImage cannot be changed to a version below 0.36.0
     subresources:
       status: {}
     additionalPrinterColumns:
