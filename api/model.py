@@ -36,6 +36,13 @@ class Model(msgspec.Struct, metaclass=_ModelMeta, frozen=True):
     """
 
 
+class Choice(Model):
+    """A model whose fields exclude one another, such as the sources of a volume.
+
+    When `ensure` changes one, it drops the fields that the caller did not set, since the server would refuse the mix.
+    """
+
+
 M = TypeVar("M", bound=Model)
 
 
@@ -137,6 +144,18 @@ class ObjectMeta(Model):
             if owner.controller:
                 return owner
         return None
+
+
+class TemplateMeta(Model):
+    """The metadata in a template, which lacks the fields that only the server sets."""
+
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    owner_references: tuple[OwnerReference, ...] = ()
 
 
 class Resource(Model):

@@ -1,35 +1,64 @@
 """Pod templates, and Pods as a controller that only looks at them needs them.
 
-A field that the API server fills in has the server's default here, so a template that we build equals
-the one that we read back. Fields typed `Json` are never set by us. They are listed so that a template
-which is wholly ours can tell when someone else has set them.
+The template types have every field of Kubernetes 1.34, so a user's template passes through them whole. Where the API
+server fills in a fixed value, that value is the field's default here.
 """
 
 from __future__ import annotations
 
 import msgspec
 
-from api.model import Json, Model, Resource
+from api.model import Choice, Model, Resource
+from api.model import TemplateMeta as TemplateMeta
 from api.quantity import Quantity
 from api.scheduling import Affinity, Toleration
+from api.selectors import LabelSelector
+from api.volumes import ClaimSource as ClaimSource
+from api.volumes import ConfigMapSource as ConfigMapSource
+from api.volumes import EmptyDir as EmptyDir
+from api.volumes import FieldRef as FieldRef
+from api.volumes import HostPath as HostPath
+from api.volumes import LocalReference as LocalReference
+from api.volumes import ResourceFieldRef
+from api.volumes import Volume as Volume
 
 
-class FieldRef(Model):
-    api_version: str = "v1"
-    field_path: str
+class OptionalReference(Model):
+    """A ConfigMap or a Secret in the Pod's namespace."""
+
+    name: str = ""
+    optional: bool | None = None
 
 
-class EnvSource(Model):
+class KeyRef(OptionalReference):
+    key: str
+
+
+class FileKeyRef(Model):
+    volume_name: str
+    path: str
+    key: str
+    optional: bool = False
+
+
+class EnvSource(Choice):
     field_ref: FieldRef | None = None
-    resource_field_ref: Json | None = None
-    config_map_key_ref: Json | None = None
-    secret_key_ref: Json | None = None
+    resource_field_ref: ResourceFieldRef | None = None
+    config_map_key_ref: KeyRef | None = None
+    secret_key_ref: KeyRef | None = None
+    file_key_ref: FileKeyRef | None = None
 
 
-class EnvVar(Model):
+class EnvVar(Choice):
     name: str
     value: str = ""
     value_from: EnvSource | None = None
+
+
+class EnvFrom(Choice):
+    prefix: str = ""
+    config_map_ref: OptionalReference | None = None
+    secret_ref: OptionalReference | None = None
 
 
 def env_from_field(name: str, field_path: str) -> EnvVar:
@@ -37,43 +66,13 @@ def env_from_field(name: str, field_path: str) -> EnvVar:
     return EnvVar(name=name, value_from=EnvSource(field_ref=FieldRef(field_path=field_path)))
 
 
-class HostPath(Model):
-    path: str
-    type: str = ""
-
-
-class EmptyDir(Model):
-    medium: str = ""
-    size_limit: Quantity | None = None
-
-
-class ConfigMapSource(Model):
-    name: str = ""
-    default_mode: int = 0o644
-
-
-class ClaimSource(Model):
-    claim_name: str
-    read_only: bool = False
-
-
-class Volume(Model):
-    name: str
-    host_path: HostPath | None = None
-    empty_dir: EmptyDir | None = None
-    config_map: ConfigMapSource | None = None
-    persistent_volume_claim: ClaimSource | None = None
-    secret: Json | None = None
-    projected: Json | None = None
-    csi: Json | None = None
-    nfs: Json | None = None
-
-
 class VolumeMount(Model):
     name: str
     mount_path: str
     read_only: bool = False
+    recursive_read_only: str | None = None
     sub_path: str = ""
+    sub_path_expr: str = ""
     mount_propagation: str = ""
 
 
@@ -86,36 +85,82 @@ class ContainerPort(Model):
     name: str = ""
     container_port: int
     host_port: int = 0
+    host_ip: str = msgspec.field(default="", name="hostIP")
     protocol: str = "TCP"
 
 
+class ClaimUse(Model):
+    """Names one of the Pod's `resource_claims`."""
+
+    name: str
+    request: str = ""
+
+
 class Resources(Model):
-    """Write quantities in their canonical form, which is how they are read back."""
+    """The server gives quantities back in their canonical form."""
 
     requests: dict[str, Quantity] = {}
     limits: dict[str, Quantity] = {}
+    claims: tuple[ClaimUse, ...] = ()
+
+
+class NameValue(Model):
+    """An HTTP header or a sysctl."""
+
+    name: str
+    value: str
 
 
 class HttpGet(Model):
     path: str = "/"
     port: int | str
+    host: str = ""
     scheme: str = "HTTP"
+    http_headers: tuple[NameValue, ...] = ()
 
 
 class Exec(Model):
     command: tuple[str, ...] = ()
 
 
-class Probe(Model):
+class TcpSocket(Model):
+    port: int | str
+    host: str = ""
+
+
+class Grpc(Model):
+    port: int
+    service: str = ""
+
+
+class Sleep(Model):
+    seconds: int
+
+
+class _Action(Choice):
     http_get: HttpGet | None = None
     exec: Exec | None = None
-    tcp_socket: Json | None = None
-    grpc: Json | None = None
+    tcp_socket: TcpSocket | None = None
+
+
+class Probe(_Action):
+    grpc: Grpc | None = None
     initial_delay_seconds: int = 0
     timeout_seconds: int = 1
     period_seconds: int = 10
     success_threshold: int = 1
     failure_threshold: int = 3
+    termination_grace_period_seconds: int | None = None
+
+
+class Hook(_Action):
+    sleep: Sleep | None = None
+
+
+class Lifecycle(Model):
+    post_start: Hook | None = None
+    pre_stop: Hook | None = None
+    stop_signal: str | None = None
 
 
 class Capabilities(Model):
@@ -130,9 +175,21 @@ class SeLinuxOptions(Model):
     level: str = ""
 
 
-class SeccompProfile(Model):
+class SeccompProfile(Choice):
     type: str
     localhost_profile: str = ""
+
+
+class AppArmorProfile(Choice):
+    type: str
+    localhost_profile: str = ""
+
+
+class WindowsOptions(Model):
+    gmsa_credential_spec_name: str | None = None
+    gmsa_credential_spec: str | None = None
+    run_as_user_name: str | None = None
+    host_process: bool | None = None
 
 
 class _RunAs(Model):
@@ -141,7 +198,8 @@ class _RunAs(Model):
     run_as_non_root: bool | None = None
     se_linux_options: SeLinuxOptions | None = None
     seccomp_profile: SeccompProfile | None = None
-    app_armor_profile: Json | None = None
+    app_armor_profile: AppArmorProfile | None = None
+    windows_options: WindowsOptions | None = None
 
 
 class SecurityContext(_RunAs):
@@ -149,12 +207,31 @@ class SecurityContext(_RunAs):
     read_only_root_filesystem: bool | None = None
     allow_privilege_escalation: bool | None = None
     capabilities: Capabilities | None = None
+    proc_mount: str | None = None
 
 
 class PodSecurityContext(_RunAs):
     fs_group: int | None = None
     supplemental_groups: tuple[int, ...] = ()
-    sysctls: tuple[Json, ...] = ()
+    supplemental_groups_policy: str | None = None
+    fs_group_change_policy: str | None = None
+    se_linux_change_policy: str | None = None
+    sysctls: tuple[NameValue, ...] = ()
+
+
+class ResizePolicy(Model):
+    resource_name: str
+    restart_policy: str
+
+
+class ExitCodes(Model):
+    operator: str
+    values: tuple[int, ...] = ()
+
+
+class RestartRule(Model):
+    action: str
+    exit_codes: ExitCodes | None = None
 
 
 class Container(Model):
@@ -166,19 +243,24 @@ class Container(Model):
     args: tuple[str, ...] = ()
     working_dir: str = ""
     env: tuple[EnvVar, ...] = ()
-    env_from: tuple[Json, ...] = ()
+    env_from: tuple[EnvFrom, ...] = ()
     ports: tuple[ContainerPort, ...] = ()
     resources: Resources = Resources()
+    resize_policy: tuple[ResizePolicy, ...] = ()
+    restart_policy: str | None = None
+    """`Always` makes an init container a sidecar."""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
     volume_mounts: tuple[VolumeMount, ...] = ()
     volume_devices: tuple[VolumeDevice, ...] = ()
     liveness_probe: Probe | None = None
     readiness_probe: Probe | None = None
     startup_probe: Probe | None = None
-    lifecycle: Json | None = None
+    lifecycle: Lifecycle | None = None
     security_context: SecurityContext | None = None
     termination_message_path: str = "/dev/termination-log"
     termination_message_policy: str = "File"
     stdin: bool = False
+    stdin_once: bool = False
     tty: bool = False
 
 
@@ -189,13 +271,59 @@ def default_pull_policy(image: str) -> str:
     return "Always" if tag == "latest" or not (tag or at) else "IfNotPresent"
 
 
-class LocalReference(Model):
+class EphemeralContainer(Container):
+    target_container_name: str = ""
+
+
+class TopologySpread(Model):
+    max_skew: int
+    topology_key: str
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+
+
+class SchedulingGate(Model):
+    name: str
+
+
+class ReadinessGate(Model):
+    condition_type: str
+
+
+class HostAlias(Model):
+    ip: str
+    hostnames: tuple[str, ...] = ()
+
+
+class DnsOption(Model):
     name: str = ""
+    value: str | None = None
+
+
+class DnsConfig(Model):
+    nameservers: tuple[str, ...] = ()
+    searches: tuple[str, ...] = ()
+    options: tuple[DnsOption, ...] = ()
+
+
+class PodOs(Model):
+    name: str
+
+
+class PodResourceClaim(Choice):
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
 
 
 class PodSpec(Model):
     containers: tuple[Container, ...] = ()
     init_containers: tuple[Container, ...] = ()
+    ephemeral_containers: tuple[EphemeralContainer, ...] = ()
     volumes: tuple[Volume, ...] = ()
     service_account_name: str = ""
     service_account: str = ""
@@ -206,10 +334,16 @@ class PodSpec(Model):
     node_selector: dict[str, str] = {}
     affinity: Affinity | None = None
     tolerations: tuple[Toleration, ...] = ()
-    topology_spread_constraints: tuple[Json, ...] = ()
-    scheduling_gates: tuple[Json, ...] = ()
-    readiness_gates: tuple[Json, ...] = ()
+    topology_spread_constraints: tuple[TopologySpread, ...] = ()
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    readiness_gates: tuple[ReadinessGate, ...] = ()
     priority_class_name: str = ""
+    priority: int | None = None
+    preemption_policy: str | None = None
+    resources: Resources | None = None
+    resource_claims: tuple[PodResourceClaim, ...] = ()
+    overhead: dict[str, Quantity] = {}
+    os: PodOs | None = None
     runtime_class_name: str | None = None
     scheduler_name: str = "default-scheduler"
     host_network: bool = False
@@ -217,20 +351,18 @@ class PodSpec(Model):
     host_ipc: bool = msgspec.field(default=False, name="hostIPC")
     host_users: bool | None = None
     hostname: str = ""
+    hostname_override: str | None = None
+    set_hostname_as_fqdn: bool | None = msgspec.field(default=None, name="setHostnameAsFQDN")
     subdomain: str = ""
-    host_aliases: tuple[Json, ...] = ()
+    host_aliases: tuple[HostAlias, ...] = ()
     enable_service_links: bool | None = None
     share_process_namespace: bool | None = None
     dns_policy: str = "ClusterFirst"
-    dns_config: Json | None = None
+    dns_config: DnsConfig | None = None
     restart_policy: str = "Always"
+    active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
     security_context: PodSecurityContext = PodSecurityContext()
-
-
-class TemplateMeta(Model):
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
 
 
 class PodTemplate(Model):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from api.model import Model, Resource
+from api.model import Choice, Model, Resource
 from api.pods import PodTemplate
 from api.selectors import LabelSelector
 
@@ -14,7 +14,7 @@ class RollingUpdate(Model):
     max_surge: int | str | None = None
 
 
-class UpdateStrategy(Model):
+class UpdateStrategy(Choice):
     type: str = "RollingUpdate"
     rolling_update: RollingUpdate | None = None
 

@@ -104,7 +104,10 @@ def restore_workload(live: Workload, wanted: Workload) -> Workload:
     """`restore`, but other people's annotations on the Pods stay, so that `kubectl rollout restart` works."""
     template = wanted.spec.template
     annotations = live.spec.template.metadata.annotations | template.metadata.annotations
-    template = replace(template, metadata=replace(template.metadata, annotations=annotations))
+    template = replace(
+        template,
+        metadata=replace(live.spec.template.metadata, labels=template.metadata.labels, annotations=annotations),
+    )
     return restore(live, replace(wanted, spec=replace(wanted.spec, template=template)))
 
 

@@ -72,7 +72,6 @@ async def test_server_defaults_are_no_drift_and_real_drift_is_repaired_in_place(
 
     pod = "/spec/template/spec"
     drift = [
-        {"op": "add", "path": f"{pod}/containers/0/stdinOnce", "value": True},  # Not modelled.
         {"op": "add", "path": f"{pod}/containers/0/image", "value": "main:2"},
         {"op": "add", "path": f"{pod}/containers/0", "value": {"name": "sidecar", "image": "x"}},
         {"op": "add", "path": f"{pod}/dnsPolicy", "value": "Default"},
@@ -82,7 +81,7 @@ async def test_server_defaults_are_no_drift_and_real_drift_is_repaired_in_place(
     assert (await tools.daemons.ensure(wanted, update=restore_workload)).action == "updated"
     template = (repaired := sandbox.admin.refresh(stored))["spec"]["template"]
     expected = stored["spec"]["template"]["spec"]
-    assert template["spec"] == expected | {"containers": [expected["containers"][0] | {"stdinOnce": True}]}
+    assert template["spec"] == expected
     assert template["metadata"]["annotations"] == {"restarted/at": "now"}
     await cached(tools.daemons, repaired)
     assert (await tools.daemons.ensure(wanted, update=restore_workload)).action is None
