@@ -17,6 +17,8 @@ AVAILABLE = "ManagedClusterConditionAvailable"
 HUB_ACCEPTED = "HubAcceptedManagedCluster"
 UNAVAILABLE_TAINT = f"{GROUP}/unavailable"
 UNREACHABLE_TAINT = f"{GROUP}/unreachable"
+HUB_TAINTS = ((UNAVAILABLE_TAINT, "NoSelect"), (UNREACHABLE_TAINT, "NoSelect"), (UNREACHABLE_TAINT, "NoSelectIfNew"))
+"""The key and effect of each taint that the hub sets. They have no value."""
 
 TaintEffect = Annotated[str, Schema(enum=("NoSelect", "PreferNoSelect", "NoSelectIfNew"))]
 
@@ -28,6 +30,11 @@ class Taint(Model):
     value: Annotated[str, Schema(max_length=1024)] = ""
     effect: TaintEffect
     time_added: Annotated[Timestamp | None, Schema(nullable=True), "Set by the hub. Tolerations count from it."] = None
+
+    @property
+    def is_the_hubs(self) -> bool:
+        """Whether the hub set it from the Available condition. Any other taint is a user's."""
+        return not self.value and (self.key, self.effect) in HUB_TAINTS
 
 
 class ClientConfig(Model):
