@@ -12,6 +12,7 @@ from informers.errors import AlreadyExists, Conflict
 from informers.informer import Change, Informer
 from informers.store import Index
 from informers.wire import SetAside
+from manager.damping import WriteSlowed
 from manager.writer import Writer
 
 Workload = TypeVar("Workload", DaemonSet, Deployment)
@@ -147,12 +148,14 @@ class Children(Cache[R]):
         if live.deleting:
             return Ensured(live, None)
         if replace_if and replace_if(live, wanted):
-            await self._client.delete(live)
             try:
-                return Ensured(await self._client.create(wanted), "created")
+                return Ensured(await self._client.recreate(live, wanted), "created")
             except AlreadyExists as error:  # A finalizer holds the old one.
                 raise Conflict(str(error), error.code) from error
-        stored = await self._client.patch(live, update(live, wanted))
+        try:
+            stored = await self._client.patch(live, update(live, wanted))
+        except WriteSlowed:  # The rest of the reconcile goes on, with the child as it is.
+            return Ensured(live, None)
         return Ensured(
             stored, "updated" if stored.metadata.resource_version != live.metadata.resource_version else None
         )

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections import deque
+from collections import OrderedDict, deque
 from contextlib import suppress
 
 import anyio
 import structlog
+from prometheus_client import CollectorRegistry, Counter
 
 from api.core import Event, EventSource, ObjectReference, reference_to
-from api.model import ObjectMeta, Resource
+from api.model import Key, ObjectMeta, Resource
 from api.times import format_time
 from informers.client import Client
 from informers.clock import Clock
@@ -23,13 +24,17 @@ log = structlog.get_logger()
 _BUFFER = 1000
 _TRIES, _RETRY_SECONDS = 12, 10
 _LONGEST_NAME = 253
+_REMIND_AFTER = 1800  # The server deletes an Event after an hour.
+_MOST_WARNINGS = 20_000
 
 
 class EventSink:
     """One for the process."""
 
-    def __init__(self, client: Client, clock: Clock) -> None:
-        self._client, self._clock = client, clock
+    def __init__(self, client: Client, clock: Clock, registry: CollectorRegistry | None = None) -> None:
+        self._client, self.clock = client, clock
+        dropped = Counter("watchbill_events_dropped", "Events that were not stored.", ("cause",), registry=registry)
+        self._dropped = {cause: dropped.labels(cause) for cause in ("overflow", "rate", "refused", "unsent")}
         self._correlator = Correlator()
         self._buffer: deque[Event] = deque()
         self._filled, self._drained = anyio.Event(), anyio.Event()
@@ -47,8 +52,9 @@ class EventSink:
         related: ObjectReference | None = None,
     ) -> None:
         if len(self._buffer) >= _BUFFER:
+            self._dropped["overflow"].inc()
             return
-        now = self._clock.now()
+        now = self.clock.now()
         self._last_stamp = max(self._last_stamp + 1, int(now.timestamp() * 1e9))
         event = Event(
             # The server takes an Event about a cluster-scoped object only in `default`.
@@ -64,9 +70,11 @@ class EventSink:
             first_timestamp=format_time(now),
             last_timestamp=format_time(now),
         )
-        if correlated := self._correlator.correlate(event, self._clock.monotonic()):
+        if correlated := self._correlator.correlate(event, self.clock.monotonic()):
             self._buffer.append(correlated)
             self._filled.set()
+        else:
+            self._dropped["rate"].inc()
 
     @property
     def unsent(self) -> list[Event]:
@@ -95,8 +103,10 @@ class EventSink:
                 continue
             except (ApiError, NotLeading, ValueError) as error:
                 log.info("an event was refused", reason=event.reason, error=str(error))
+                self._dropped["refused"].inc()
                 return None
         log.warning("an event could not be sent", reason=event.reason)
+        self._dropped["unsent"].inc()
         return None
 
     async def _store(self, event: Event) -> None:
@@ -119,6 +129,7 @@ class Recorder:
 
     def __init__(self, sink: EventSink, component: str) -> None:
         self._sink, self._component = sink, component
+        self._warned: OrderedDict[tuple[Key, str], tuple[int, float]] = OrderedDict()
 
     def normal(
         self,
@@ -141,6 +152,26 @@ class Recorder:
         related: Resource | None = None,
     ) -> None:
         self._record(about, "Warning", reason, message, action, related)
+
+    def warn_once(self, about: Resource, reason: str, message: str) -> bool:
+        """Records a Warning for a lasting problem, and says whether it did. Call it in every reconcile that finds one.
+
+        The Warning is recorded again only when its message changes, after `forget`, or after half an hour.
+        """
+        key, identity, now = (about.key, reason), hash((about.metadata.uid, message)), self._sink.clock.monotonic()
+        if (last := self._warned.get(key)) and last[0] == identity and now - last[1] < _REMIND_AFTER:
+            return False
+        self._warned[key] = identity, now
+        self._warned.move_to_end(key)
+        if len(self._warned) > _MOST_WARNINGS:
+            self._warned.popitem(last=False)
+        self.warning(about, reason, message)
+        return True
+
+    def forget(self, key: Key, *reasons: str) -> None:
+        """Notes that the object's problem has ended, so that `warn_once` reports it if it returns."""
+        for reason in reasons:
+            self._warned.pop((key, reason), None)
 
     def _record(
         self,

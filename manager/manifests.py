@@ -13,13 +13,13 @@ from informers.clock import Clock
 from informers.endpoint import Endpoint
 from informers.transport import Transport
 from manager.options import Options
-from manager.plugin import Plugin
+from manager.plugin import Plugin, distinct_kinds
 from manager.runtime import Manager
 
 
 def definitions(plugins: Mapping[str, Plugin]) -> list[Json]:
     """The CRDs, each once however many plug-ins need it, and then the admission policies."""
-    kinds = {kind.api.resource: kind for plugin in plugins.values() for kind in plugin.crds}
+    kinds = distinct_kinds(kind for plugin in plugins.values() for kind in plugin.crds)
     policies = {policy.name: policy for plugin in plugins.values() for policy in plugin.policies}
     return [
         *(crd(kinds[name]) for name in sorted(kinds)),

@@ -60,6 +60,21 @@ class Plugin:
     original: Original | None = None
     disruptions: Callable[[Sequence[PlannedWrite]], Iterable[str]] | None = None
 
+    def __post_init__(self) -> None:
+        distinct_kinds(self.crds)
+
+
+def distinct_kinds(kinds: Iterable[type[Resource]]) -> dict[str, type[Resource]]:
+    """The kinds by the name of their CRD. Raises ConfigError if two types claim one CRD."""
+    found: dict[str, type[Resource]] = {}
+    for kind in kinds:
+        if (other := found.setdefault(kind.api.resource, kind)) is not kind:
+            raise ConfigError(
+                f"`crds` has two types for {kind.api.resource}: {other.__name__} ({other.api.version}) and"
+                f" {kind.__name__} ({kind.api.version}). A generated CRD serves one version of one type."
+            )
+    return found
+
 
 def installed() -> list[str]:
     return sorted(entry_points(group=ENTRY_POINTS).names)

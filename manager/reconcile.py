@@ -13,6 +13,7 @@ from api.model import Key
 
 if TYPE_CHECKING:
     from informers.client import Write
+    from manager.damping import WriteSlowed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +40,8 @@ class Run:
     key: Key
     writes: list[tuple[Write, float]] = field(default_factory=list)
     """Each with the time at which it was answered."""
+    slowed: list[WriteSlowed] = field(default_factory=list)
+    """The writes that damping held back."""
 
     @cached_property
     def id(self) -> str:

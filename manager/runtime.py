@@ -63,7 +63,7 @@ class Manager:
         self._transport = transport
         self.informers = SharedInformers(Client(self._transport), clock)
         self._election = Election([self._lock(key) for key in options.leases], clock, self._metrics.leading)
-        self.events = EventSink(Client(self._transport, fence=self._election.fence), clock)
+        self.events = EventSink(Client(self._transport, fence=self._election.fence), clock, self.registry)
         self._recorder = Recorder(self.events, "watchbill")
         self._stopping = False
         self._around_scrape: list[Callable[[], AbstractAsyncContextManager[None]]] = []
@@ -165,13 +165,14 @@ class Manager:
             raise ConfigError(f"two controllers are named {name}")
         max_backoff = controller.max_backoff.total_seconds()
         queue = WorkQueue[Key](self._clock, QueueMetrics(self._metrics, name), max_backoff=max_backoff)
-        sources = Sources(queue)
+        sources, events = Sources(queue), Recorder(self.events, name)
         self.workers[name] = Workers(
             controller,
-            controller.build(Setup(self._shared, settings, Recorder(self.events, name), queue, sources)),
+            controller.build(Setup(self._shared, settings, events, queue, sources)),
             queue=queue,
             sources=sources,
             own_writes=OwnWrites(self.informers, queue, self._clock),
+            events=events,
             metrics=ControllerMetrics(self._metrics, name, controller.workers),
             clock=self._clock,
         )

@@ -112,6 +112,10 @@ class Setup:
         self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
     ) -> Cache[R]:
         """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
+        if not keys and (unused := options.keys() & {"when", "delay", "can_wait"}):
+            raise TypeError(
+                f"`{min(unused)}` has no effect on {kind.api.kind} without `keys`, since nothing is enqueued"
+            )
         informer = self._declare(kind, options, "")
         if keys:
             self._sources.enqueue_mapped(informer, keys, _trigger(options))
@@ -139,6 +143,8 @@ class Setup:
     def _declare(self, kind: type[R], options: Declaration[Any], writes: str) -> Informer[R]:
         if unknown := options.keys() - Declaration.__optional_keys__:
             raise TypeError(f"unknown option {min(unknown)!r}")
+        if "can_wait" in options and "delay" not in options:
+            raise TypeError(f"`can_wait` has no effect on {kind.api.kind} without `delay`")
         labels, fields = options.get("labels", {}), options.get("fields", {})
         selector = labels if isinstance(labels, LabelSelector) else LabelSelector(match_labels=dict(labels))
         scope = Scope(kind, options.get("namespace"), selector, fields)

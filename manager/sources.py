@@ -11,6 +11,7 @@ from typing import Any, Generic
 import anyio
 
 from api.model import Key, ObjectMeta, R, Resource, replace
+from informers.errors import Unreadable
 from informers.informer import Change, Informer
 from informers.wire import SetAside
 from manager.workqueue import LOW_PRIORITY, WorkQueue
@@ -79,6 +80,13 @@ class Sources:
     @property
     def primary(self) -> type[Resource] | None:
         return self._primary.scope.resource if self._primary else None
+
+    def primary_object(self, key: Key) -> Resource | None:
+        """The object that a key stands for, unless it is gone or undecodable."""
+        try:
+            return self._primary.store.get(key) if self._primary else None
+        except Unreadable:
+            return None
 
     @property
     def usable(self) -> bool:

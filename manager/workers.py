@@ -13,6 +13,7 @@ from api.model import Key
 from informers.clock import Clock
 from informers.errors import ApiError, Conflict, Unreadable
 from manager.election import NotLeading
+from manager.events import Recorder
 from manager.metrics import ControllerMetrics
 from manager.ownwrites import OwnWrites
 from manager.plugin import Controller
@@ -21,6 +22,8 @@ from manager.sources import Sources
 from manager.workqueue import WorkQueue
 
 log = structlog.get_logger()
+
+_REFUSALS = (400, 403, 404, 413, 422, 500)  # The server answers 500 if it cannot reach a webhook.
 
 
 class Workers:
@@ -32,12 +35,13 @@ class Workers:
         queue: WorkQueue[Key],
         sources: Sources,
         own_writes: OwnWrites,
+        events: Recorder,
         metrics: ControllerMetrics,
         clock: Clock,
     ) -> None:
         self.controller, self.sources = controller, sources
         self.reconciler, self.queue, self._own_writes = reconciler, queue, own_writes
-        self._metrics, self._clock = metrics, clock
+        self._events, self._metrics, self._clock = events, metrics, clock
         self._stopping = False
         self._pauses: set[anyio.CancelScope] = set()
 
@@ -85,6 +89,10 @@ class Workers:
             self._metrics.results[result].inc()
             if result == "error":
                 self._metrics.errors.inc()
+            if run.slowed:
+                self.queue.add(run.key, priority=priority, after=min(each.due for each in run.slowed) - began)
+                if self._warn(run.key, "WriteDoesNotStick", str(run.slowed[0])):
+                    log.warning("a write does not stick", error=str(run.slowed[0]))
         finally:
             self._metrics.active.dec()
             self._metrics.time.observe(self._clock.monotonic() - began)
@@ -99,6 +107,7 @@ class Workers:
                 requeue = await self.reconciler.reconcile(key)
                 delay = requeue.after.total_seconds() if requeue else None
                 self.queue.forget(key)
+                self._events.forget(key, "RequestRefused")
                 if delay is None:
                     return "success"
                 self.queue.add(key, priority=priority, after=max(delay, 0.001))
@@ -118,6 +127,8 @@ class Workers:
 
     def _failed(self, key: Key, priority: int, error: BaseException) -> str:
         causes = list(leaves(error))
+        if refusal := next(filter(_is_refusal, causes), None):
+            self._warn(key, "RequestRefused", str(refusal))
         if all(isinstance(cause, TerminalError) for cause in causes):
             log.error("reconcile failed, and will not be retried", error=str(causes[0]))
             self._metrics.terminal.inc()
@@ -133,6 +144,14 @@ class Workers:
             log.error("reconcile raised an unexpected error", exc_info=error)
             self._metrics.panics.inc()
         return "error"
+
+    def _warn(self, key: Key, reason: str, message: str) -> bool:
+        owner = self.sources.primary_object(key)
+        return owner is not None and self._events.warn_once(owner, reason, message)
+
+
+def _is_refusal(error: BaseException) -> bool:
+    return isinstance(error, ApiError) and not isinstance(error, Conflict) and error.code in _REFUSALS
 
 
 def leaves(error: BaseException) -> Iterator[BaseException]:

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from api.conditions import ConditionStatus, with_condition
 from api.diff import json_patch
-from api.model import Json, Model, R, replace, with_metadata
-from informers.client import Client, Write
+from api.model import Json, Model, R, Resource, replace, with_metadata
+from informers.client import Client, Propagation, Write
 from informers.clock import Clock
 from informers.errors import Conflict, Invalid, NotFound
 from informers.transport import Fence, Transport
+from manager.damping import Changes, Damper, changed_fields, creation, patched_fields
 
 # All that the server says when a JSON patch does not fit the object.
 _PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
@@ -25,22 +26,59 @@ class NeverStored(ValueError):
 
 
 class Writer(Client):
-    """A client for reconcilers. Each method returns the object as it now is: use that for the next write."""
+    """A client for reconcilers. Each method returns the object as it now is: use that for the next write.
+
+    Creating and patching raise WriteSlowed, a Conflict, for a write that keeps being undone.
+    """
 
     def __init__(self, transport: Transport, clock: Clock, *, fence: Fence, on_write: Callable[[Write], None]) -> None:
         super().__init__(transport, fence=fence, on_write=on_write)
-        self._clock = clock
+        self._clock, self._damper = clock, Damper(clock)
+        transport.registry.register(self._damper)
+
+    async def create(self, obj: R) -> R:
+        changes = creation(obj)
+        self._damper.admit(obj, changes)
+        stored = await super().create(obj)
+        if obj.name and stored.metadata.resource_version:  # A review is answered, not stored.
+            self._damper.record(stored, changes)
+        return stored
+
+    async def delete(
+        self, obj: Resource, *, propagation: Propagation = "Background", grace_seconds: int | None = None
+    ) -> bool:
+        existed = await super().delete(obj, propagation=propagation, grace_seconds=grace_seconds)
+        self._damper.forget(obj)
+        return existed
+
+    async def recreate(self, live: R, desired: R) -> R:
+        """Deletes the object and creates it again, for a change to an immutable field."""
+        self._damper.admit(desired, creation(desired))
+        await super().delete(live)
+        return await self.create(desired)
 
     async def patch(self, live: R, changed: R, *, subresource: str = "") -> R:
         """Writes what differs between the two, if anything does, and leaves every other field alone.
 
         Raises Conflict if the object is no longer `live`, so it is safe on lists that others write too.
         """
-        operations = json_patch(live, changed)
-        return await self.patch_at_version(live, operations, subresource=subresource) if operations else live
+        if not (operations := json_patch(live, changed)):
+            return live
+        return await self._patch_damped(live, operations, changed_fields(live, changed), subresource)
 
     async def patch_at_version(self, live: R, operations: list[Json], *, subresource: str = "") -> R:
         """A JSON patch that raises Conflict if the object is no longer `live`."""
+        return await self._patch_damped(live, operations, patched_fields(operations), subresource)
+
+    async def _patch_damped(self, live: R, operations: list[Json], changes: Changes, subresource: str) -> R:
+        self._damper.admit(live, changes)
+        stored = await self._patch_guarded(live, operations, subresource)
+        # A patch that admission turned into no change wakes no watcher, so it cannot start a loop.
+        if stored.metadata.resource_version != live.metadata.resource_version:
+            self._damper.record(stored, changes)
+        return stored
+
+    async def _patch_guarded(self, live: R, operations: list[Json], subresource: str) -> R:
         version = live.metadata.resource_version
         if not version:
             raise NeverStored(f"cannot patch {live.api.kind} {live.key} without its resourceVersion; read it first")

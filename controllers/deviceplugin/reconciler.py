@@ -57,7 +57,6 @@ class Reconciler(Generic[P]):
         self._adapter, self._client, self._clock, self._events = adapter, setup.client, setup.clock, setup.events
         self._namespace, self._pull_secret = settings.namespace or setup.namespace, settings.pull_secret
         self._images = Images(type(kind().spec), setup.environ)
-        self._warned: dict[Key, Readiness] = {}
 
         # Some clusters demand `finalizers:update` for an owner reference with `blockOwnerDeletion`.
         writes = "patch status:patch finalizers:update"
@@ -77,10 +76,8 @@ class Reconciler(Generic[P]):
         resource = self._resources.get(key)
         if self._accounts:
             await self._accounts.provide_if_needed(resource)
-        if resource and not resource.deleting:
+        if resource and not resource.deleting:  # Otherwise the garbage collector removes the DaemonSet.
             await self._serve(resource)
-        else:  # The garbage collector removes the DaemonSet.
-            self._warned.pop(key, None)
         if self._accounts:
             await self._accounts.remove_if_unneeded()
 
@@ -98,7 +95,7 @@ class Reconciler(Generic[P]):
             if not isinstance(error, Conflict):
                 await self._report_obstacle(resource, own, Readiness("DaemonSetRefused", str(error)))
             raise
-        self._warned.pop(resource.key, None)
+        self._events.forget(resource.key, "DaemonSetConflict", "DaemonSetRefused")
         replaced = replacements(resource.spec, images)
         if set(replaced.values()) & (_images_of(kept) - _images_of(own)):
             self._events.normal(resource, IMAGE_UPGRADED, describe(replaced))
@@ -131,9 +128,7 @@ class Reconciler(Generic[P]):
             raise Conflict(f"{resource.api.kind} {resource.name} has been deleted since it was read")
 
     async def _report_obstacle(self, resource: P, daemon_set: DaemonSet | None, obstacle: Readiness) -> None:
-        if self._warned.get(resource.key) != obstacle:
-            self._warned[resource.key] = obstacle
-            self._events.warning(resource, obstacle.reason, obstacle.message)
+        self._events.warn_once(resource, obstacle.reason, obstacle.message)
         await self._report(resource, daemon_set, obstacle)
 
     async def _report(self, resource: P, daemon_set: DaemonSet | None, readiness: Readiness) -> None:

@@ -104,7 +104,7 @@ TROUBLE = {
         "A reconcile of c does not end.",
     ),
     "one object fails at the longest backoff": (
-        {ERRORS: lambda minute: (minute + 15) // 17},
+        {ERRORS: lambda minute: minute},
         "ReconcileFailing controller=c",
         "Reconciles of c keep failing.",
     ),
@@ -112,6 +112,11 @@ TROUBLE = {
         {ERRORS: lambda minute: 100 * max(minute - 38, 0)},
         "ReconcileFailing controller=c",
         "Reconciles of c keep failing.",
+    ),
+    "a write keeps being undone": (
+        {"watchbill_slowed_writes instance=a kind=DaemonSet object=ns/a fields=spec.image": 1},
+        "WriteDoesNotStick kind=DaemonSet object=ns/a fields=spec.image",
+        "Something keeps undoing writes to DaemonSet ns/a: spec.image.",
     ),
     "a queue grows": (
         {DEPTH: lambda minute: 10 * minute},

@@ -1,7 +1,10 @@
-from api import ObjectMeta
-from api.core import Event, ObjectReference
+import anyio
+from prometheus_client import CollectorRegistry
+
+from api import ObjectMeta, with_metadata
+from api.core import ConfigMap, Event, ObjectReference
 from manager.correlator import Correlator
-from manager.events import EventSink
+from manager.events import EventSink, Recorder
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 
@@ -41,8 +44,22 @@ def test_only_the_latest_4096_series_are_remembered():
 
 
 @on_virtual_time
-async def test_recording_never_waits_and_a_full_buffer_drops():
-    sink = EventSink(client=None, clock=FakeClock())
+async def test_recording_never_waits_and_a_full_buffer_drops_and_counts():
+    sink = EventSink(client=None, clock=FakeClock(), registry=(registry := CollectorRegistry()))
     for number in range(2000):
         sink.record("test", ObjectReference(name=str(number)), "Normal", "R", "\ud800")
     assert len(sink._buffer) == 1000
+    assert registry.get_sample_value("watchbill_events_dropped_total", {"cause": "overflow"}) == 1000
+
+
+@on_virtual_time
+async def test_a_lasting_problem_is_reported_again_only_when_it_changes_returns_or_grows_old():
+    events = Recorder(EventSink(client=None, clock=FakeClock()), "test")
+    page = ConfigMap(metadata=ObjectMeta(name="a", uid="1"))
+    assert [events.warn_once(page, "R", message) for message in "aabb"] == [True, False, True, False]
+    events.forget(page.key, "R")
+    assert events.warn_once(page, "R", "b")
+    page = with_metadata(page, uid="2")
+    assert events.warn_once(page, "R", "b")
+    await anyio.sleep(1800)
+    assert events.warn_once(page, "R", "b")

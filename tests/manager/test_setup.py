@@ -1,7 +1,14 @@
 """Declarations, on a manager that never connects."""
 
-from manager import Controller, Plugin
-from manager.manifests import rights
+from datetime import timedelta
+
+import pytest
+
+from api import Resource
+from api.core import ConfigMap
+from informers import ConfigError
+from manager import Controller, Plugin, generation_changed
+from manager.manifests import definitions, rights
 from manager.options import Options
 
 
@@ -15,3 +22,34 @@ def test_what_is_built_once_is_shared_within_a_manager_and_not_between_two():
         rights({"test": plugin}, Options(namespace="default"), "account")
     assert got[0] is got[1]
     assert got[1] is not got[2]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"when": generation_changed}, "`when` has no effect on ConfigMap without `keys`"),
+        ({"delay": timedelta(seconds=1)}, "`delay` has no effect on ConfigMap without `keys`"),
+        (
+            {"keys": lambda _: (), "can_wait": generation_changed},
+            "`can_wait` has no effect on ConfigMap without `delay`",
+        ),
+    ],
+)
+def test_an_option_that_could_have_no_effect_is_refused(options, message):
+    plugin = Plugin(controllers=[Controller("a", lambda setup: setup.watches(ConfigMap, **options))])
+    with pytest.raises(TypeError, match=message):
+        rights({"test": plugin}, Options(namespace="default"), "account")
+
+
+def test_two_versions_of_one_kind_are_refused_in_one_plugin_and_across_two():
+    class Old(Resource, api_version="example.test/v1alpha1", kind="Gate", plural="gates"): ...
+
+    class New(Resource, api_version="example.test/v1", kind="Gate", plural="gates"): ...
+
+    message = r"two types for gates.example.test: Old \(v1alpha1\) and New \(v1\)"
+    with pytest.raises(ConfigError, match=message):
+        Plugin(controllers=[], crds=[Old, New])
+    old, new = (Plugin(controllers=[], crds=[kind]) for kind in (Old, New))
+    with pytest.raises(ConfigError, match=message):
+        definitions({"a": old, "b": new})
+    assert len(definitions({"a": new, "b": new})) == 1

@@ -45,17 +45,20 @@ groups:
           summary: A reconcile of {{ $labels.controller }} does not end.
           runbook: The log names the object. Look for a slow API server, or a slow webhook on what the controller writes.
       - alert: WatchbillReconcileFailing
-        # Errors all the time, or at least every 20 minutes: one bad object is retried as seldom as every 17.
-        # The second case must have held for long, since a short outage also stays in such a window for 20 minutes.
         expr: >-
           sum by (namespace, controller) (increase(controller_runtime_reconcile_errors_total{job="watchbill"}[5m])) > 0
-          or count_over_time((sum by (namespace, controller)
-          (increase(controller_runtime_reconcile_errors_total{job="watchbill"}[20m])) > 0)[30m:1m]) >= 30
         for: 20m
         labels: {severity: warning}
         annotations:
           summary: Reconciles of {{ $labels.controller }} keep failing.
           runbook: The leader's error lines name the object and the cause, and `watchbill status` shows its conditions.
+      - alert: WatchbillWriteDoesNotStick
+        expr: max by (namespace, kind, object, fields) (watchbill_slowed_writes{job="watchbill"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Something keeps undoing writes to {{ $labels.kind }} {{ $labels.object }}: {{ $labels.fields }}."
+          runbook: Exempt the object from the admission policy, webhook or tool that rewrites these fields.
       - alert: WatchbillQueueGrowing
         # A standby's queues hold a key for every object, so only the leader's count.
         expr: >-
