@@ -140,5 +140,6 @@ def validation(rule: Rule, expression_key: str) -> Json:
         "message": rule.message,
         "messageExpression": rule.message_expression,
         "reason": rule.reason,
+        "optionalOldSelf": rule.optional_old_self,
     }
     return {key: value for key, value in fields.items() if value}

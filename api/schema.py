@@ -19,6 +19,8 @@ class Rule:
     message: str
     message_expression: str = ""
     reason: str = ""
+    optional_old_self: bool = False
+    """In a CRD, the rule also runs on a create, and `oldSelf` is a CEL optional."""
 
 
 @dataclass(frozen=True)

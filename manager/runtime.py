@@ -76,6 +76,7 @@ class Manager:
             registry=self.registry,
             namespace=options.namespace,
             environ=options.environ,
+            identity=self.identity,
         )
         self.settings = {
             name: read_settings(each.settings, options.flags, options.environ) for name, each in plugins.items()

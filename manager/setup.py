@@ -56,6 +56,7 @@ class Shared:
     registry: CollectorRegistry
     namespace: str
     environ: Mapping[str, str]
+    identity: str = ""
     built_once: dict[object, object] = field(default_factory=dict)
 
 
@@ -72,6 +73,8 @@ class Setup:
         self.namespace = shared.namespace
         """The manager's own."""
         self.environ = shared.environ
+        self.identity = shared.identity
+        """The `holderIdentity` of the Leases that this process holds."""
         self._shared, self._settings, self._queue, self._sources = shared, settings, queue, sources
 
     def settings(self, shape: type[M]) -> M:
