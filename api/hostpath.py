@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+from collections.abc import Callable
 from typing import Annotated
 
 from api.model import Model, Resource
@@ -12,6 +13,8 @@ from api.storage import ClaimSpec, ClaimStatus
 from api.times import Timestamp
 
 MOST_POOLS, LONGEST_POOL_NAME, LONGEST_POOL_PATH = 64, 50, 255
+REFLINK = "reflink"
+SHARED_BLOCK = "a Block claim cannot be ReadWriteMany, because XFS is destroyed when two nodes mount it"
 
 _ONE_MODE = Rule(
     "has(self.pathConfig) != (has(self.storagePools) && size(self.storagePools) > 0)",
@@ -19,6 +22,54 @@ _ONE_MODE = Rule(
 )
 _DISTINCT_NAMES = Rule("self.all(a, self.exists_one(b, a.name == b.name))", "two storagePools have the same name")
 _DISTINCT_PATHS = Rule("self.all(a, self.exists_one(b, a.path == b.path))", "two storagePools have the same path")
+
+
+def _refused_unless_stored(is_bad: Callable[[str], str], message: str) -> tuple[Rule, Rule]:
+    """A pool may be bad only if the stored pool of its name is. One rule is for a new list, and one for an edit.
+
+    The server's own ratcheting would refuse any edit of the list, because the list is atomic. A single rule would
+    exceed the cost limit, because the server cannot estimate the size of an optional.
+    """
+    return (
+        Rule(f"oldSelf.hasValue() || self.all(p, !{is_bad('p')})", message, optional_old_self=True),
+        Rule(f"self.all(p, !{is_bad('p')} || oldSelf.exists(o, o.name == p.name && {is_bad('o')}))", message),
+    )
+
+
+def _unchanged(test: str, field: str) -> Rule:
+    """`test` compares the template of each pool `p` with that of the stored pool `o` of its name."""
+    return Rule(
+        f"self.all(p, !has(p.pvcTemplate) || oldSelf.all(o, o.name != p.name || !has(o.pvcTemplate) || {test}))",
+        f"pvcTemplate.{field} cannot be changed, because the pool's data is in claims that cannot: add another pool",
+    )
+
+
+def _has_mode(pool: str, mode: str) -> str:
+    return f"(has({pool}.pvcTemplate.accessModes) && {mode} in {pool}.pvcTemplate.accessModes)"
+
+
+def _is_block(pool: str) -> str:
+    return f"(has({pool}.pvcTemplate.volumeMode) && {pool}.pvcTemplate.volumeMode == 'Block')"
+
+
+def _is_shared_block(pool: str) -> str:
+    return f"""(has({pool}.pvcTemplate) && {_is_block(pool)} && {_has_mode(pool, "'ReadWriteMany'")})"""
+
+
+def _has_bad_provider(pool: str) -> str:
+    return f"(has({pool}.snapshotProvider) && {pool}.snapshotProvider != '{REFLINK}')"
+
+
+_UNKNOWN_PROVIDER = f"snapshotProvider must be {REFLINK}, or be left out"
+_ACCESS_MODES = "['ReadWriteOnce', 'ReadWriteOncePod', 'ReadWriteMany', 'ReadOnlyMany']"
+_POOL_RULES = (
+    _DISTINCT_NAMES,
+    _DISTINCT_PATHS,
+    *_refused_unless_stored(_has_bad_provider, _UNKNOWN_PROVIDER),
+    *_refused_unless_stored(_is_shared_block, SHARED_BLOCK),
+    _unchanged(f"{_ACCESS_MODES}.all(m, {_has_mode('p', 'm')} == {_has_mode('o', 'm')})", "accessModes"),
+    _unchanged(f"{_is_block('p')} == {_is_block('o')}", "volumeMode"),
+)
 
 
 def clean_path(path: str) -> str:
@@ -45,7 +96,7 @@ class StoragePool(Model):
     @property
     def shared(self) -> bool:
         """Whether all nodes mount one claim."""
-        return self.pvc_template is not None and "ReadWriteMany" in self.pvc_template.access_modes
+        return self.pvc_template is not None and self.pvc_template.shared
 
 
 class Workload(Model):
@@ -61,13 +112,16 @@ class HostPathProvisionerSpec(Model):
     path_config: PathConfig | None = None
     storage_pools: Annotated[
         tuple[StoragePool, ...],
-        Schema(list_type="atomic", max_items=MOST_POOLS, rules=[_DISTINCT_NAMES, _DISTINCT_PATHS]),
+        Schema(list_type="atomic", max_items=MOST_POOLS, rules=_POOL_RULES),
     ] = ()
     feature_gates: Annotated[tuple[str, ...], Schema(list_type="set"), "Only Snapshotting has an effect."] = ()
     workload: Workload = Workload()
 
     def problem(self) -> str:
-        """The first rule of our schema that this breaks, or nothing. The original's CRD lets them all through."""
+        """The first rule of our schema that this breaks, or nothing. The original's CRD lets them all through.
+
+        A shared Block claim is not among them: it is reported for its pool, and the other pools go on.
+        """
         pools = self.storage_pools
         if bool(pools) == (self.path_config is not None):
             return _ONE_MODE.message
@@ -80,6 +134,8 @@ class HostPathProvisionerSpec(Model):
                 return f"storagePools[{index}].name must have 1 to {LONGEST_POOL_NAME} characters"
             if not 0 < len(pool.path) <= LONGEST_POOL_PATH:
                 return f"storagePools[{index}].path must have 1 to {LONGEST_POOL_PATH} characters"
+            if pool.snapshot_provider not in (None, REFLINK):
+                return f"storagePools[{index}].{_UNKNOWN_PROVIDER}"
         if len({pool.name for pool in pools}) < len(pools):
             return _DISTINCT_NAMES.message
         # Stricter than the schema, which cannot tell that `/a` and `/a/` are one directory.

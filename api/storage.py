@@ -1,4 +1,4 @@
-"""Claims, storage classes and CSI drivers.
+"""Claims, volumes, storage classes and CSI drivers.
 
 A claim's spec and status have every field, because a CRD embeds them and they pass through it.
 """
@@ -14,6 +14,8 @@ from api.selectors import LabelSelector
 from api.times import Timestamp
 
 GROUP = "storage.k8s.io"
+
+_MOST_ACCESS_MODES = 16  # There are four. A CEL rule that reads the list needs a bound on its cost.
 
 AccessModes = Annotated[tuple[str, ...], Schema(list_type="atomic")]
 
@@ -40,7 +42,7 @@ class VolumeResources(Model):
 class ClaimSpec(Model):
     """The spec of a PersistentVolumeClaim."""
 
-    access_modes: AccessModes = ()
+    access_modes: Annotated[tuple[str, ...], Schema(list_type="atomic", max_items=_MOST_ACCESS_MODES)] = ()
     resources: VolumeResources | None = None
     storage_class_name: Annotated[str | None, "Unset means the default class, and empty means no class."] = None
     volume_mode: Annotated[str | None, "Filesystem, which is also what unset means, or Block."] = None
@@ -49,6 +51,15 @@ class ClaimSpec(Model):
     selector: Annotated[LabelSelector | None, Schema(map_type="atomic")] = None
     data_source: Annotated[DataSource | None, Schema(map_type="atomic")] = None
     data_source_ref: DataSourceRef | None = None
+
+    @property
+    def shared(self) -> bool:
+        """Whether several nodes may write to the volume at once."""
+        return "ReadWriteMany" in self.access_modes
+
+    @property
+    def block(self) -> bool:
+        return self.volume_mode == "Block"
 
 
 class ClaimCondition(Model):
@@ -81,6 +92,34 @@ class ClaimStatus(Model):
 class PersistentVolumeClaim(Resource, api_version="v1", plural="persistentvolumeclaims"):
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
+
+
+class ClaimReference(Model):
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class CSISource(Model):
+    """A CSI volume, in a PersistentVolume or inline in a Pod."""
+
+    driver: str = ""
+    volume_attributes: dict[str, str] = {}
+
+
+class PersistentVolumeSpec(Model):
+    claim_ref: ClaimReference | None = None
+    csi: CSISource | None = None
+    persistent_volume_reclaim_policy: str = ""
+
+
+class PersistentVolumeStatus(Model):
+    phase: str = ""
+
+
+class PersistentVolume(Resource, api_version="v1", plural="persistentvolumes", namespaced=False):
+    spec: PersistentVolumeSpec = PersistentVolumeSpec()
+    status: PersistentVolumeStatus = PersistentVolumeStatus()
 
 
 class StorageClass(Resource, api_version=f"{GROUP}/v1", plural="storageclasses", namespaced=False):

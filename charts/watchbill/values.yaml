@@ -26,10 +26,10 @@ controllers:
     version: "v0.25.2"
     # HOSTPATH_NAMESPACE: Where its own objects go. By default the release's.
     namespace: ""
-    # PROVISIONER_IMAGE: The legacy provisioner.
-    provisionerImage: "hostpath-provisioner"
-    # CSI_PROVISIONER_IMAGE: The driver.
-    csiProvisionerImage: "hostpath-provisioner-csi"
+    # PROVISIONER_IMAGE: The legacy provisioner, if not KubeVirt's of that version.
+    provisionerImage: ""
+    # CSI_PROVISIONER_IMAGE: The driver, if not KubeVirt's of that version.
+    csiProvisionerImage: ""
     # NODE_DRIVER_REG_IMAGE: A sidecar.
     nodeDriverRegImage: "registry.k8s.io/sig-storage/csi-node-driver-registrar:v2.2.0"
     # LIVENESS_PROBE_IMAGE: A sidecar.

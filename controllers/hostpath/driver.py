@@ -7,12 +7,12 @@ then restart the driver on every node.
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
 from api import LabelSelector, Model, replace
-from api.hostpath import PathConfig, StoragePool
+from api.hostpath import REFLINK, HostPathProvisionerSpec, PathConfig, StoragePool
 from api.openshift import REQUIRED_SCC, APIServer
 from api.pods import (
     Container,
@@ -30,7 +30,7 @@ from api.pods import (
     VolumeMount,
     env_from_field,
 )
-from api.storage import CSIDriver, CSIDriverSpec
+from api.storage import ClaimSpec, CSIDriver, CSIDriverSpec
 from api.workloads import DaemonSet, DaemonSetSpec, RollingUpdate, UpdateStrategy
 from controllers.hostpath import names
 from controllers.hostpath.install import Install
@@ -38,6 +38,7 @@ from manager import adopt
 
 _TLS_VERSIONS = ("VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
 _TLS_PROFILES = {"Old": "VersionTLS10", "Intermediate": "VersionTLS12", "Modern": "VersionTLS13"}
+_KUBEVIRT = "quay.io/kubevirt"
 _HEALTH_PORT = 9898
 _ADDRESS = "--csi-address=/csi/csi.sock"
 _SOCKET = VolumeMount(name="socket-dir", mount_path="/csi")
@@ -92,27 +93,83 @@ class _DataDir(Model):
     path: str
     snapshot_path: str | None = None
     snapshot_provider: str | None = None
-    shared: bool
+    shared: bool | None = None
+
+
+def pools_of(spec: HostPathProvisionerSpec) -> list[StoragePool]:
+    """With the pool that `pathConfig` stands for."""
+    legacy = [StoragePool(name=names.LEGACY_POOL, path=spec.path_config.path)] if spec.path_config else []
+    return [*legacy, *spec.storage_pools]
+
+
+def served_by(driver: DaemonSet) -> list[StoragePool]:
+    """The pools of a live DaemonSet. One that is marked as backed by claims gets a template with just its sharing."""
+    pod = driver.spec.template.spec
+    paths = {volume.name: volume.host_path.path for volume in pod.volumes if volume.host_path}
+    backed = {mount.name for each in pod.containers for mount in each.volume_mounts if mount.read_only}
+    text = next((var.value for each in pod.containers for var in each.env if var.name == "PV_DIR"), "")
+    try:
+        described = msgspec.json.decode(text, type=list[_DataDir])
+    except msgspec.DecodeError:
+        return []
+    pools = []
+    for each in described:
+        if (volume := each.path.removesuffix("/csi")) in paths:
+            template = ClaimSpec(access_modes=("ReadWriteMany",) if each.shared else ()) if volume in backed else None
+            pool = StoragePool(name=each.name, path=paths[volume], snapshot_provider=each.snapshot_provider)
+            pools.append(replace(pool, pvc_template=template))
+    return pools
 
 
 def _pools_by_volume(install: Install) -> dict[str, StoragePool]:
-    if config := install.spec.path_config:
-        return {"csi-data-dir": StoragePool(name=names.LEGACY_POOL, path=config.path)}
-    return {f"{pool.name}-data-dir": pool for pool in install.spec.storage_pools}
+    return {
+        "csi-data-dir" if install.legacy and pool.name == names.LEGACY_POOL else f"{pool.name}-data-dir": pool
+        for pool in pools_of(install.spec)
+    }
 
 
-def _data_dirs(pools: Mapping[str, StoragePool]) -> str:
-    described = [
-        _DataDir(
-            name=pool.name,
-            path=f"{volume}/csi",
-            snapshot_path=None if pool.snapshot_provider is None else f"{volume}/csi/snapshots",
-            snapshot_provider=pool.snapshot_provider,
-            shared=pool.shared,
+def _data_dirs(install: Install, pools: Mapping[str, StoragePool]) -> str:
+    def describe(volume: str, pool: StoragePool) -> _DataDir:
+        described = _DataDir(name=pool.name, path=f"{volume}/csi")
+        if not install.release.pool_options:
+            return described
+        if pool.snapshot_provider == REFLINK:
+            described = replace(described, snapshot_path=f"{volume}/csi/snapshots", snapshot_provider=REFLINK)
+        return replace(described, shared=pool.shared)
+
+    return msgspec.json.encode([describe(volume, pool) for volume, pool in pools.items()]).decode()
+
+
+def _pool_mount(volume: str, *, read_only: bool) -> VolumeMount:
+    return VolumeMount(name=volume, mount_path=f"/{volume}", mount_propagation="HostToContainer", read_only=read_only)
+
+
+def _wait_for_pools(install: Install, pools: Mapping[str, StoragePool]) -> list[Container]:
+    """An init container, which the kubelet runs again after each boot. There is none without a claim template."""
+    backed = {volume: pool for volume, pool in pools.items() if pool.pvc_template is not None}
+    if not backed:
+        return []
+
+    def flag(pool: str) -> str:
+        return (
+            "--directory"
+            if pool not in install.awaited
+            else "--anyMount"
+            if pool in install.unrecorded
+            else "--mountPath"
         )
-        for volume, pool in pools.items()
+
+    flags = (f"{flag(pool.name)}=/{volume}/csi" for volume, pool in backed.items())
+    return [
+        Container(
+            name="wait-for-pools",
+            image=install.settings.mounter_image,
+            command=("watchbill", "hostpath", "wait", *flags),
+            volume_mounts=tuple(_pool_mount(volume, read_only=False) for volume in backed),
+            resources=_REQUESTS,
+            security_context=SecurityContext(privileged=True, run_as_user=0),
+        )
     ]
-    return msgspec.json.encode(described).decode()
 
 
 def _kubelet(install: Install, path: str) -> str:
@@ -125,14 +182,17 @@ def _host_volume(name: str, path: str, type: str = "DirectoryOrCreate") -> Volum
 
 def _csi(install: Install, tls: str) -> DaemonSet:
     pools = _pools_by_volume(install)
-    mounts = tuple(VolumeMount(name=name, mount_path=f"/{name}", mount_propagation="HostToContainer") for name in pools)
+    # `readOnly` does not reach the mounts below it. So the driver can write to a pool with a claim template only
+    # while the claim is mounted at `csi`, and never to the node's own disk in its place.
+    mounts = tuple(_pool_mount(name, read_only=pool.pvc_template is not None) for name, pool in pools.items())
     return _daemon_set(
         install,
         names.CSI,
         labels=names.METRICS_LABEL,
         annotations={REQUIRED_SCC: names.CSI},
         account=names.CSI_ACCOUNT,
-        containers=[_driver(install, tls, _data_dirs(pools), mounts), *_sidecars(install, mounts)],
+        init_containers=_wait_for_pools(install, pools),
+        containers=[_driver(install, tls, _data_dirs(install, pools), mounts), *_sidecars(install, mounts)],
         volumes=[
             _host_volume("socket-dir", _kubelet(install, "plugins/csi-hostpath")),
             _host_volume("mountpoint-dir", _kubelet(install, "pods")),
@@ -144,9 +204,15 @@ def _csi(install: Install, tls: str) -> DaemonSet:
 
 
 def _driver(install: Install, tls: str, data_dirs: str, pool_mounts: tuple[VolumeMount, ...]) -> Container:
+    secure = install.release.metrics_tls
+    certificate_names = (
+        env_from_field("POD_IP", "status.podIP"),
+        env_from_field("POD_NAMESPACE", "metadata.namespace"),
+        EnvVar(name="SERVICE_NAME", value=names.METRICS_SERVICE),
+    )
     return Container(
         name=names.APP,
-        image=install.settings.driver_image,
+        image=install.settings.driver_image or f"{_KUBEVIRT}/hostpath-csi-driver:{install.settings.version}",
         args=(
             f"--drivername={names.DRIVER}",
             f"--v={install.settings.verbosity}",
@@ -154,20 +220,18 @@ def _driver(install: Install, tls: str, data_dirs: str, pool_mounts: tuple[Volum
             "--nodeid=$(NODE_NAME)",
             "--version=$(VERSION)",
             "--datadir=$(PV_DIR)",
-            f"--metrics-tls-version={tls}",
+            *([f"--metrics-tls-version={tls}"] if secure else []),
         ),
         env=(
             EnvVar(name="CSI_ENDPOINT", value="unix:///csi/csi.sock"),
             _NODE_NAME,
             EnvVar(name="PV_DIR", value=data_dirs),
             EnvVar(name="VERSION", value=install.settings.version),
-            env_from_field("POD_IP", "status.podIP"),
-            env_from_field("POD_NAMESPACE", "metadata.namespace"),
-            EnvVar(name="SERVICE_NAME", value=names.METRICS_SERVICE),
+            *(certificate_names if secure else ()),
         ),
         ports=(
             ContainerPort(name="healthz", container_port=_HEALTH_PORT),
-            ContainerPort(name="metrics", container_port=names.METRICS_PORT),
+            ContainerPort(name="metrics", container_port=install.release.metrics_port),
         ),
         liveness_probe=Probe(
             http_get=HttpGet(path="/healthz", port=_HEALTH_PORT),
@@ -243,7 +307,7 @@ def _sidecars(install: Install, pool_mounts: tuple[VolumeMount, ...]) -> list[Co
 def _legacy(install: Install, config: PathConfig) -> DaemonSet:
     provisioner = Container(
         name=names.APP,
-        image=install.settings.legacy_image,
+        image=install.settings.legacy_image or f"{_KUBEVIRT}/hostpath-provisioner:{install.settings.version}",
         env=(
             EnvVar(name="USE_NAMING_PREFIX", value=str(config.use_naming_prefix).lower()),
             _NODE_NAME,
@@ -257,7 +321,7 @@ def _legacy(install: Install, config: PathConfig) -> DaemonSet:
     return _daemon_set(
         install,
         names.APP,
-        labels={"np.kubevirt.io/allow-access-cluster-services": "true"},
+        labels={"np.kubevirt.io/allow-access-cluster-services": "true"} if install.release.network_label else {},
         annotations={},
         account=names.LEGACY_ACCOUNT,
         containers=[provisioner],
@@ -274,10 +338,15 @@ def _daemon_set(
     account: str,
     containers: list[Container],
     volumes: list[Volume],
+    init_containers: Sequence[Container] = (),
 ) -> DaemonSet:
+    def with_policy(container: Container) -> Container:
+        return replace(container, image_pull_policy=install.pull_policy(container.image))
+
     metadata, workload = install.metadata(DaemonSet, name, labels, owned=True), install.spec.workload
     pod = PodSpec(
-        containers=tuple(replace(each, image_pull_policy=install.pull_policy(each.image)) for each in containers),
+        init_containers=tuple(map(with_policy, init_containers)),
+        containers=tuple(map(with_policy, containers)),
         volumes=tuple(volumes),
         service_account_name=account,
         service_account=account,

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from datetime import timedelta
 from typing import Any
 
-from api import Key, Resource, replace
+from api import Key, Resource
 from api.core import ServiceAccount
 from api.hostpath import HostPathProvisioner
 from api.openshift import APIServer, SecurityContextConstraints
@@ -15,15 +16,13 @@ from api.services import Service
 from api.storage import CSIDriver
 from api.workloads import DaemonSet
 from controllers.hostpath import access, driver
-from controllers.hostpath.install import Install, the_install
+from controllers.hostpath.install import STAND_IN, Install, the_install
 from controllers.hostpath.ledger import Ledger
 from controllers.hostpath.monitoring import MONITORING_RULES, monitoring
 from controllers.hostpath.names import APP, APP_LABEL, CSI, CSI_ACCOUNT, DRIVER, LEGACY_ACCOUNT
-from controllers.hostpath.poolkeeper import PoolKeeper
 from controllers.hostpath.tokens import DeadTokens, new_account
-from manager import Children, Setup, only_status_changed
+from manager import Children, Setup, only_status_changed, restore_workload
 
-_STAND_IN = f"{DRIVER}/for-cleanup"
 _ROLE_KINDS = (ClusterRoleBinding, ClusterRole, RoleBinding, Role)
 _CLUSTER_NAMES: dict[type[Resource], tuple[str, ...]] = {
     ClusterRole: (CSI_ACCOUNT, APP, LEGACY_ACCOUNT),
@@ -52,12 +51,12 @@ def is_from_early_release(obj: Resource, resource_name: str) -> bool:
 
 
 class DriverKeeper:
-    def __init__(self, setup: Setup, namespace: str, pools: PoolKeeper) -> None:
-        self._mounters = pools.mounters
+    def __init__(self, setup: Setup, namespace: str, delay: Callable[[], timedelta]) -> None:
+        self._namespace = namespace
         self._servers = setup.watches(APIServer, the_install, fields={"metadata.name": "cluster"}, optional=True)
         # Each Pod changes the status.
         self._daemon_sets = setup.owns(
-            DaemonSet, the_install, namespace=namespace, delay=pools.delay, can_wait=only_status_changed
+            DaemonSet, the_install, namespace=namespace, delay=delay, can_wait=only_status_changed
         )
         self._accounts = setup.owns(ServiceAccount, the_install, namespace=namespace)
         self._kinds: dict[type[Resource], Children[Any]] = {ServiceAccount: self._accounts}
@@ -73,6 +72,13 @@ class DriverKeeper:
         setup.needs(*access.CSI_LOCAL_RULES, *MONITORING_RULES, namespace=namespace)
         self._swept_for: Install | None = None
 
+    def live(self) -> DaemonSet | None:
+        """The CSI driver's DaemonSet."""
+        return self._daemon_sets.get(Key(self._namespace, CSI))
+
+    def has_stand_ins(self) -> bool:
+        return any(STAND_IN in each.metadata.annotations for each in self._owned())
+
     def dead_tokens(self) -> DeadTokens:
         return DeadTokens.among(self._accounts.all())
 
@@ -81,33 +87,39 @@ class DriverKeeper:
         await self._remove_unwanted(install, ledger)
         for wanted in self._supporting(install):
             if isinstance(wanted, ServiceAccount) and self._accounts.get(wanted.key) is None:
-                await ledger.ensure(self._accounts, new_account(wanted, [*self._daemon_sets.all(), *self._mounters()]))
+                await ledger.ensure(self._accounts, new_account(wanted, self._daemon_sets.all()))
             else:
                 await ledger.ensure(self._kinds[type(wanted)], wanted, **_REPAIRS.get(type(wanted), {}))
         tls = driver.tls_version(install.settings.tls_override, self._servers.get(Key("", "cluster")))
         return [
-            await ledger.ensure_workload(self._daemon_sets, each, install.tokens)
+            await ledger.ensure(
+                self._daemon_sets,
+                install.tokens.stamped(each),
+                update=restore_workload,
+                replace_if=install.tokens.must_replace,
+            )
             for each in driver.daemon_sets(install, tls)
         ]
 
     async def keep_account(self, install: Install, ledger: Ledger) -> None:
         """A foreground deletion collects the account at once, and no clean-up Job can start without it."""
         if self._accounts.get(Key(install.namespace, CSI_ACCOUNT)) is None:
-            metadata = replace(install.metadata(ServiceAccount, CSI_ACCOUNT), annotations={_STAND_IN: "true"})
+            metadata = install.metadata(ServiceAccount, CSI_ACCOUNT, owned=True)
             await ledger.ensure(self._accounts, ServiceAccount(metadata=metadata))
 
     async def remove(self, install: Install, ledger: Ledger) -> None:
-        """Deletes what the garbage collector will not."""
+        """Deletes everything. What was made again during the deletion, or was orphaned by it, has no owner."""
         made = (*access.csi_access(install), *access.legacy_access(install), *monitoring(install))
-        doomed = [
-            (type(each), each.key) for each in (*made, driver.csi_driver(install)) if not each.metadata.controller
-        ]
+        doomed = [(type(each), each.key) for each in (*made, driver.csi_driver(install))]
         doomed += [(kind, install.metadata(kind, name).key) for kind in _ROLE_KINDS for name in (APP, LEGACY_ACCOUNT)]
         for kind, key in dict.fromkeys(doomed):
             await ledger.purge(kind, key)
-        account = self._accounts.get(Key(install.namespace, CSI_ACCOUNT))
-        if account and _STAND_IN in account.metadata.annotations:
-            await ledger.delete(account)
+        for each in self._owned():
+            await ledger.delete(each)
+
+    def _owned(self) -> list[Resource]:
+        found = [self._daemon_sets.get(Key(self._namespace, name)) for name in (CSI, APP)]
+        return [each for each in (*found, self._accounts.get(Key(self._namespace, CSI_ACCOUNT))) if each]
 
     def _supporting(self, install: Install) -> Iterator[Resource]:
         wanted = (
@@ -120,7 +132,7 @@ class DriverKeeper:
 
     async def _remove_unwanted(self, install: Install, ledger: Ledger) -> None:
         for each in (*self._daemon_sets.all(), *self._accounts.all()):
-            if is_from_early_release(each, install.owner.name):
+            if install.owner and is_from_early_release(each, install.owner.name):
                 await ledger.delete(each)
         if not install.legacy:
             await ledger.delete(self._daemon_sets.get(Key(install.namespace, APP)))

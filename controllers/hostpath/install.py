@@ -9,12 +9,16 @@ from api import Key, ObjectMeta, Resource
 from api.hostpath import HostPathProvisionerSpec
 from api.model import OwnerReference
 from api.pods import default_pull_policy
-from controllers.hostpath.names import APP, APP_LABEL, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
+from controllers.hostpath.names import APP, APP_LABEL, DRIVER, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
+from controllers.hostpath.release import Release
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.tokens import DeadTokens
 
 INSTALL = Key("", APP)
 """The controller's only key. A cluster has one install, whichever resource is in charge of it."""
+
+STAND_IN = f"{DRIVER}/for-cleanup"
+"""Marks an object that a deletion still needs. It may have no owner, so the controller deletes it."""
 
 
 def the_install(changed: Resource) -> tuple[Key]:
@@ -25,12 +29,20 @@ def the_install(changed: Resource) -> tuple[Key]:
 class Install:
     """It holds no status and no resourceVersion, so two equal ones want the same objects."""
 
-    owner: OwnerReference
+    owner: OwnerReference | None
+    """None during a deletion, when the garbage collector would remove whatever the resource owns."""
     spec: HostPathProvisionerSpec
+    """The pools that are served, which differ from the resource's while a change to one is postponed."""
     settings: Settings
     """With the namespace and the mounter's image filled in."""
     manager_namespace: str
     tokens: DeadTokens = field(default_factory=DeadTokens)
+    leaving: frozenset[str] = frozenset()
+    """The pools that stay only on the nodes where a Pod uses them."""
+    awaited: frozenset[str] = frozenset()
+    """The pools that must be mounted on a node before the driver starts there."""
+    unrecorded: frozenset[str] = frozenset()
+    """The pools that an older mounter may have mounted. Only for these does a mount count without its record."""
 
     @property
     def namespace(self) -> str:
@@ -43,6 +55,10 @@ class Install:
     @property
     def snapshots(self) -> bool:
         return "Snapshotting" in self.spec.feature_gates
+
+    @property
+    def release(self) -> Release:
+        return Release.of(self.settings.version)
 
     def pull_policy(self, image: str) -> str:
         return self.spec.image_pull_policy or default_pull_policy(image)
@@ -62,5 +78,6 @@ class Install:
                 **{key: value for key, value in installer.items() if value},
                 **(labels or {}),
             },
-            owner_references=(self.owner,) if owned else (),
+            annotations={STAND_IN: "true"} if owned and not self.owner else {},
+            owner_references=(self.owner,) if owned and self.owner else (),
         )

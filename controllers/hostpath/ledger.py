@@ -11,10 +11,8 @@ import anyio.lowlevel
 
 from api import Key, Resource
 from api.model import R
-from controllers.hostpath.tokens import DeadTokens
 from informers.errors import ApiError, Conflict, Unreachable, Unreadable
-from manager import Children, Writer, restore, restore_workload
-from manager.cache import Workload
+from manager import Children, Writer, restore
 
 T = TypeVar("T")
 _WRITES_AT_ONCE = 8
@@ -65,12 +63,12 @@ class Ledger:
             return ensured.object
         return None
 
-    async def ensure_workload(
-        self, children: Children[Workload], wanted: Workload, tokens: DeadTokens
-    ) -> Workload | None:
-        return await self.ensure(
-            children, tokens.stamped(wanted), update=restore_workload, replace_if=tokens.must_replace
-        )
+    async def patch(self, live: R, changed: R) -> R:
+        """Returns `live` if it did not succeed."""
+        if changed != live:
+            with self._noting("update", _describe(live)):
+                return await self._client.patch(live, changed)
+        return live
 
     async def delete(self, live: Resource | None) -> None:
         if live and not live.deleting:
@@ -81,6 +79,10 @@ class Ledger:
         """Deletes the object even if it has lost the labels that its cache selects on."""
         with self._noting("delete", f"{kind.api.kind} {key.name}"):
             await self.delete(await self._client.get(kind, key))
+
+    def note_stale(self, message: str) -> None:
+        """The API server has shown that a cache lags behind, so the reconcile must run again."""
+        self.conflict = Conflict(message, 409)
 
     def raise_errors(self) -> None:
         """Has the runtime run the pass again, with backoff, if it left anything undone."""

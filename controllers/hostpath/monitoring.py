@@ -18,7 +18,7 @@ from api.rbac import allow
 from api.services import Service, ServicePort, ServiceSpec
 from controllers.hostpath.access import account_subject, local_role
 from controllers.hostpath.install import Install
-from controllers.hostpath.names import METRICS_LABEL, METRICS_PORT, METRICS_SERVICE, MONITORING_ROLE
+from controllers.hostpath.names import METRICS_LABEL, METRICS_SERVICE, MONITORING_ROLE
 
 READY_GAUGE = "kubevirt_hpp_cr_ready"
 MONITORING_RULES = (allow("get list watch", "", "services endpoints pods"),)
@@ -78,7 +78,7 @@ def _rules(install: Install) -> PrometheusRule:
 
 
 def _service(install: Install) -> Service:
-    port = ServicePort(name="metrics", port=METRICS_PORT, target_port="metrics")
+    port = ServicePort(name="metrics", port=install.release.metrics_port, target_port="metrics")
     return Service(
         metadata=install.metadata(Service, METRICS_SERVICE, METRICS_LABEL),
         spec=ServiceSpec(selector=METRICS_LABEL, ports=(port,)),
@@ -88,11 +88,12 @@ def _service(install: Install) -> Service:
 def _monitor(install: Install) -> ServiceMonitor:
     labels = METRICS_LABEL | {"openshift.io/cluster-monitoring": ""}
     tls = ScrapeTls(insecure_skip_verify=True, min_version="TLS13")
+    secure = ScrapeEndpoint(port="metrics", scheme="https", tls_config=tls)
     return ServiceMonitor(
         metadata=install.metadata(ServiceMonitor, "service-monitor-hpp", labels),
         spec=ServiceMonitorSpec(
             selector=LabelSelector(match_labels=METRICS_LABEL),
             namespace_selector=NamespaceSelector(match_names=(install.namespace,)),
-            endpoints=(ScrapeEndpoint(port="metrics", scheme="https", tls_config=tls),),
+            endpoints=(secure if install.release.metrics_tls else ScrapeEndpoint(port="metrics", scheme="http"),),
         ),
     )

@@ -10,12 +10,13 @@ LEGACY_ACCOUNT = "hostpath-provisioner-admin"
 LEGACY_POOL = "legacy"
 MONITORING_ROLE = "hostpath-provisioner-monitoring"
 METRICS_SERVICE = "hpp-prometheus-metrics"
-METRICS_PORT = 8443
+OPERATOR = "hostpath-provisioner-operator"
+OPERATOR_LEASE = f"{OPERATOR}-lock"
 FINALIZER = "finalizer.delete.hostpath-provisioner"
 KUBELET_ROOT = "/var/lib/kubelet"
 
 APP_LABEL = {"k8s-app": APP}
-MANAGED_LABEL = {"app.kubernetes.io/managed-by": "hostpath-provisioner-operator"}
+MANAGED_LABEL = {"app.kubernetes.io/managed-by": OPERATOR}
 METRICS_LABEL = {"prometheus.hostpathprovisioner.kubevirt.io": "true"}
 PART_OF_LABEL = "app.kubernetes.io/part-of"
 VERSION_LABEL = "app.kubernetes.io/version"
@@ -23,6 +24,8 @@ POOL_LABEL = f"{DRIVER}/storagePool"
 MOUNTER_LABEL = "hpp-pool"
 POOL_SUFFIX = "-hpp"
 """Follows the pool's name in the values of those two labels."""
+SITE_LABEL = f"{DRIVER}/mounter"
+"""Tells the Pods of one mounter from those of the same pool on other nodes."""
 
 _LONGEST = 63
 

@@ -9,19 +9,16 @@ from datetime import datetime
 
 from api.core import ServiceAccount
 from api.hostpath import HostPathProvisioner, PoolStatus
-from api.rbac import ClusterRoleBinding
-from api.workloads import Job
-from controllers.hostpath.names import CSI_ACCOUNT, FINALIZER
+from api.workloads import DaemonSet, Job
+from controllers.hostpath.names import FINALIZER, OPERATOR, OPERATOR_LEASE
 from controllers.hostpath.pools import node_of, target_of
 from controllers.hostpath.settings import Settings
-from controllers.hostpath.status import in_charge, is_downgrade, some_of
+from controllers.hostpath.status import DELETING, POOL_IN_USE, in_charge, is_downgrade, reason_of, some_of
 from controllers.hostpath.tokens import REMADE
 from informers.client import Client
 from informers.errors import NotFound
 from informers.scope import Scope
 from manager import Blocker, Health, Original, PlannedWrite
-
-_OPERATOR = "hostpath-provisioner-operator"
 
 
 def health(resource: HostPathProvisioner, now: datetime) -> Health:
@@ -32,11 +29,17 @@ def health(resource: HostPathProvisioner, now: datetime) -> Health:
     detail = "; ".join([*(each.message or each.reason for each in true.values() if each.reason), *pools])
     if resource.deleting:
         waiting = FINALIZER in resource.metadata.finalizers
-        return Health("Deleting", "waiting for the Jobs that unmount its pools" if waiting else "", well=False)
+        return Health(
+            "Deleting",
+            (detail if reason_of(status) == DELETING else "waiting to unmount its pools") if waiting else "",
+            well=False,
+        )
     if not true:
         return Health("Pending", "no controller has reported on it", well=False)
     if "Available" not in true:
         return Health("Degraded" if "Degraded" in true else "Deploying", detail, well=False)
+    if reason_of(status) == POOL_IN_USE:
+        return Health("Waiting", detail, well=False)
     if "Progressing" in true:
         return Health("Upgrading", "; ".join([f"from {status.observed_version} to {status.target_version}", *pools]))
     if pools:
@@ -53,7 +56,7 @@ def _progress(pool: PoolStatus) -> str:
 
 
 def in_the_way(resources: Sequence[HostPathProvisioner], settings: Settings) -> Iterator[Blocker]:
-    if _OPERATOR in settings.mounter_image.rpartition("/")[2]:
+    if OPERATOR in settings.mounter_image.rpartition("/")[2]:
         yield Blocker("OPERATOR_IMAGE is the original's, in which our mounters cannot start", "unset OPERATOR_IMAGE")
     active = in_charge(each.metadata for each in resources)
     for resource in (each for each in resources if each.name == active and not each.deleting):
@@ -79,8 +82,8 @@ async def _blockers(client: Client, settings: Settings) -> Iterable[Blocker]:
 
 ORIGINAL = Original(
     name="the HostPathProvisioner operator",
-    lease=f"{_OPERATOR}-lock",
-    stop=f"kubectl scale deployment {_OPERATOR} --replicas=0 --namespace={{namespace}}",
+    lease=OPERATOR_LEASE,
+    stop=f"kubectl scale deployment {OPERATOR} --replicas=0 --namespace={{namespace}}",
     # The webhook's name and not its configuration's, which the Operator Lifecycle Manager generates.
     webhooks=r"^validate-hostpath-provisioner\.kubevirt\.io$",
     blockers=_blockers,
@@ -95,18 +98,14 @@ def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
         elif write.is_a(ServiceAccount) and write.action == "create" and (account := write.typed(ServiceAccount)[1]):
             if REMADE in account.metadata.annotations:
                 yield f"The ServiceAccount {write.key} would be made again, and the Pods that use it replaced."
-        elif write.is_a(ClusterRoleBinding) and write.key.name == CSI_ACCOUNT:
-            yield from _move(*write.typed(ClusterRoleBinding))
+        elif write.is_a(DaemonSet) and write.action == "change":
+            before, after = write.typed(DaemonSet)
+            if (
+                before
+                and after
+                and after.spec.template.spec.init_containers
+                and not before.spec.template.spec.init_containers
+            ):
+                yield "The driver would restart so that from then on it waits for the pools that have a pvcTemplate."
     for target, nodes in sorted(unmounts.items()):
         yield f"The pool at {target} would be unmounted on {some_of(sorted(nodes), 5)}, with the volumes in it."
-
-
-def _move(before: ClusterRoleBinding | None, after: ClusterRoleBinding | None) -> Iterator[str]:
-    """The driver's binding shows where it runs. The caches do not reach beyond the configured namespace."""
-    if before and after:
-        old, new = ({each.namespace for each in side.subjects if each.name == CSI_ACCOUNT} for side in (before, after))
-        if old and old.isdisjoint(new):
-            yield (
-                f"The driver in {min(old)} would lose its rights, and a second would start in {min(new)} with empty"
-                f" claims for its pools. To take it over, set HOSTPATH_NAMESPACE={min(old)}."
-            )

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from api.hostpath import HostPathProvisioner, StoragePool
+from api.hostpath import StoragePool
 from api.pods import Pod
 from api.workloads import DaemonSet, Deployment, Job
-from controllers.hostpath.pools import Site, mount_target, node_of, pool_of, target_of
+from controllers.hostpath.pools import Site, is_mounter, mount_target, node_of, site_of, target_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,9 @@ class Fleet:
     """Those that the DaemonSet controls. Labels cannot tell: mounters and Jobs match its selector too."""
     deployments: Sequence[Deployment]
     jobs: Sequence[Job]
+    in_use: Collection[Site] = ()
+    claim_pools: Mapping[str, str] = field(default_factory=dict)
+    """The pool that each claim belongs to, by the claim's name."""
 
     def driver_nodes(self) -> set[str]:
         return {pod.spec.node_name for pod in self.driver_pods if not pod.deleting} & self.hostnames.keys()
@@ -60,6 +63,8 @@ class Plan:
     """Each needs its Job, and is then deleted."""
     drop: list[Mounter] = field(default_factory=list)
     """Deleted with no Job, for want of a node or a path."""
+    held: list[Site] = field(default_factory=list)
+    """These would be retired, but a Pod uses them."""
     finished: list[Job] = field(default_factory=list)
     clashes: list[str] = field(default_factory=list)
     """Why a site can have no mounter."""
@@ -70,25 +75,18 @@ class Plan:
         return nodes if self == Plan(run=self.run) and len(self.run) == len(nodes) * pools else None
 
 
-def is_mounter(deployment: Deployment) -> bool:
-    owner = deployment.metadata.controller
-    return owner is not None and owner.is_a(HostPathProvisioner.api) and bool(pool_of(deployment))
-
-
-def plan_pools(pools: Iterable[StoragePool], fleet: Fleet) -> Plan:
-    """With no pools, every mounter is retired."""
+def plan_pools(pools: Iterable[StoragePool], fleet: Fleet, leaving: Collection[str] = ()) -> Plan:
+    """A pool that is `leaving` stays only where it is in use. A mounter in use is never retired."""
     targets = {pool.name: mount_target(pool) for pool in pools if pool.pvc_template is not None}
-    mounters = [
-        Mounter(each, Site(pool_of(each), node_of(each)), target_of(each))
-        for each in fleet.deployments
-        if is_mounter(each)
-    ]
-    wanted, clashes = _name_sites(targets, fleet, {mounter.site for mounter in mounters})
-    plan = Plan(finished=[job for job in fleet.jobs if _is_over(job, fleet)], clashes=clashes)
+    mounters = [Mounter(each, site_of(each), target_of(each)) for each in fleet.deployments if is_mounter(each)]
+    present = {mounter.site for mounter in mounters}
+    sites, held = _sites(targets, leaving, fleet, present)
+    wanted, clashes = _name_sites(sites | held, fleet, present)
+    plan = Plan(held=sorted(held), finished=[job for job in fleet.jobs if _is_over(job, fleet)], clashes=clashes)
     jobs = {job.name: job for job in fleet.jobs}
     # A mounter would fight a Job for its path, whichever pool the Job is for.
     busy = {(node_of(job), target_of(job)) for job in fleet.jobs}
-    staying, leaving = set(), set()
+    staying, going = set(), set()
 
     for deployment, site, target in mounters:
         named = wanted.get(deployment.name)
@@ -100,11 +98,14 @@ def plan_pools(pools: Iterable[StoragePool], fleet: Fleet) -> Plan:
         if site == named and target == targets[site.pool] and not running:
             staying.add(deployment.name)
             continue
-        leaving.add(deployment.name)
+        going.add(deployment.name)
         busy.add((site.node, target))
         if deployment.deleting:
             continue
-        if site.node not in fleet.hostnames or not target:
+        if site in fleet.in_use and not running:
+            if site not in held:
+                plan.held.append(site)
+        elif site.node not in fleet.hostnames or not target:
             plan.drop.append(Mounter(deployment, site, target))
         elif job is None or (running and not job.deleting and target_of(job) in (target, "")):
             plan.unmount.append(Mounter(deployment, site, target))
@@ -112,7 +113,7 @@ def plan_pools(pools: Iterable[StoragePool], fleet: Fleet) -> Plan:
 
     for name, site in wanted.items():
         blocked = name not in staying and (
-            name in leaving or site.job_name in jobs or (site.node, targets[site.pool]) in busy
+            name in going or site.job_name in jobs or (site.node, targets[site.pool]) in busy
         )
         (plan.waiting if blocked else plan.run).append(site)
     return plan
@@ -123,16 +124,26 @@ def _is_over(job: Job, fleet: Fleet) -> bool:
     return job.status.succeeded > 0 or (bool(node) and node not in fleet.hostnames)
 
 
-def _name_sites(targets: Mapping[str, str], fleet: Fleet, present: set[Site]) -> tuple[dict[str, Site], list[str]]:
-    """The wanted sites by the name of their mounter, and a message for each whose name is taken."""
-    nodes = fleet.driver_nodes()
-    sites = {Site(pool, node) for pool in targets for node in nodes}
+def _sites(
+    pools: Collection[str], leaving: Collection[str], fleet: Fleet, present: set[Site]
+) -> tuple[set[Site], set[Site]]:
+    """The sites that the spec asks for, and the further ones that only a Pod needs."""
+    nodes, staying = fleet.driver_nodes(), {pool for pool in pools if pool not in leaving}
+    sites = {Site(pool, node) for pool in staying for node in nodes}
     if fleet.expects_more(len(nodes)):
-        sites |= {site for site in present if site.pool in targets and site.node in fleet.hostnames}
+        sites |= {site for site in present if site.pool in staying and site.node in fleet.hostnames}
+    used = {site for site in fleet.in_use if site.pool in pools and (site in present or site.node in nodes)}
+    return sites, used - sites
+
+
+def _name_sites(sites: set[Site], fleet: Fleet, present: set[Site]) -> tuple[dict[str, Site], list[str]]:
+    """The sites by the name of their mounter, and a message for each whose name is taken."""
     named: dict[str, Site] = {}
     clashes = []
-    # Pool `a` on node `b-c` has the name of pool `a-b` on node `c`. Whichever is mounted keeps it.
-    for site in (*sorted(sites & present), *sorted(sites - present)):
+    # Pool `a` on node `b-c` has the name of pool `a-b` on node `c`. Whichever has the claim, or is mounted, keeps it.
+    for site in sorted(
+        sites, key=lambda site: (fleet.claim_pools.get(site.name) != site.pool, site not in present, site)
+    ):
         if (holder := named.setdefault(site.name, site)) != site:
             clashes.append(
                 f"pool {site.pool} on node {site.node} needs the name {site.name},"

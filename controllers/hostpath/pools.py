@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from api import LabelSelector, ObjectMeta, replace
-from api.hostpath import StoragePool, clean_path
+from api import LabelSelector, ObjectMeta, Resource, replace, with_metadata
+from api.disruption import BudgetSpec, PodDisruptionBudget
+from api.hostpath import HostPathProvisioner, StoragePool, clean_path
+from api.model import OwnerReference
 from api.openshift import REQUIRED_SCC
 from api.pods import (
     ClaimSource,
@@ -23,18 +25,27 @@ from api.pods import (
     VolumeDevice,
     VolumeMount,
 )
-from api.scheduling import HOSTNAME_LABEL, NodeRequirement, on_nodes
+from api.scheduling import HOSTNAME_LABEL, NodeRequirement, Toleration, on_nodes
 from api.storage import ClaimSpec, PersistentVolumeClaim, StorageClass
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, RollingUpdate, UpdateStrategy
 from controllers.hostpath import names
 from controllers.hostpath.install import Install
 from controllers.hostpath.names import short
+from manager import restore_workload
 
 NODE_ANNOTATION = f"{names.DRIVER}/node"
 """The affinity holds the Node's hostname label, which need not be its name."""
+MOUNTED = f"{names.DRIVER}/mounted"
+"""On a claim: `false` until it is first mounted, and then `true`. A claim without it may have been mounted."""
 
 _HOST = "/host"
-_TARGET_FLAG = "--mountPath"
+_TARGET_FLAG, _CLAIM_FLAG, _BEFORE_FLAG = "--mountPath", "--claim", "--mountedBefore"
+_TOLERATIONS = (
+    # The Pod is pinned to its node and must outlast every Pod that uses the pool, so no taint may keep it away.
+    # This comes first because an eviction takes its delay from the first toleration that matches.
+    Toleration(operator="Exists"),
+    Toleration(key="node.kubernetes.io/unschedulable", operator="Exists", effect="NoSchedule"),
+)
 
 
 class Site(NamedTuple):
@@ -64,6 +75,7 @@ def mount_target(pool: StoragePool) -> str:
 def claim(install: Install, pool: StoragePool, name: str) -> PersistentVolumeClaim:
     """It has no owner, so that the data outlives the resource."""
     metadata = install.metadata(PersistentVolumeClaim, name, {names.POOL_LABEL: pool.name + names.POOL_SUFFIX})
+    metadata = replace(metadata, annotations={MOUNTED: "false"})
     return PersistentVolumeClaim(metadata=metadata, spec=pool.pvc_template or ClaimSpec())
 
 
@@ -77,35 +89,117 @@ def overlay_class(pool: StoragePool) -> StorageClass:
     )
 
 
-def mounter(install: Install, pool: StoragePool, node: str, hostname: str) -> Deployment:
-    value = pool.name + names.POOL_SUFFIX
-    labels = {names.POOL_LABEL: value, names.MOUNTER_LABEL: value}
-    metadata = install.metadata(Deployment, Site(pool.name, node).name, labels, owned=True)
-    data = Volume(name="data", persistent_volume_claim=ClaimSource(claim_name=claim_name(pool, node)))
-    pod = _pod(install, hostname, _mounting_container(install, pool), data)
+class History(NamedTuple):
+    """What a mounter is told about its claim's past."""
+
+    mounted_before: bool = False
+    may_format: bool = False
+
+
+def mounter(
+    install: Install, pool: StoragePool, node: str, hostname: str, claim: PersistentVolumeClaim, history: History
+) -> Deployment:
+    """It follows the live claim, whatever the template says by now."""
+    name, value = Site(pool.name, node).name, pool.name + names.POOL_SUFFIX
+    labels = {names.POOL_LABEL: value, names.MOUNTER_LABEL: value, names.SITE_LABEL: name}
+    metadata = install.metadata(Deployment, name, labels, owned=True)
+    data = Volume(name="data", persistent_volume_claim=ClaimSource(claim_name=claim.name))
+    pod = _pod(install, hostname, _mounting_container(install, pool, claim, history), data)
+    # The Pod is all that keeps the volume attached, so its successor starts first wherever the claim allows two.
+    alone = _takes_one_pod(claim)
+    # The garbage collector spares an object that still has an owner, so no deletion of the resource stops a mounter.
+    owners = (*metadata.owner_references, _plain_owner(claim))
     return Deployment(
-        metadata=replace(metadata, annotations={NODE_ANNOTATION: node}),
+        metadata=replace(metadata, annotations={NODE_ANNOTATION: node}, owner_references=owners),
         spec=DeploymentSpec(
             selector=LabelSelector(match_labels={names.MOUNTER_LABEL: value}),
             template=PodTemplate(
                 metadata=TemplateMeta(labels=metadata.labels, annotations={REQUIRED_SCC: names.CSI}), spec=pod
             ),
-            strategy=UpdateStrategy(rolling_update=RollingUpdate(max_unavailable=1, max_surge=2)),
+            strategy=UpdateStrategy(rolling_update=RollingUpdate(max_unavailable=int(alone), max_surge=int(not alone))),
         ),
     )
+
+
+def restore_mounter(live: Deployment, wanted: Deployment, *, keep_pod: bool = False) -> Deployment:
+    """`restore_workload`, with the claim as a further owner. With `keep_pod` the template stays as it is."""
+    restored = restore_workload(live, wanted)
+    if keep_pod:
+        restored = replace(restored, spec=replace(restored.spec, template=live.spec.template))
+    claim = wanted.metadata.owner_references[-1]
+    owners = restored.metadata.owner_references
+    if claim not in owners:
+        owners = (*(each for each in owners if not each.is_a(PersistentVolumeClaim.api)), claim)
+    return with_metadata(restored, owner_references=owners)
+
+
+def must_keep_pod(live: Deployment, claim: PersistentVolumeClaim) -> bool:
+    """For a mounter in use: whether its Pod would have to stop before a successor could start.
+
+    A claim that was never mounted has nothing to lose, and may need the new Pod to format it.
+    """
+    return _takes_one_pod(claim) and (live.status.ready_replicas > 0 or not is_unused(claim))
+
+
+def is_unused(claim: PersistentVolumeClaim) -> bool:
+    """True only for a claim that is known never to have been mounted."""
+    return claim.metadata.annotations.get(MOUNTED) == "false"
+
+
+def budget(install: Install, mounter: Deployment) -> PodDisruptionBudget:
+    """It makes the eviction API refuse the mounter's Pod."""
+    metadata = replace(install.metadata(PodDisruptionBudget, mounter.name), owner_references=(_plain_owner(mounter),))
+    selector = LabelSelector(match_labels={names.SITE_LABEL: mounter.name})
+    return PodDisruptionBudget(metadata=metadata, spec=BudgetSpec(selector=selector, max_unavailable=0))
+
+
+def is_budget(budget: PodDisruptionBudget) -> bool:
+    """Whether it is one that `budget` made. Someone may have given their own the same labels."""
+    return budget.spec.selector == LabelSelector(match_labels={names.SITE_LABEL: budget.name})
 
 
 def cleanup_job(install: Install, retired: Deployment, site: Site, target: str, hostname: str) -> Job:
     """It has no owner, since it must run while the resource is being deleted."""
     metadata = install.metadata(Job, site.job_name)
-    pod = _pod(install, hostname, _container(install, target, "--unmount"))
-    # Dropping a toleration is one way to take the driver off a node, and the Job still has to get there.
-    former = (each for each in retired.spec.template.spec.tolerations if each not in pod.tolerations)
-    pod = replace(pod, tolerations=(*pod.tolerations, *former), restart_policy="OnFailure")
+    # Given the claim, the Job leaves the path alone if the mounter had refused it for another mount that is there.
+    only_ours = () if predates_record(retired) else (_CLAIM_FLAG, claim_uid_of(retired))
+    pod = _pod(install, hostname, _container(install, target, "--unmount", *only_ours))
+    pod = replace(pod, restart_policy="OnFailure")
     return Job(
         metadata=replace(metadata, annotations={NODE_ANNOTATION: site.node}),
         spec=JobSpec(template=PodTemplate(metadata=TemplateMeta(labels=metadata.labels), spec=pod)),
     )
+
+
+def is_mounter(deployment: Deployment) -> bool:
+    """A deletion of the resource may have taken its controller away. Then its name and label must both be ours."""
+    if not (pool := pool_of(deployment)):
+        return False
+    if owner := deployment.metadata.controller:
+        return owner.is_a(HostPathProvisioner.api)
+    labelled = names.APP_LABEL.items() <= deployment.metadata.labels.items()
+    return labelled and deployment.name == Site(pool, node_of(deployment)).name
+
+
+def site_of(mounter: Deployment) -> Site:
+    return Site(pool_of(mounter), node_of(mounter))
+
+
+def claim_name_of(mounter: Deployment) -> str:
+    """Empty if it does not say."""
+    sources = (volume.persistent_volume_claim for volume in mounter.spec.template.spec.volumes)
+    return next((source.claim_name for source in sources if source), "")
+
+
+def claim_uid_of(mounter: Deployment) -> str:
+    """Empty for the mounters of upstream and of Watchbill 0.1."""
+    return _flag_value(mounter, _CLAIM_FLAG)
+
+
+def predates_record(mounter: Deployment) -> bool:
+    """Whether the pool may have been mounted on this node by a mounter that kept no record on the host."""
+    containers = mounter.spec.template.spec.containers
+    return not claim_uid_of(mounter) or any(_BEFORE_FLAG in each.command for each in containers)
 
 
 def pool_of(deployment: Deployment) -> str:
@@ -127,11 +221,23 @@ def node_of(obj: Deployment | Job) -> str:
 
 def target_of(obj: Deployment | Job) -> str:
     """The path on the host that it mounts or unmounts. Empty if it does not say."""
+    return clean_path(target) if (target := _flag_value(obj, _TARGET_FLAG)) else ""
+
+
+def _flag_value(obj: Deployment | Job, flag: str) -> str:
     for container in obj.spec.template.spec.containers:
         words = container.command + container.args
-        if _TARGET_FLAG in words[:-1]:
-            return clean_path(words[words.index(_TARGET_FLAG) + 1].replace("$$", "$"))
+        if flag in words[:-1]:
+            return words[words.index(flag) + 1].replace("$$", "$")
     return ""
+
+
+def _takes_one_pod(claim: PersistentVolumeClaim) -> bool:
+    return "ReadWriteOncePod" in claim.spec.access_modes
+
+
+def _plain_owner(obj: Resource) -> OwnerReference:
+    return OwnerReference(api_version=obj.api.api_version, kind=obj.api.kind, name=obj.name, uid=obj.metadata.uid)
 
 
 def _literal(text: str) -> str:
@@ -156,13 +262,18 @@ def _container(install: Install, target: str, *flags: str) -> Container:
     )
 
 
-def _mounting_container(install: Install, pool: StoragePool) -> Container:
-    block = pool.pvc_template is not None and pool.pvc_template.volume_mode == "Block"
+def _mounting_container(
+    install: Install, pool: StoragePool, claim: PersistentVolumeClaim, history: History
+) -> Container:
+    block = claim.spec.block
     source, target, root = "/dev/data" if block else "/source", mount_target(pool), install.settings.kubelet_root
     container = _container(install, target, "--storagePoolPath", source)
     check = Exec(command=(*container.command, "--check"))
+    past = [flag for flag, given in ((_BEFORE_FLAG, history.mounted_before), ("--format", history.may_format)) if given]
     return replace(
         container,
+        command=(*container.command, _CLAIM_FLAG, claim.metadata.uid, *past),
+        termination_message_policy="FallbackToLogsOnError",  # The status repeats why a mount was refused.
         env=() if root == names.KUBELET_ROOT else (EnvVar(name="KUBELET_ROOT_DIR", value=_literal(root)),),
         volume_mounts=container.volume_mounts + (() if block else (VolumeMount(name="data", mount_path=source),)),
         volume_devices=(VolumeDevice(name="data", device_path=source),) if block else (),
@@ -178,5 +289,6 @@ def _pod(install: Install, hostname: str, container: Container, *volumes: Volume
         service_account_name=names.CSI_ACCOUNT,
         service_account=names.CSI_ACCOUNT,
         affinity=on_nodes(NodeRequirement(key=HOSTNAME_LABEL, operator="In", values=(hostname,))),
-        tolerations=install.spec.workload.tolerations,
+        priority_class_name="system-node-critical",
+        tolerations=(*_TOLERATIONS, *install.spec.workload.tolerations),
     )

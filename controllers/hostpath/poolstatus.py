@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from api.hostpath import HostPathProvisionerSpec, PoolClaim, PoolStatus
 from api.storage import PersistentVolumeClaim
 from api.workloads import Deployment
-from controllers.hostpath.names import LEGACY_POOL, POOL_LABEL, POOL_SUFFIX
+from controllers.hostpath.driver import pools_of
+from controllers.hostpath.install import Install
+from controllers.hostpath.names import POOL_LABEL, POOL_SUFFIX
+from controllers.hostpath.observed import MounterPod
 from controllers.hostpath.pools import Site, claim_name
+from controllers.hostpath.users import Users
 
 MOST_CLAIMS_LISTED = 5000
 """At up to 200 bytes each, this leaves room in the 1.5 MiB that etcd takes for one object."""
@@ -20,6 +24,11 @@ class PoolReport(NamedTuple):
     statuses: tuple[PoolStatus, ...]
     unbound_claims: list[str]
     """Only those that a mounter uses. A claim that a departed node left behind harms nobody."""
+    clashes: Sequence[str] = ()
+    problems: Sequence[str] = ()
+    """Why a pool gets no mounter, or why its mounter fails."""
+    held: Sequence[Site] = ()
+    """The mounters that would be retired, but that a Pod uses."""
 
 
 def report_pools(
@@ -28,8 +37,6 @@ def report_pools(
     claims: Mapping[str, PersistentVolumeClaim],
 ) -> PoolReport:
     """`mounters` has every wanted site, with None where its mounter is yet to be made."""
-    if spec.path_config:
-        return PoolReport((PoolStatus(name=LEGACY_POOL, phase="Ready"),), [])
     by_pool: defaultdict[str, dict[str, Deployment | None]] = defaultdict(dict)
     for site, mounter in mounters.items():
         by_pool[site.pool][site.node] = mounter
@@ -39,7 +46,7 @@ def report_pools(
 
     statuses: list[PoolStatus] = []
     unbound: list[str] = []
-    for pool in sorted(spec.storage_pools, key=lambda pool: pool.name):
+    for pool in sorted(pools_of(spec), key=lambda pool: pool.name):
         on_nodes = by_pool[pool.name]
         made = {node: mounter for node, mounter in on_nodes.items() if mounter}
         pending = {claim_name(pool, node) for node in made} - bound
@@ -56,6 +63,19 @@ def report_pools(
             )
         )
     return PoolReport(tuple(statuses), sorted(unbound))
+
+
+def unmounted_pools(install: Install, statuses: Iterable[PoolStatus]) -> list[str]:
+    backed = {pool.name for pool in install.spec.storage_pools if pool.pvc_template} - install.leaving
+    return [each.name for each in statuses if each.name in backed and not each.current_ready]
+
+
+def user_names(users: Users, sites: Iterable[Site]) -> list[str]:
+    return [f"{pod.key} (pool {site.pool} on {site.node})" for site in sorted(set(sites)) for pod in users[site]]
+
+
+def mounter_failures(pods: Iterable[MounterPod]) -> list[str]:
+    return sorted({f"on node {pod.spec.node_name}, {pod.failure}" for pod in pods if pod.failure and not pod.deleting})
 
 
 def _is_bound(claim: PersistentVolumeClaim) -> bool:

@@ -48,10 +48,12 @@ class Settings(Model):
     namespace: Annotated[
         str, Setting(env="HOSTPATH_NAMESPACE", parse=_namespace, help="The driver's, if not the manager's.")
     ] = ""
-    legacy_image: Annotated[str, Setting(env="PROVISIONER_IMAGE", help="The legacy provisioner.")] = (
-        "hostpath-provisioner"
-    )
-    driver_image: Annotated[str, Setting(env="CSI_PROVISIONER_IMAGE", help="The driver.")] = "hostpath-provisioner-csi"
+    legacy_image: Annotated[
+        str, Setting(env="PROVISIONER_IMAGE", help="The legacy provisioner, if not KubeVirt's of that version.")
+    ] = ""
+    driver_image: Annotated[
+        str, Setting(env="CSI_PROVISIONER_IMAGE", help="The driver, if not KubeVirt's of that version.")
+    ] = ""
     registrar_image: Annotated[str, Setting(env="NODE_DRIVER_REG_IMAGE", help="A sidecar.")] = (
         f"{_SIDECARS}/csi-node-driver-registrar:v2.2.0"
     )

@@ -15,15 +15,22 @@ from api.hostpath import HeartbeatCondition, HostPathProvisionerStatus, PoolStat
 from api.workloads import DaemonSet
 from controllers.hostpath.names import FINALIZER
 
-RECONCILE_FAILED = "Reconcile Failed"
+RECONCILE_FAILED, POOL_NOT_READY, POOL_IN_USE, DELETING = (
+    "Reconcile Failed",
+    "StoragePoolNotReady",
+    "PoolInUse",
+    "Deleting",
+)
+MOST_PODS_NAMED = 50
 _TYPES = ("Available", "Progressing", "Degraded")
 
 
 class State(Enum):
     """The conditions that are true. The first carries the reason."""
 
-    DEPLOYING = ("Progressing",)
+    PROGRESSING = ("Progressing",)
     HEALTHY = ("Available",)
+    POSTPONED = ("Progressing", "Available")
     UPGRADING = ("Degraded", "Progressing", "Available")
     FAILED = ("Degraded",)
     HEALING = ("Degraded", "Progressing")
@@ -40,26 +47,52 @@ class Facts:
     """What a pass found. One that stops early leaves the later fields empty."""
 
     displaced_by: str = ""
+    other_namespace: str = ""
+    """The message about an install in another namespace."""
     spec_problem: str = ""
+    deleting: bool = False
     failures: Sequence[str] = ()
     unbound_claims: Sequence[str] = ()
+    pool_problems: Sequence[str] = ()
+    unmounted_pools: Sequence[str] = ()
+    """Those with a claim template that no node has mounted."""
     daemon_sets: Sequence[DaemonSet] = ()
+    users: Sequence[str] = ()
+    """The Pods that a deletion, or a change to a pool, is waiting for."""
 
 
 def judge(facts: Facts, observed_version: str, version: str) -> Verdict:
+    verdict = _first_that_applies(facts, observed_version, version)
+    if not facts.users:
+        return verdict
+    waiting = f"Pools stay as they are until these Pods are gone: {some_of(facts.users, MOST_PODS_NAMED)}"
+    if verdict.state is State.HEALTHY:
+        return Verdict(State.POSTPONED, POOL_IN_USE, waiting)
+    return verdict._replace(message=f"{verdict.message}. {waiting}")
+
+
+def _first_that_applies(facts: Facts, observed_version: str, version: str) -> Verdict:
     ready = all(map(_ready, facts.daemon_sets))
     rolled_out = all(map(_rolled_out, facts.daemon_sets))
     serving = all(each.status.number_ready > 0 for each in facts.daemon_sets)
     if facts.displaced_by:
         return Verdict(State.FAILED, "Duplicate", f"A cluster has one HostPathProvisioner: {facts.displaced_by}")
+    if facts.other_namespace:
+        return Verdict(State.FAILED, "OtherNamespace", facts.other_namespace)
     if facts.spec_problem:
         return Verdict(State.FAILED, "InvalidSpec", facts.spec_problem)
     if facts.failures:
         return Verdict(State.HEALING, RECONCILE_FAILED, some_of(sorted(facts.failures), 1))
+    if facts.deleting:
+        return Verdict(State.PROGRESSING, DELETING, "Waiting for the pools to be released and unmounted")
+    if facts.pool_problems:
+        return Verdict(State.HEALING, POOL_NOT_READY, some_of(facts.pool_problems, 3))
     if facts.unbound_claims:
-        return Verdict(State.HEALING, "StoragePoolNotReady", f"Not bound: {some_of(sorted(facts.unbound_claims), 5)}")
+        return Verdict(State.HEALING, POOL_NOT_READY, f"Not bound: {some_of(sorted(facts.unbound_claims), 5)}")
     if not ready and not observed_version:
-        return Verdict(State.DEPLOYING, "DeployStarted", "Waiting for the driver's Pods")
+        return Verdict(State.PROGRESSING, "DeployStarted", "Waiting for the driver's Pods")
+    if facts.unmounted_pools and serving:
+        return Verdict(State.HEALING, POOL_NOT_READY, f"Mounted on no node: {some_of(facts.unmounted_pools, 5)}")
     if is_upgrade(observed_version, version) and not rolled_out and serving:
         return Verdict(State.UPGRADING, "UpgradeStarted", f"Rolling out {version}")
     if not ready:
@@ -130,7 +163,7 @@ def next_status(
         conditions=tuple(map(condition, _TYPES)),
         operator_version=version,
         target_version=version,
-        observed_version=version if verdict.state is State.HEALTHY else old.observed_version,
+        observed_version=version if verdict.state in (State.HEALTHY, State.POSTPONED) else old.observed_version,
         storage_pool_statuses=pools,
     )
     if new == old:
@@ -146,9 +179,11 @@ class News(NamedTuple):
 
 def news(old: HostPathProvisionerStatus, verdict: Verdict, version: str) -> Iterator[News]:
     """The Events for the step from `old` to `verdict`. The status remembers them, so no restart repeats one."""
-    was = next((each.reason for each in old.conditions if each.reason), "")
-    not_begun = ("", "Duplicate", "InvalidSpec")
-    if not old.observed_version and was in not_begun and verdict.reason not in not_begun:
+    was = reason_of(old)
+    not_begun = ("", "Duplicate", "OtherNamespace", "InvalidSpec", DELETING)
+    if verdict.reason in not_begun:
+        return
+    if not old.observed_version and was in not_begun:
         yield News(False, "DeployStarted", f"Installing {version}")
     if is_upgrade(old.observed_version, version) and (old.target_version != version or was in ("", "Complete")):
         yield News(True, "UpgradeStarted", f"Upgrading from {old.observed_version} to {version}")
@@ -156,6 +191,15 @@ def news(old: HostPathProvisionerStatus, verdict: Verdict, version: str) -> Iter
         yield News(True, RECONCILE_FAILED, verdict.message)
     if verdict.state is State.HEALTHY and (was != verdict.reason or old.observed_version != version):
         yield News(False, "ProvisionerHealthy", f"{version} is ready on every node")
+
+
+def reason_of(status: HostPathProvisionerStatus) -> str:
+    return next((each.reason for each in status.conditions if each.reason), "")
+
+
+def is_waiting(status: HostPathProvisionerStatus) -> bool:
+    """Whether it is in a state that may never end unless an administrator acts."""
+    return reason_of(status) in (POOL_NOT_READY, POOL_IN_USE, DELETING)
 
 
 def readiness(status: HostPathProvisionerStatus) -> int | None:

@@ -8,12 +8,12 @@ import pytest
 from charts.generator.files import CHART, ROOT
 from controllers.deviceplugin.tour import finish_rollout
 from controllers.hostpath.names import CSI
-from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from manager.sandbox import Refused, Sandbox, wait_for
 from tests.chart.helm import folder_of_helm, run_as_deployed
 from tests.controllers.deviceplugin import original as intel
 from tests.controllers.hostpath import original as hostpath
+from tests.controllers.hostpath.support import plain
 from tests.controllers.managedcluster import original as registration
 from tests.controllers.placement import original as placement
 from tests.controllers.remediation import original as medik8s
@@ -153,16 +153,13 @@ def test_hostpath_provisioner(sandbox, guide):
     [current] = definition["spec"]["versions"]
     kube.patch(definition, {"spec": {"versions": [current, current | {"name": "v1alpha1", "storage": False}]}})
     kube.set_status(definition, {"storedVersions": ["v1alpha1", "v1beta1"]})
-    hpp = hostpath.originals_install(kube)
-    kept = kube.get("DaemonSet", CSI, hostpath.NS), *kube.list("PersistentVolumeClaim")
+    hpp = hostpath.originals_install(kube, plain("a"))
+    kept = [kube.get("DaemonSet", CSI, hostpath.NS)]
     lease, _ = hostpath.add_running_original(kube)
 
     migration = guide("HostPathProvisioner")
-    assert disruptions(migration.plan()) == [f"The Pods of Deployment {hostpath.NS}/{hostpath.MOUNTER} would restart."]
+    assert disruptions(migration.plan()) == []
     with migration.taken_over(lease):
-        [mounter] = kube.get("Deployment", hostpath.MOUNTER, hostpath.NS)["spec"]["template"]["spec"]["containers"]
-        assert mounter["image"] == f"{REPOSITORY}:0.1.0"
-        SimulatedNodes(kube, hostpath.NS).start_mounters()
         wait_for(lambda: kube.refresh(hpp)["status"]["storagePoolStatuses"][0]["phase"] == "Ready")
     assert migration.differences() == {}
     assert unchanged(kube, *kept)

@@ -1,11 +1,18 @@
 """The mounter on real disks. The tests share one HostPathProvisioner, which the last one deletes."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from controllers.hostpath.names import DRIVER
+from manager.sandbox import Refused
+from tests.e2e.build import STAND_IN
 from tests.e2e.cluster import eventually, is_ready
 
 _DIRECTORY = "/srv/directory"
 _MOUNTED = ("blank", "used", "directory")
+_DRIVER_PODS = "prometheus.hostpathprovisioner.kubevirt.io=true"
+_HOLD = "/usr/local/sbin/blkid"  # First on the mounter's PATH, and on nobody else's.
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +53,18 @@ def mounters(cluster, pool):
     return [pod for pod in cluster.pods("") if pod["metadata"]["name"].startswith(f"hpp-pool-{pool}-")]
 
 
+def settled_mounters(cluster):
+    """One ready Pod for each pool, or nothing yet. A device's mounter rolls once, to lose the right to format."""
+    pods = [pod for pool in _MOUNTED for pod in mounters(cluster, pool)]
+    final = all(is_ready(pod) and "--format" not in pod["spec"]["containers"][0]["command"] for pod in pods)
+    return final and len(pods) == len(_MOUNTED) and pods
+
+
+def process(node, pattern):
+    """The ID of the oldest process whose command line matches, or nothing."""
+    return node.run(f"pgrep --oldest --full -- '{pattern}' || true")
+
+
 def mounts(node):
     """By pool, the number, type and source of each mount at its path on the host."""
     found = {}
@@ -72,18 +91,13 @@ def test_a_directory_is_bind_mounted(beta, provisioner):
     assert beta.run("cat /mnt/directory/csi/kept") == "directory"
 
 
-def test_the_drivers_pod_sees_the_pools(beta, provisioner):
-    driver = eventually(lambda: beta.run("pgrep --oldest --full -- --drivername="), "the driver to run", interval=3)
-    for pool in ("used", "directory"):
-        assert beta.run(f"cat /proc/{driver}/root/{pool}-data-dir/csi/kept") == pool
-
-
 def test_a_disk_with_partitions_is_left_alone(cluster, beta, disks, provisioner):
     [pod] = mounters(cluster, "partitioned")
     eventually(lambda: beta.logs(pod, "is not blank, so it is left alone"), "the mounter to refuse")
     assert beta.run(f"blkid -p -o value -s TYPE -s PTTYPE {disks['partitioned']}") == "dos"
     assert "partitioned" not in mounts(beta)
     assert phases(cluster, provisioner)["partitioned"] == "Mounting"
+    assert not process(beta, "--drivername=")
 
     cluster.admin.patch(
         provisioner, [{"op": "remove", "path": f"/spec/storagePools/{list(disks).index('partitioned')}"}]
@@ -91,8 +105,17 @@ def test_a_disk_with_partitions_is_left_alone(cluster, beta, disks, provisioner)
     eventually(lambda: not mounters(cluster, "partitioned"), "its mounter to go")
 
 
+def test_the_drivers_pod_sees_the_pools_and_can_write_only_inside_them(beta, provisioner):
+    driver = eventually(lambda: process(beta, "--drivername="), "the driver to run", interval=3)
+    for pool in ("used", "directory"):
+        root = f"/proc/{driver}/root/{pool}-data-dir"
+        assert beta.run(f"cat {root}/csi/kept") == pool
+        beta.run(f"mkdir {root}/csi/volume")
+        assert "Read-only" in beta.run(f"mkdir {root}/volume 2>&1 || true")
+
+
 def test_restarted_mounters_disturb_nothing(cluster, beta, provisioner):
-    before, old = mounts(beta), [pod for pool in _MOUNTED for pod in mounters(cluster, pool)]
+    before, old = mounts(beta), eventually(lambda: settled_mounters(cluster), "the mounters to settle")
     for pod in old:
         cluster.admin.delete(pod)
 
@@ -106,12 +129,72 @@ def test_restarted_mounters_disturb_nothing(cluster, beta, provisioner):
     assert mounts(beta) == before
 
 
-def test_after_a_reset_of_the_node_the_pools_are_back_with_their_data(beta, provisioner):
+def test_a_pool_in_use_is_kept_through_an_upgrade(cluster, beta, provisioner):
+    # The stand-in publishes no volume. So the Pod declares one, which the kubelet skips as no container mounts it,
+    # and reaches the pool through a hostPath, which is a bind mount just as the driver's would be.
+    volumes = [
+        {"name": "declared", "csi": {"driver": DRIVER, "volumeAttributes": {"storagePool": "blank"}}},
+        {"name": "data", "hostPath": {"path": "/mnt/blank/csi/database", "type": "DirectoryOrCreate"}},
+    ]
+    writer = {
+        "name": "main",
+        "image": STAND_IN,
+        "command": ["/bin/busybox", "sh", "-ec", "while :; do echo row >>/data/log; /bin/busybox sleep 2; done"],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}],
+    }
+    spec = {"nodeName": beta.name, "containers": [writer], "volumes": volumes, "terminationGracePeriodSeconds": 1}
+    admin = cluster.admin
+    user = admin.create({"kind": "Pod", "metadata": {"name": "database", "namespace": "default"}, "spec": spec})
+    eventually(lambda: is_ready(admin.refresh(user)), "the Pod to run")
+    eventually(lambda: admin.list("PodDisruptionBudget", cluster.namespace, labels="k8s-app"), "the mounter's budget")
+    eventually(lambda: settled_mounters(cluster), "the mounters to settle")
+    before, gaps = mounts(beta), []
+
+    def upgraded():
+        kept = [pod for pod in mounters(cluster, "blank") if "deletionTimestamp" not in pod["metadata"]]
+        if not any(pod["status"]["phase"] == "Running" for pod in kept):
+            gaps.append(kept)
+        pods = settled_mounters(cluster)
+        everything = [*(pods or ()), *cluster.pods(_DRIVER_PODS)]
+        new = all(is_ready(pod) and pod["metadata"]["labels"].get("app.kubernetes.io/version") for pod in everything)
+        return new and len(everything) == len(_MOUNTED) + 1
+
+    with ThreadPoolExecutor(1) as thread:  # The label is in every pod template, so the driver and the mounters roll.
+        release = thread.submit(cluster.release, controllers={"hostpath": {"installerVersionLabel": "upgraded"}})
+        eventually(upgraded, "the driver and the mounters to be replaced", timeout=720)
+        release.result()
+    assert (gaps, mounts(beta)) == ([], before)
+
+    [mounter] = mounters(cluster, "blank")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": mounter["metadata"]["name"]}}
+    with pytest.raises(Refused, match="disruption budget"):
+        admin.request("POST", f"{admin.path(mounter)}/eviction", eviction)
+    rows = int(beta.run("wc -l </mnt/blank/csi/database/log"))
+    eventually(lambda: int(beta.run("wc -l </mnt/blank/csi/database/log")) > rows, "the Pod to write on", interval=3)
+    assert admin.refresh(user)["status"]["containerStatuses"][0]["restartCount"] == 0
+
+    admin.delete(user)
+    eventually(lambda: not admin.list("PodDisruptionBudget", cluster.namespace, labels="k8s-app"), "the budget to go")
+
+
+def test_after_a_reset_the_driver_waits_until_the_pools_are_back_with_their_data(cluster, beta, provisioner):
+    # The mounters of the two devices stall in blkid for as long as this script exists.
+    script = f'#!/bin/sh\\nwhile [ -e {_HOLD} ]; do sleep 3; done\\nexec /sbin/blkid "$@"\\n'
+    beta.run(f"mkdir -p /usr/local/sbin; printf '{script}' >{_HOLD}; chmod +x {_HOLD}")
     beta.run("echo blank >/mnt/blank/csi/kept; sync")
     beta.monitor("system_reset")
     beta.wait_until_ready()
-    eventually(lambda: set(mounts(beta)) == set(_MOUNTED), "the pools to be mounted again", interval=3)
-    assert [beta.run(f"cat /mnt/{pool}/csi/kept") for pool in _MOUNTED] == list(_MOUNTED)
+
+    [pod] = cluster.pods(_DRIVER_PODS)
+    eventually(lambda: set(mounts(beta)) == {"directory"}, "the directory alone to be mounted again", interval=3)
+    eventually(lambda: process(beta, "hostpath wait"), "the driver's init container to run", interval=3)
+    eventually(lambda: "/used-data-dir/csi" in str(beta.logs(pod, "waiting for a pool")), "it to wait", interval=3)
+    assert not process(beta, "--drivername=")
+
+    beta.run(f"rm {_HOLD}")
+    driver = eventually(lambda: process(beta, "--drivername="), "the driver to run", interval=3)
+    assert [beta.run(f"cat /proc/{driver}/root/{pool}-data-dir/csi/kept") for pool in _MOUNTED] == list(_MOUNTED)
+    assert set(mounts(beta)) == set(_MOUNTED)
 
 
 def test_the_clean_up_jobs_unmount_and_the_data_stays(cluster, beta, disks, provisioner):

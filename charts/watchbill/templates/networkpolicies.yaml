@@ -29,7 +29,7 @@ spec:
     matchLabels: {prometheus.hostpathprovisioner.kubevirt.io: "true"}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{protocol: TCP, port: 8443}]
+    - ports: [{protocol: TCP, port: 8443}, {protocol: TCP, port: 8080}] # Drivers before v0.25.1 use 8080.
       {{- with .metricsFrom }}
       from: {{ toJson . }}
       {{- end }}

@@ -63,10 +63,12 @@
 {{- if $values.enabled }}
 {{ include "watchbill.role" (list $ "hostpath" "") }}
   - {"apiGroups": [""], "resources": ["events"], "verbs": ["list", "update", "watch"]}
-  - {"apiGroups": [""], "resources": ["nodes"], "verbs": ["get", "list", "watch"]}
+  - {"apiGroups": [""], "resources": ["nodes", "pods"], "verbs": ["get", "list", "watch"]}
   - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["get", "list", "update", "watch"]}
   - {"apiGroups": [""], "resources": ["persistentvolumes"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
+  - {"apiGroups": ["apps"], "resources": ["daemonsets"], "resourceNames": ["hostpath-provisioner-csi"], "verbs": ["get", "list", "watch"]}
   - {"apiGroups": ["config.openshift.io"], "resources": ["apiservers"], "resourceNames": ["cluster"], "verbs": ["get", "list", "watch"]}
+  - {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "resourceNames": ["hostpath-provisioner-operator-lock"], "verbs": ["get", "list", "watch"]}
   - {"apiGroups": ["hostpathprovisioner.kubevirt.io"], "resources": ["hostpathprovisioners"], "verbs": ["get", "list", "patch", "watch"]}
   - {"apiGroups": ["hostpathprovisioner.kubevirt.io"], "resources": ["hostpathprovisioners/finalizers"], "verbs": ["update"]}
   - {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["clusterrolebindings", "clusterroles"], "verbs": ["create", "get", "list", "watch"]}
@@ -83,13 +85,15 @@
   - {"apiGroups": ["storage.k8s.io"], "resources": ["volumeattachments"], "verbs": ["get", "list", "patch", "watch"]}
   - {"apiGroups": ["storage.k8s.io"], "resources": ["volumeattachments/status"], "verbs": ["patch"]}
 {{ include "watchbill.role" (list $ "hostpath" ($values.namespace | default $.Release.Namespace)) }}
-  - {"apiGroups": [""], "resources": ["endpoints", "pods"], "verbs": ["get", "list", "watch"]}
-  - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["create", "get", "list", "watch"]}
+  - {"apiGroups": [""], "resources": ["endpoints"], "verbs": ["get", "list", "watch"]}
+  - {"apiGroups": [""], "resources": ["persistentvolumeclaims"], "verbs": ["create", "get", "list", "patch", "watch"]}
+  - {"apiGroups": [""], "resources": ["pods"], "verbs": ["get", "list", "patch", "watch"]}
   - {"apiGroups": [""], "resources": ["serviceaccounts", "services"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
   - {"apiGroups": ["apps"], "resources": ["daemonsets", "deployments"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
   - {"apiGroups": ["batch"], "resources": ["jobs"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
   - {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["create", "get", "update"]}
   - {"apiGroups": ["monitoring.coreos.com"], "resources": ["prometheusrules", "servicemonitors"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
+  - {"apiGroups": ["policy"], "resources": ["poddisruptionbudgets"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
   - {"apiGroups": ["rbac.authorization.k8s.io"], "resources": ["rolebindings", "roles"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
   - {"apiGroups": ["storage.k8s.io"], "resources": ["csistoragecapacities"], "verbs": ["create", "delete", "get", "list", "update", "watch"]}
 {{- end }}

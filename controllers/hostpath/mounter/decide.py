@@ -41,6 +41,17 @@ def is_mounted(mounts: Sequence[Mount], target: str, is_ours: Callable[[Mount], 
     return is_ours(top)
 
 
+def check_nothing_is_covered(mounts: Sequence[Mount], target: str, entries: Sequence[str]) -> None:
+    """Raises CannotMount if a mount at `target`, which holds `entries`, would hide something."""
+    if other := visible_at(mounts, target):
+        raise CannotMount(f"{other.source} is mounted at {target} and would be hidden; unmount it, or use another path")
+    if entries:
+        raise CannotMount(
+            f"{target} holds files that the pool would hide ({len(entries)}, such as {min(entries)!r});"
+            " move them away, or use another path"
+        )
+
+
 def bind_source(mounts: Sequence[Mount], volume: Mount, pods_directory: str) -> str:
     """Where on the host the kubelet has mounted `volume` for a Pod. Mounts of directories within it do not count."""
     for mount in mounts:

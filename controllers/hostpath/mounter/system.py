@@ -38,6 +38,15 @@ class System(Protocol):
 
     def make_directory(self, path: str) -> None: ...
 
+    def entries(self, path: str) -> list[str]:
+        """The names in a directory. Empty if there is no such directory."""
+
+    def read(self, path: str) -> str:
+        """Empty if there is no such file."""
+
+    def write(self, path: str, text: str) -> None:
+        """Returns once the file would survive a power cut."""
+
     def read_ends(self, path: str) -> None:
         """Reads the parts of a device in which signatures are kept."""
 
@@ -84,6 +93,26 @@ class Linux:
     def make_directory(self, path: str) -> None:
         with self._on_host():
             Path(path).mkdir(mode=0o750, parents=True, exist_ok=True)
+
+    def entries(self, path: str) -> list[str]:
+        with self._on_host():
+            return [each.name for each in Path(path).iterdir()] if Path(path).exists() else []
+
+    def read(self, path: str) -> str:
+        with self._on_host():
+            return os.fsdecode(Path(path).read_bytes()) if Path(path).exists() else ""
+
+    def write(self, path: str, text: str) -> None:
+        with self._on_host():
+            with Path(path).open("wb") as file:
+                file.write(os.fsencode(text))
+                file.flush()
+                os.fsync(file.fileno())
+            directory = os.open(Path(path).parent, os.O_RDONLY | os.O_DIRECTORY)
+            try:
+                os.fsync(directory)
+            finally:
+                os.close(directory)
 
     def read_ends(self, path: str) -> None:
         with self._on_host(), Path(path).open("rb") as device:

@@ -11,6 +11,7 @@ from tests.controllers.hostpath.support import CLAIM, backed, install
 from tests.support.originals import add_deployment, add_lease, add_webhook
 
 NS, VERSION, MOUNTER = "hostpath-provisioner", "v1.0.0", "hpp-pool-a-n1"
+DRIVER_IMAGE = "mirror.example.test/hostpath-csi-driver:latest"
 
 
 def originals_mounter(owner):
@@ -20,6 +21,7 @@ def originals_mounter(owner):
     pod = {
         "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}},
         "containers": [{"name": "mounter", "image": "hostpath-provisioner-operator", "command": command}],
+        "volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": MOUNTER}}],
     }
     template = {"metadata": {"name": "a-hpp", "namespace": NS, "labels": labels}, "spec": pod}
     return {
@@ -29,26 +31,33 @@ def originals_mounter(owner):
     }
 
 
-def originals_install(kube):
+def originals_install(kube, pool=None):
     """The driver's objects are built by our own code, which test_objects.py holds to the original's order."""
+    pool = pool or backed("a")
     kube.ensure_namespace(NS)
     hpp = kube.create(
         {
             "kind": "HostPathProvisioner",
             "metadata": {"name": "hpp", "finalizers": [FINALIZER]},
-            "spec": {"storagePools": [backed("a")]},
+            "spec": {"storagePools": [pool]},
             "status": {"observedVersion": VERSION, "conditions": [{"type": "Available", "status": "True"}]},
         }
     )
-    wanted = install(backed("a"), settings={"version": VERSION, "namespace": NS})
+    wanted = install(pool, settings={"version": VERSION, "namespace": NS, "driver_image": DRIVER_IMAGE})
     owner = msgspec.to_builtins(wanted.owner) | {"uid": hpp["metadata"]["uid"]}
     for each in (*driver.daemon_sets(wanted, "VersionTLS13"), *access.csi_access(wanted)[:-1]):
         obj = json.loads(msgspec.json.encode(each)) | {"kind": each.api.kind}
         obj["metadata"]["annotations"] = {"hostpathprovisioner.kubevirt.io/lastAppliedConfiguration": "{}"}
         obj["metadata"]["ownerReferences"] = [owner] if each.metadata.controller else []
+        if each.api.kind == "DaemonSet":
+            pod = obj["spec"]["template"]["spec"]
+            pod.pop("initContainers", None)
+            for mount in (mount for container in pod["containers"] for mount in container["volumeMounts"]):
+                mount.pop("readOnly", None)
         kube.create(obj)
-    kube.create(originals_mounter(owner))
-    kube.create({"kind": "PersistentVolumeClaim", "metadata": {"name": MOUNTER, "namespace": NS}, "spec": CLAIM})
+    if "pvcTemplate" in pool:
+        kube.create(originals_mounter(owner))
+        kube.create({"kind": "PersistentVolumeClaim", "metadata": {"name": MOUNTER, "namespace": NS}, "spec": CLAIM})
     nodes = SimulatedNodes(kube, NS)
     nodes.add("n1")
     nodes.run_driver("n1")
@@ -59,6 +68,13 @@ def originals_install(kube):
 
 def add_running_original(kube):
     """Returns its Lease and its webhook configuration."""
-    add_deployment(kube, NS, "hostpath-provisioner-operator")
+    operator = add_deployment(kube, NS, "hostpath-provisioner-operator")
+    variables = {
+        "OPERATOR_IMAGE": "hostpath-provisioner-operator",
+        "CSI_PROVISIONER_IMAGE": DRIVER_IMAGE,
+        "VERBOSITY": "3",
+    }
+    env = [{"name": name, "value": value} for name, value in variables.items()]
+    kube.patch(operator, [{"op": "add", "path": "/spec/template/spec/containers/0/env", "value": env}])
     names = "hostpathprovisioner.kubevirt.io", "validate-hostpath-provisioner.kubevirt.io"
     return add_lease(kube, NS, "hostpath-provisioner-operator-lock"), add_webhook(kube, "Validating", *names)

@@ -1,8 +1,9 @@
 import msgspec
 
-from api import ObjectMeta
+from api import ObjectMeta, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
 from api.model import owned_by
+from controllers.hostpath import pools
 from controllers.hostpath.install import Install
 from controllers.hostpath.settings import Settings
 
@@ -25,3 +26,14 @@ def install(*pools, settings=None, **spec):
         settings=Settings(**{"namespace": "hpp", "mounter_image": "watchbill:1", **(settings or {})}),
         manager_namespace="managers",
     )
+
+
+def claim_of(wanted, node="n", uid="c1"):
+    """Of the install's first pool, as it is made."""
+    pool = wanted.spec.storage_pools[0]
+    return with_metadata(pools.claim(wanted, pool, pools.claim_name(pool, node)), uid=uid)
+
+
+def mounter_of(wanted, node="n", hostname=None, claim=None, **history):
+    pool, claim = wanted.spec.storage_pools[0], claim or claim_of(wanted, node)
+    return pools.mounter(wanted, pool, node, hostname or node, claim, pools.History(**history))

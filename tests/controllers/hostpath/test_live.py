@@ -11,10 +11,11 @@ from api.crd import crd
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
 from api.openshift import SecurityContextConstraints
 from api.prometheus import PrometheusRule, ServiceMonitor
-from controllers.hostpath.names import APP, CSI, CSI_ACCOUNT, DRIVER, FINALIZER
+from controllers.hostpath.names import APP, CSI, CSI_ACCOUNT, DRIVER, FINALIZER, OPERATOR_LEASE
 from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Refused, wait_for
-from tests.controllers.hostpath.support import backed, plain
+from tests.controllers.hostpath.support import CLAIM, backed, plain
+from tests.support.originals import add_lease
 
 NS = "driver"
 NODES = ("n1", "n2")
@@ -97,6 +98,7 @@ def assert_a_pass_writes_nothing(sandbox, replica, hpp):
         ({"storagePools": [plain("a", path="/" * 256)]}, r"storagePools\[0\].path"),
         ({"storagePools": [plain("a"), plain("a", path="/b")]}, "same name"),
         ({"storagePools": [plain("a"), plain("b", path="/mnt/a")]}, "same path"),
+        ({"storagePools": [plain("a", snapshotProvider="")]}, "snapshotProvider"),
         ({"storagePools": [plain(f"p{number}") for number in range(65)]}, "storagePools.*64"),
     ],
 )
@@ -106,9 +108,43 @@ def test_the_schema_and_the_controller_refuse_the_same_specs_and_name_the_field(
     assert re.search(field, msgspec.convert(spec, HostPathProvisionerSpec).problem())
 
 
-def test_the_largest_spec_is_within_the_servers_cost_limit(kube, replica):
-    largest = resource(*(plain(f"{number:a>50}", path=f"{number:/>255}") for number in range(64)))
-    assert msgspec.convert(kube.create(largest, dry_run=True), HostPathProvisioner).spec.problem() == ""
+def test_the_largest_spec_is_within_the_servers_cost_limit(kube, nodes):
+    pools = [backed(f"{number:a>50}", path=f"{number:/>255}") for number in range(64)]
+    largest = kube.create(resource(*pools) | {"status": {"observedVersion": "v9.0.0"}})  # So that nothing is made.
+    edited = kube.patch(largest, {"spec": {"storagePools": pools[::-1]}})
+    assert msgspec.convert(edited, HostPathProvisioner).spec.problem() == ""
+
+
+def test_a_templates_modes_cannot_change_but_their_spelling_and_its_size_can(kube, nodes):
+    def edit(**template):
+        return kube.patch(hpp, {"spec": {"storagePools": [backed("modes", pvcTemplate=CLAIM | template)]}})
+
+    hpp = kube.create(resource(backed("modes")))
+    with pytest.raises(Refused, match="accessModes"):
+        edit(accessModes=["ReadWriteMany"])
+    with pytest.raises(Refused, match="volumeMode"):
+        edit(volumeMode="Block")
+    assert "1Ti" in str(edit(volumeMode="Filesystem", resources={"requests": {"storage": "1Ti"}})["spec"])
+
+
+def test_mounters_that_outlive_a_forced_deletion_are_unmounted(kube, replica, nodes):
+    hpp = healthy(kube, nodes, backed("forced"))
+    replica.process.stop()
+    kube.delete(kube.patch(hpp, {"metadata": {"finalizers": None}}))
+    wait_for(lambda: not kube.list("ServiceAccount", NS))
+    replica.restart()
+    wait_for(lambda: len(kube.list("Job", NS)) == len(NODES))
+    nodes.finish_jobs()
+    wait_for(lambda: not kube.find("CSIDriver", DRIVER))
+
+
+def test_no_driver_is_started_beside_an_operator_in_another_namespace(kube, nodes):
+    lease = add_lease(kube, "default", OPERATOR_LEASE)
+    hpp = kube.create(resource(plain("a")))
+    wait_for(lambda: reason(kube, hpp) == "OtherNamespace")
+    assert ("namespace default" in str(kube.refresh(hpp)["status"]), kube.list("DaemonSet", NS)) == (True, [])
+    kube.delete(lease)
+    wait_for(lambda: kube.list("DaemonSet", NS))
 
 
 def test_a_pending_claim_is_reported_once_and_causes_no_further_write(sandbox, kube, replica, nodes):
@@ -174,14 +210,14 @@ def test_a_restart_rewrites_nothing_and_a_rollout_restart_is_kept(sandbox, kube,
     assert sandbox.writes(replica)[writes:] == []
 
 
-def test_a_new_account_restarts_what_runs_and_unmounts_nothing(kube, replica, nodes):
+def test_a_new_account_restarts_the_driver_and_leaves_the_mounters_running(kube, replica, nodes):
     healthy(kube, nodes, backed("token"))
     replica.wait_until_idle()
-    before = uids(kube, "Deployment") | uids(kube, "DaemonSet")
+    mounters, drivers = uids(kube, "Deployment"), uids(kube, "DaemonSet")
     kube.delete(kube.get("ServiceAccount", CSI_ACCOUNT, NS))
-    wait_for(lambda: all((uids(kube, "Deployment") | uids(kube, "DaemonSet"))[name] != before[name] for name in before))
+    wait_for(lambda: uids(kube, "DaemonSet")[CSI] != drivers[CSI])
     replica.wait_until_idle()
-    assert (kube.list("Job", NS), len(kube.list("Deployment", NS))) == ([], 2)
+    assert (kube.list("Job", NS), uids(kube, "Deployment")) == ([], mounters)
 
 
 def test_a_refused_write_stops_no_other_is_announced_once_and_unmounts_nothing(kube, replica, nodes):
@@ -229,6 +265,23 @@ def test_a_refused_downgrade_is_one_event_and_no_change(sandbox, kube, replica, 
     wait_for(lambda: counts(kube, hpp, "DowngradeRefused"))
     assert_a_pass_writes_nothing(sandbox, replica, hpp)
     assert (counts(kube, hpp, "DowngradeRefused"), kube.list("DaemonSet", NS)) == ([1], [])
+
+
+def test_a_stored_shared_block_pool_gets_no_mounter_and_the_resource_can_still_be_edited(kube, nodes):
+    san = backed("san", pvcTemplate=CLAIM | {"accessModes": ["ReadWriteMany"], "volumeMode": "Block"})
+
+    def attempt(pool, **options):
+        with suppress(Refused):  # The server takes a moment to use a new schema.
+            return kube.create(resource(pool, name=options.pop("name", "hpp")), **options)
+
+    kube.apply(open_crd(HostPathProvisioner))
+    hpp = wait_for(lambda: attempt(san))
+    kube.apply(crd(HostPathProvisioner))
+    wait_for(lambda: not attempt(san, name="another", dry_run=True))
+    kube.patch(hpp, {"spec": {"storagePools": [san, backed("beside")]}})
+    nodes.run_driver(*NODES)
+    wait_for(lambda: "Block" in str(kube.refresh(hpp)["status"]["conditions"]) and len(uids(kube, "Deployment")) == 2)
+    assert "san" not in str([*uids(kube, "Deployment"), *uids(kube, "PersistentVolumeClaim")])
 
 
 def test_a_bad_spec_that_a_looser_crd_lets_through_leaves_the_objects_alone(kube, replica, nodes):

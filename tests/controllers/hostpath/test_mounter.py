@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from controllers.hostpath.mounter.decide import Answer, CannotMount
-from controllers.hostpath.mounter.program import Mounter
+from controllers.hostpath.mounter.program import Mounter, wait_for_mounts
 from controllers.hostpath.mounter.table import parse_mountinfo, visible_at
 
 TARGET = "/mnt/pool/csi"
@@ -60,10 +60,17 @@ class Machine:
         self.block, self.blkid, self.seconds = block, list(blkid), seconds
         self.devices, self.links, self.failing = {"/dev/sdb": "8:16"}, {}, {}
         self.commands, self.directories, self.log = [], set(), []
+        self.files = {}
         self.elapsed, self.each_second, self.readable = 0, lambda: None, True
 
-    def mounter(self, target=TARGET, kubelet_root="/var/lib/kubelet"):
-        return Mounter(system=self, source="/source", target=target, kubelet_root=kubelet_root, log=self.log.append)
+    def mounter(self, target=TARGET, kubelet_root="/var/lib/kubelet", **past):
+        past = {"claim": "c1", "may_format": True} | past
+        log = self.log.append
+        return Mounter(system=self, source="/source", target=target, kubelet_root=kubelet_root, log=log, **past)
+
+    def reboot(self):
+        self.host.lines = [line for line in self.host.lines if f" {TARGET} " not in line]
+        self.elapsed, self.commands = 0, []
 
     def programs(self):
         return [command[0] for command in self.commands]
@@ -90,6 +97,15 @@ class Machine:
 
     def make_directory(self, path):
         self.directories.add(path)
+
+    def entries(self, path):
+        return [posixpath.basename(each) for each in self.files if posixpath.dirname(each) == path]
+
+    def read(self, path):
+        return self.files.get(path, "")
+
+    def write(self, path, text):
+        self.files[path] = text
 
     def read_ends(self, path):
         if not self.readable:
@@ -198,7 +214,7 @@ def test_it_waits_for_its_source_and_mounts_again_if_someone_unmounts():
 def test_it_mounts_over_a_stale_volume_but_does_not_fight_one_on_top_of_its_own():
     machine = with_volume()
     machine.host.add(TARGET, *VOLUMES["nfs"])
-    machine.mounter().keep_mounted()
+    machine.mounter(mounted_before=True).keep_mounted()
     assert machine.host.at(TARGET) == [VOLUMES["nfs"], EXT4_VOLUME]
     machine.host.add(TARGET, *VOLUMES["xfs"])
     with pytest.raises(CannotMount, match="on top of the pool"):
@@ -222,6 +238,67 @@ def test_a_blank_device_is_formatted_unforced_and_mounted_once_under_whatever_na
     machine.mounter().keep_mounted()
     assert machine.commands[1:] == [("mkfs.xfs", "/dev/sdb"), ("mount", "/dev/sdb", TARGET)]
     assert machine.mounter().mounted()
+
+
+@pytest.mark.parametrize("past", [{"may_format": False}, {"mounted_before": True}, {"claim": ""}], ids=str)
+def test_a_device_that_may_have_been_mounted_is_never_formatted(past):
+    machine = Machine(block="8:16", blkid=[BLANK])
+    with pytest.raises(CannotMount, match="may have held data"):
+        machine.mounter(**past).keep_mounted()
+    assert machine.programs() == ["blkid"]
+
+
+def test_the_host_remembers_a_mount_that_no_manager_saw():
+    machine = Machine(block="8:16", blkid=[BLANK, BLANK, BLANK])
+    machine.mounter().keep_mounted()
+    machine.reboot()
+    with pytest.raises(CannotMount, match="may have held data"):
+        machine.mounter().keep_mounted()
+    machine.mounter(claim="a new claim").keep_mounted()
+    assert machine.programs() == ["blkid", "blkid", "mkfs.xfs", "mount"]
+
+
+@pytest.mark.parametrize("block", [True, False])
+def test_a_first_mount_hides_no_file_but_a_later_one_is_always_made(block):
+    machine = Machine(block="8:16", blkid=[XFS, XFS]) if block else with_volume()
+    machine.files[f"{TARGET}/pvc-1"] = ""
+    with pytest.raises(CannotMount, match=r"would hide.*pvc-1"):
+        machine.mounter().keep_mounted()
+    assert machine.commands == []
+
+    machine.mounter(mounted_before=True).keep_mounted()
+    machine.reboot()
+    machine.mounter().keep_mounted()
+    assert machine.mounter().mounted()
+
+
+def test_a_first_mount_hides_no_other_mount_and_the_job_leaves_that_one_alone():
+    machine = with_volume()
+    machine.host.add(TARGET, *VOLUMES["nfs"])
+    with pytest.raises(CannotMount, match="would be hidden"):
+        machine.mounter().keep_mounted()
+    machine.mounter().unmount()
+    assert (machine.commands, machine.host.at(TARGET)) == ([], [VOLUMES["nfs"]])
+
+
+def test_the_job_unmounts_what_the_mounter_has_recorded():
+    machine = with_volume()
+    machine.mounter().keep_mounted()
+    machine.seconds = 60
+    machine.mounter().unmount()
+    assert machine.host.at(TARGET) == []
+
+
+def test_the_driver_waits_until_every_pool_is_mounted_and_says_for_which():
+    machine, paths = Machine(seconds=60), {2: "/a/csi", 5: "/b/csi"}
+    machine.each_second = lambda: (
+        machine.elapsed in paths and machine.container.add(paths[machine.elapsed], *EXT4_VOLUME)
+    )
+    machine.files["/a/.mounted-claim"] = "c1"
+    wait_for_mounts(machine, ["/a/csi"], ["/b/csi"], machine.log.append)
+    assert (machine.elapsed, [line.partition(" at ")[2] for line in machine.log]) == (5, ["/a/csi, /b/csi", "/b/csi"])
+    with pytest.raises(CannotMount, match="stopped before"):  # That mount has no record, so it is someone else's.
+        wait_for_mounts(machine, ["/b/csi"], [], machine.log.append)
 
 
 def test_a_device_with_a_file_system_is_only_mounted():
@@ -282,14 +359,14 @@ def test_unmounting_peels_the_stack_and_ends_after_three_clear_seconds(stacked):
     machine = Machine(seconds=60)
     for _ in range(stacked):
         machine.host.add(TARGET, *EXT4_VOLUME)
-    machine.mounter().unmount()
+    machine.mounter(claim="").unmount()
     assert (machine.host.at(TARGET), machine.elapsed) == ([], stacked + 3)
 
 
 def test_a_dying_mounters_last_mount_is_undone_too():
     machine = Machine(seconds=60)
     machine.each_second = lambda: machine.elapsed == 3 and machine.host.add(TARGET, *EXT4_VOLUME)
-    machine.mounter().unmount()
+    machine.mounter(claim="").unmount()
     assert (machine.host.at(TARGET), machine.elapsed) == ([], 7)
 
 
@@ -298,7 +375,7 @@ def test_a_busy_target_is_never_reported_as_unmounted():
     machine.host.add(TARGET, *EXT4_VOLUME)
     machine.failing["umount"] = Answer(32, errors="target is busy")
     with pytest.raises(CannotMount, match="stopped before"):
-        machine.mounter().unmount()
+        machine.mounter(claim="").unmount()
     assert "target is busy" in machine.log[-1]
 
 

@@ -1,3 +1,5 @@
+import dataclasses
+
 import msgspec
 import pytest
 from hypothesis import given
@@ -7,10 +9,11 @@ from api import ObjectMeta, manifest, replace
 from api.core import ServiceAccount
 from api.diff import json_patch
 from api.openshift import APIServer
+from api.scheduling import Taint
 from api.selectors import is_dns_subdomain
 from api.workloads import DaemonSet
 from controllers.hostpath import pools
-from controllers.hostpath.driver import daemon_sets, tls_version
+from controllers.hostpath.driver import daemon_sets, served_by, tls_version
 from controllers.hostpath.driverkeeper import is_from_early_release
 from controllers.hostpath.monitoring import monitoring
 from controllers.hostpath.names import short
@@ -18,7 +21,7 @@ from controllers.hostpath.settings import Settings
 from informers.errors import ConfigError
 from manager import restore_workload
 from manager.settings import read_settings
-from tests.controllers.hostpath.support import CLAIM, OWNER, backed, install, plain
+from tests.controllers.hostpath.support import CLAIM, OWNER, backed, claim_of, install, mounter_of, plain
 
 
 def csi_pod(wanted):
@@ -26,7 +29,7 @@ def csi_pod(wanted):
 
 
 def mounter_pod(wanted):
-    return pools.mounter(wanted, wanted.spec.storage_pools[0], "n", "n").spec.template.spec
+    return mounter_of(wanted).spec.template.spec
 
 
 def names(items):
@@ -113,7 +116,7 @@ def test_tls_follows_the_override_and_then_the_clusters_profile(override, spec, 
 def test_a_mounter_is_root_and_is_ready_only_while_its_own_command_finds_the_mount():
     (container,) = mounter_pod(install(backed("a", path="/mnt/a b/"))).containers
     assert (container.security_context.run_as_user, container.security_context.privileged) == (0, True)
-    assert container.command[3:] == (
+    assert container.command[3:9] == (
         "--storagePoolPath",
         "/source",
         "--mountPath",
@@ -121,7 +124,7 @@ def test_a_mounter_is_root_and_is_ready_only_while_its_own_command_finds_the_mou
         "--hostPath",
         "/host",
     )
-    assert container.readiness_probe.exec.command == (*container.command, "--check")
+    assert container.readiness_probe.exec.command == (*container.command[:9], "--check")
 
 
 def test_the_readiness_probe_fits_the_cpu_request_and_outlasts_a_busy_node():
@@ -139,17 +142,78 @@ def test_a_block_claim_is_given_as_a_device():
 
 def test_the_kubelet_expands_nothing_in_a_path():
     wanted = install(backed("a", path="/mnt/$(HOME)$$"))
-    mounter = pools.mounter(wanted, wanted.spec.storage_pools[0], "n", "n")
+    mounter = mounter_of(wanted)
     assert "/mnt/$$(HOME)$$$$/csi" in mounter.spec.template.spec.containers[0].command
     assert pools.target_of(mounter) == "/mnt/$(HOME)$$/csi"
 
 
-def test_a_job_keeps_the_tolerations_that_got_its_mounter_onto_the_node():
-    before = install(backed("a"), workload={"tolerations": [{"key": "old"}, {"key": "both"}]})
-    after = install(backed("a"), workload={"tolerations": [{"key": "both"}]})
-    mounter = pools.mounter(before, before.spec.storage_pools[0], "n", "n")
-    job = pools.cleanup_job(after, mounter, pools.Site("a", "n"), "/mnt/a/csi", "n")
-    assert [each.key for each in job.spec.template.spec.tolerations] == ["both", "old"]
+def test_no_taint_keeps_a_mounter_or_its_job_away_and_nothing_preempts_them():
+    wanted = install(backed("a"), workload={"tolerations": [{"key": "brief", "tolerationSeconds": 5}]})
+    job = pools.cleanup_job(wanted, mounter_of(wanted), pools.Site("a", "n"), "/mnt/a/csi", "n")
+    for pod in (mounter_pod(wanted), job.spec.template.spec):
+        first = next(each for each in pod.tolerations if each.tolerates(Taint(key="brief", effect="NoExecute")))
+        assert (first.toleration_seconds, pod.priority_class_name) == (None, "system-node-critical")
+
+
+@pytest.mark.parametrize(("before", "flags"), [(False, ("--unmount", "--claim", "c1")), (True, ("--unmount",))])
+def test_a_job_is_told_the_claim_only_if_the_host_has_a_record_of_its_mounts(before, flags):
+    wanted = install(backed("a"))
+    job = pools.cleanup_job(wanted, mounter_of(wanted, mounted_before=before), pools.Site("a", "n"), "/mnt/a/csi", "n")
+    assert job.spec.template.spec.containers[0].command[3:-4] == flags
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("ReadWriteOnce", (0, 1)), ("ReadWriteOncePod", (1, 0))])
+def test_a_successor_starts_first_wherever_the_claim_takes_two_pods(mode, expected):
+    rolling = mounter_of(install(backed("a", pvcTemplate=CLAIM | {"accessModes": [mode]}))).spec.strategy.rolling_update
+    assert (rolling.max_unavailable, rolling.max_surge) == expected
+
+
+def test_a_mounter_follows_its_claim_and_not_the_template():
+    claim = claim_of(install(backed("a", pvcTemplate=CLAIM | {"volumeMode": "Block"})))
+    assert mounter_of(install(backed("a")), claim=claim).spec.template.spec.containers[0].volume_devices
+
+
+def test_the_default_images_are_kubevirts_of_the_configured_version():
+    both = daemon_sets(install(pathConfig={"path": "/a"}, settings={"version": "v0.24.0"}), "")
+    assert [each.spec.template.spec.containers[0].image for each in both] == [
+        "quay.io/kubevirt/hostpath-csi-driver:v0.24.0",
+        "quay.io/kubevirt/hostpath-provisioner:v0.24.0",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("version", "port", "shared"),
+    [
+        ("v0.22.0", 8080, False),
+        ("v0.24.0-3-gabcdef", 8080, False),
+        ("v0.25.0", 8080, True),
+        ("0.25.1", 8443, True),
+        ("v0.25.2", 8443, True),
+        ("latest", 8443, True),
+    ],
+)
+def test_flags_ports_and_scraping_follow_the_version(version, port, shared):
+    wanted, secure = install(plain("a"), settings={"version": version}), port == 8443
+    driver = csi_pod(wanted).containers[0]
+    _, service, *_, monitor = monitoring(wanted)
+    assert (driver.ports[1].container_port, service.spec.ports[0].port) == (port, port)
+    assert ("--metrics-tls-version" in driver.args[-1], "POD_IP" in names(driver.env)) == (secure, secure)
+    assert monitor.spec.endpoints[0].scheme == ("https" if secure else "http")
+    assert ("shared" in driver.env[2].value) == shared
+
+
+def test_the_driver_waits_for_the_awaited_pools_and_cannot_write_under_any_claims_mount_point():
+    pod = csi_pod(dataclasses.replace(install(plain("p"), backed("a"), backed("own")), awaited=frozenset("a")))
+    (wait,) = pod.init_containers
+    assert wait.command[3:] == ("--mountPath=/a-data-dir/csi", "--directory=/own-data-dir/csi")
+    assert names(each for each in pod.containers[0].volume_mounts if each.read_only) == "a-data-dir own-data-dir"
+    assert csi_pod(install(plain("p"))).init_containers == ()
+
+
+def test_the_pools_can_be_read_back_from_the_daemon_set():
+    shared = backed("nas", pvcTemplate={"accessModes": ["ReadWriteMany"]}, snapshotProvider="reflink")
+    wanted = install(plain("p"), shared)
+    assert tuple(served_by(daemon_sets(wanted, "")[0])) == wanted.spec.storage_pools
 
 
 def test_a_claim_has_every_field_of_its_template():

@@ -1,4 +1,3 @@
-import dataclasses
 import re
 from datetime import UTC, datetime
 
@@ -9,12 +8,13 @@ from api import ObjectMeta, replace, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerStatus, PoolStatus
 from controllers.hostpath import pools
 from controllers.hostpath.access import csi_access
+from controllers.hostpath.driver import daemon_sets
 from controllers.hostpath.operations import ORIGINAL, disruptions, health, in_the_way
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.status import State, Verdict, next_status
 from controllers.hostpath.tokens import REMADE
 from manager import Health, PlannedWrite
-from tests.controllers.hostpath.support import backed, install
+from tests.controllers.hostpath.support import backed, install, mounter_of, plain
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 INSTALL = install(backed("a"))
@@ -30,7 +30,7 @@ def in_state(state, *pools):
     ("resource", "expected"),
     [
         (NEW, Health("Pending", "no controller has reported on it", well=False)),
-        (in_state(State.DEPLOYING), Health("Deploying", "why", well=False)),
+        (in_state(State.PROGRESSING), Health("Deploying", "why", well=False)),
         (in_state(State.HEALING), Health("Degraded", "why", well=False)),
         (in_state(State.UPGRADING), Health("Upgrading", "from v1.0.0 to v2.0.0")),
         (in_state(State.HEALTHY, PoolStatus(name="a", phase="Ready")), Health("Available", "v2.0.0")),
@@ -71,7 +71,7 @@ def write(before, after):
 
 
 def test_unmounts_are_one_line_for_each_pool_and_a_finished_job_is_none():
-    mounter = pools.mounter(INSTALL, INSTALL.spec.storage_pools[0], "n", "n")
+    mounter = mounter_of(INSTALL)
     jobs = [pools.cleanup_job(INSTALL, mounter, pools.Site("a", node), "/mnt/a/csi", "host") for node in "21"]
     assert list(disruptions([write(None, job) for job in jobs])) == [
         "The pool at /mnt/a/csi would be unmounted on 1, 2, with the volumes in it."
@@ -86,7 +86,8 @@ def test_a_first_install_disrupts_nothing_but_a_remade_account_does():
     assert "the Pods that use it replaced" in line
 
 
-def test_another_namespace_is_called_out_with_the_setting_that_mends_it():
-    elsewhere = dataclasses.replace(INSTALL, settings=Settings(namespace="elsewhere"))
-    (line,) = disruptions([write(*pair) for pair in zip(csi_access(INSTALL), csi_access(elsewhere), strict=True)])
-    assert "HOSTPATH_NAMESPACE=hpp" in line
+def test_a_driver_that_must_roll_to_wait_for_its_pools_is_explained():
+    before, after = (daemon_sets(each, "")[0] for each in (install(plain("a")), INSTALL))
+    (line,) = disruptions([write(before, after)])
+    assert "waits for the pools" in line
+    assert list(disruptions([write(after, after)])) == []

@@ -10,7 +10,7 @@ from controllers.hostpath import pools, poolstatus
 from controllers.hostpath.driver import daemon_sets
 from controllers.hostpath.plan import Fleet, Plan, plan_pools
 from controllers.hostpath.pools import Site
-from tests.controllers.hostpath.support import backed, install, plain
+from tests.controllers.hostpath.support import backed, install, mounter_of, plain
 
 NOW = "2026-01-01T00:00:00Z"
 A = backed("a")
@@ -18,8 +18,7 @@ LONG = "worker-0123456789.0123456789.0123456789.0123456789.example"
 
 
 def mounter(pool, node, hostname=None):
-    wanted = install(pool)
-    return pools.mounter(wanted, wanted.spec.storage_pools[0], node, hostname or node)
+    return mounter_of(install(pool), node, hostname)
 
 
 def job(pool, node, succeeded=0):
@@ -31,7 +30,7 @@ def pod(node, **metadata):
     return Pod(metadata=ObjectMeta(**metadata), spec=PodPlacement(node_name=node))
 
 
-def fleet(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mounters=(), jobs=()):
+def fleet(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mounters=(), jobs=(), **more):
     status = DaemonSetStatus(observed_generation=1, desired_number_scheduled=len(pods) if desired is None else desired)
     driver = replace(with_metadata(daemon_sets(install(A), "")[0], generation=1 + behind), status=status)
     return Fleet(
@@ -40,11 +39,12 @@ def fleet(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mount
         driver_pods=[pod(each) if isinstance(each, str) else each for each in pods],
         deployments=mounters,
         jobs=jobs,
+        **more,
     )
 
 
-def plan(wanted, **state):
-    return plan_pools(install(*wanted).spec.storage_pools, fleet(**state))
+def plan(wanted, leaving=(), **state):
+    return plan_pools(install(*wanted).spec.storage_pools, fleet(**state), leaving)
 
 
 def unmounts(result):
@@ -95,7 +95,30 @@ def test_a_mounter_whose_affinity_was_edited_is_repaired_and_not_retired():
 
 
 def test_someone_elses_deployment_is_left_alone():
-    assert plan([], mounters=[with_metadata(mounter(A, "n1"), owner_references=())]) == Plan()
+    assert plan([], mounters=[with_metadata(mounter(A, "n1"), owner_references=(), name="theirs")]) == Plan()
+
+
+def test_a_mounter_that_a_deletion_has_orphaned_is_still_unmounted():
+    orphan = with_metadata(mounter(A, "n1"), owner_references=())
+    assert unmounts(plan([], mounters=[orphan])) == [("a", "n1", "/mnt/a/csi")]
+
+
+def test_a_pool_that_is_leaving_stays_only_where_it_is_in_use():
+    used, state = Site("a", "n1"), {"pods": ["n1", "n2"], "mounters": [mounter(A, "n1"), mounter(A, "n2")]}
+    result = plan([A], leaving={"a"}, in_use={used}, **state)
+    assert (result.run, result.held, unmounts(result)) == ([used], [used], [("a", "n2", "/mnt/a/csi")])
+
+
+@pytest.mark.parametrize("wanted", [[], [A], [backed("a", path="/mnt/new")]])
+def test_a_mounter_in_use_is_never_retired_even_if_the_driver_has_left(wanted):
+    result = plan(wanted, mounters=[mounter(A, "n2")], in_use={Site("a", "n2")})
+    assert (result.held, result.unmount, result.drop) == ([Site("a", "n2")], [], [])
+
+
+def test_of_two_sites_with_one_name_the_one_whose_claim_it_is_keeps_it():
+    nodes = ["b-c", "c"]
+    result = plan([A, backed("a-b")], pods=nodes, nodes=nodes, claim_pools={"hpp-pool-a-b-c": "a-b"})
+    assert (Site("a-b", "c") in result.run, Site("a", "b-c") in result.run) == (True, False)
 
 
 @pytest.mark.parametrize("changed", [backed("a", path="/mnt/new"), backed("renamed", path="/mnt/a")])
@@ -174,7 +197,7 @@ def report(ready, phases):
     ],
 )
 def test_the_phase_follows_the_claims_in_use_and_then_the_mounters(ready, phases, expected):
-    (pool, _), unbound = report(ready, phases)
+    (pool, _), unbound, *_ = report(ready, phases)
     assert (pool.phase, pool.current_ready, pool.desired_ready, unbound) == expected
 
 

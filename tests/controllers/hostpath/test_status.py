@@ -37,6 +37,11 @@ def step(old, facts, now=START):
         (Facts(spec_problem="x", failures=["y"]), NEW, "FFT", "Degraded", "InvalidSpec", 0),
         (running(driver(), failures=["y"], unbound_claims=["z"]), NEW, "FTT", "Degraded", "Reconcile Failed", None),
         (running(driver(), unbound_claims=["z"]), NEW, "FTT", "Degraded", "StoragePoolNotReady", None),
+        (Facts(other_namespace="x"), NEW, "FFT", "Degraded", "OtherNamespace", 0),
+        (Facts(deleting=True, users=["p"]), NEW, "FTF", "Progressing", "Deleting", None),
+        (running(driver(), pool_problems=["z"]), NEW, "FTT", "Degraded", "StoragePoolNotReady", None),
+        (running(driver(), unmounted_pools=["z"]), OLD, "FTT", "Degraded", "StoragePoolNotReady", None),
+        (running(driver(), users=["p"]), NEW, "TTF", "Progressing", "PoolInUse", 1),
         (running(driver(), driver(ready=1)), "", "FTF", "Progressing", "DeployStarted", None),
         (running(driver(behind=True)), OLD, "TTT", "Degraded", "UpgradeStarted", 1),
         (running(driver(updated=1)), OLD, "TTT", "Degraded", "UpgradeStarted", 1),
@@ -56,6 +61,10 @@ def test_the_first_row_that_applies_wins(facts, observed, statuses, speaker, rea
     ]
     assert status.observed_version == (NEW if reason == "Complete" else observed)
     assert readiness(status) == gauge
+
+
+def test_the_pods_that_hold_a_pool_are_named_whatever_else_is_wrong():
+    assert "shop/db" in judge(running(driver(ready=0), users=["shop/db"]), NEW, NEW).message
 
 
 def test_time_and_the_order_of_claims_are_no_change():

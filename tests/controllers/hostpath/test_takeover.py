@@ -4,13 +4,20 @@ import json
 
 from controllers.hostpath.names import CSI
 from manager.sandbox import wait_for
-from tests.controllers.hostpath.original import MOUNTER, NS, VERSION, add_running_original, originals_install
+from tests.controllers.hostpath.original import (
+    DRIVER_IMAGE,
+    MOUNTER,
+    NS,
+    VERSION,
+    add_running_original,
+    originals_install,
+)
 from tests.support.originals import install_original_crds
 
-SETTINGS = {"HOSTPATH_NAMESPACE": NS, "HOSTPATH_VERSION": VERSION}
+SETTINGS = {"HOSTPATH_NAMESPACE": NS, "HOSTPATH_VERSION": VERSION, "CSI_PROVISIONER_IMAGE": DRIVER_IMAGE}
 
 
-def test_the_plan_leads_to_a_take_over_that_rolls_only_the_mounters(sandbox):
+def test_the_plan_leads_to_a_take_over_that_rolls_what_a_claim_template_needs(sandbox):
     kube = sandbox.admin
     install_original_crds(sandbox, "hostpath")
     hpp = originals_install(kube)
@@ -32,14 +39,22 @@ def test_the_plan_leads_to_a_take_over_that_rolls_only_the_mounters(sandbox):
     kube.patch(lease, {"spec": {"renewTime": "2020-01-01T00:00:00.000000Z"}})
     cleared = plan(2)
     assert cleared["blockers"] == []
-    assert cleared["disruptions"] == [f"The Pods of Deployment {NS}/{MOUNTER} would restart."]
+    assert cleared["disruptions"] == [
+        f"The Pods of DaemonSet {NS}/{CSI} would restart.",
+        f"The Pods of Deployment {NS}/{MOUNTER} would restart.",
+        "The driver would restart so that from then on it waits for the pools that have a pvcTemplate.",
+    ]
+    assert f"HOSTPATH_NAMESPACE={NS}" in str(plan(2, HOSTPATH_NAMESPACE="default")["warnings"])
 
     with sandbox.start_manager("hostpath", env=SETTINGS) as replica:
         wait_for(lambda: kube.refresh(hpp)["status"]["storagePoolStatuses"][0]["phase"] == "Ready")
         replica.wait_until_idle()
     written = {(each["verb"], each["objectRef"]["resource"]) for each in sandbox.writes(replica)}
-    assert written == {("create", "csidrivers"), ("patch", "deployments"), ("patch", "hostpathprovisioners")}
-    assert kube.refresh(before) == before
+    patched = ("daemonsets", "deployments", "persistentvolumeclaims", "hostpathprovisioners")
+    assert written == {("create", "csidrivers"), *(("patch", each) for each in patched)}
+    assert kube.refresh(before)["metadata"]["uid"] == before["metadata"]["uid"]
+    command = kube.get("Deployment", MOUNTER, NS)["spec"]["template"]["spec"]["containers"][0]["command"]
+    assert command[-1] == "--mountedBefore"
     assert plan(0)["changes"] == []
     assert "1 Available" in sandbox.watchbill("status", "--controllers=hostpath").stdout
 

@@ -74,6 +74,7 @@ spec:
                           type: array
                           items:
                             type: string
+                          maxItems: 16
                           x-kubernetes-list-type: atomic
                         resources:
                           type: object
@@ -175,6 +176,31 @@ spec:
                   message: two storagePools have the same name
                 - rule: self.all(a, self.exists_one(b, a.path == b.path))
                   message: two storagePools have the same path
+                - rule: oldSelf.hasValue() || self.all(p, !(has(p.snapshotProvider) && p.snapshotProvider != 'reflink'))
+                  message: snapshotProvider must be reflink, or be left out
+                  optionalOldSelf: true
+                - rule: self.all(p, !(has(p.snapshotProvider) && p.snapshotProvider != 'reflink') || oldSelf.exists(o, o.name
+                    == p.name && (has(o.snapshotProvider) && o.snapshotProvider != 'reflink')))
+                  message: snapshotProvider must be reflink, or be left out
+                - rule: oldSelf.hasValue() || self.all(p, !(has(p.pvcTemplate) && (has(p.pvcTemplate.volumeMode) && p.pvcTemplate.volumeMode
+                    == 'Block') && (has(p.pvcTemplate.accessModes) && 'ReadWriteMany' in p.pvcTemplate.accessModes)))
+                  message: a Block claim cannot be ReadWriteMany, because XFS is destroyed when two nodes mount it
+                  optionalOldSelf: true
+                - rule: self.all(p, !(has(p.pvcTemplate) && (has(p.pvcTemplate.volumeMode) && p.pvcTemplate.volumeMode ==
+                    'Block') && (has(p.pvcTemplate.accessModes) && 'ReadWriteMany' in p.pvcTemplate.accessModes)) || oldSelf.exists(o,
+                    o.name == p.name && (has(o.pvcTemplate) && (has(o.pvcTemplate.volumeMode) && o.pvcTemplate.volumeMode
+                    == 'Block') && (has(o.pvcTemplate.accessModes) && 'ReadWriteMany' in o.pvcTemplate.accessModes))))
+                  message: a Block claim cannot be ReadWriteMany, because XFS is destroyed when two nodes mount it
+                - rule: self.all(p, !has(p.pvcTemplate) || oldSelf.all(o, o.name != p.name || !has(o.pvcTemplate) || ['ReadWriteOnce',
+                    'ReadWriteOncePod', 'ReadWriteMany', 'ReadOnlyMany'].all(m, (has(p.pvcTemplate.accessModes) && m in p.pvcTemplate.accessModes)
+                    == (has(o.pvcTemplate.accessModes) && m in o.pvcTemplate.accessModes))))
+                  message: 'pvcTemplate.accessModes cannot be changed, because the pool''s data is in claims that cannot:
+                    add another pool'
+                - rule: self.all(p, !has(p.pvcTemplate) || oldSelf.all(o, o.name != p.name || !has(o.pvcTemplate) || (has(p.pvcTemplate.volumeMode)
+                    && p.pvcTemplate.volumeMode == 'Block') == (has(o.pvcTemplate.volumeMode) && o.pvcTemplate.volumeMode
+                    == 'Block')))
+                  message: 'pvcTemplate.volumeMode cannot be changed, because the pool''s data is in claims that cannot: add
+                    another pool'
               featureGates:
                 type: array
                 items:
