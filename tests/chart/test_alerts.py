@@ -138,6 +138,11 @@ TROUBLE = {
         "HostPathUnavailable",
         "The HostPathProvisioner is neither available nor progressing.",
     ),
+    "a pool waits": (
+        {"watchbill_hostpath_waiting instance=a": 1},
+        "HostPathWaiting",
+        "A storage pool is not ready, or a change to it is being held back.",
+    ),
     "many clusters are lost": (
         {LOST: 30},
         "ClustersUnavailable",

@@ -86,6 +86,13 @@ groups:
         annotations:
           summary: The HostPathProvisioner is neither available nor progressing.
           runbook: Its Degraded condition gives the reason. Then look at the Pods of the DaemonSet hostpath-provisioner-csi.
+      - alert: WatchbillHostPathWaiting
+        expr: max by (namespace) (watchbill_hostpath_waiting{job="watchbill"}) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: A storage pool is not ready, or a change to it is being held back.
+          runbook: The conditions of the HostPathProvisioner name the claim, the failed mount or the Pods that it waits for.
   - name: watchbill-managedcluster
     rules:
       - alert: WatchbillClustersUnavailable
