@@ -22,12 +22,12 @@ class Guard:
         """Returns the claims as they now are, by name."""
         if self._done and self._done[0] is observed:
             return self._done[1]
-        await self._refuse_evictions(install, observed, ledger)
+        await self.refuse_evictions(install, observed, ledger)
         claims = await self._keep_data(observed, ledger)
         self._done = (observed, claims) if ledger.clean else None
         return claims
 
-    async def _refuse_evictions(self, install: Install, observed: Observed, ledger: Ledger) -> None:
+    async def refuse_evictions(self, install: Install, observed: Observed, ledger: Ledger) -> None:
         """A mounter has a PodDisruptionBudget for as long as a workload needs it."""
         needed = {each.name: each for each in observed.mounters if pools.site_of(each) in observed.needed}
 

@@ -128,7 +128,8 @@ class HostPathReconciler:
         if is_downgrade(installed, version):
             message = f"{installed} is installed, so nothing is changed while HOSTPATH_VERSION is {version}"
             self._events.warn_once(resource, "DowngradeRefused", message)
-            await self._pools.guard.protect(self._install(resource), observed, ledger)
+            # The one exception: a budget that nobody keeps would hold up drains for ever.
+            await self._pools.guard.refuse_evictions(self._install(resource), observed, ledger)
             return resource
         if problem := resource.spec.problem():
             return await self._refuse(resource, Facts(spec_problem=problem), observed, ledger)
