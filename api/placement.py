@@ -175,10 +175,18 @@ class PlacementDecisionStatus(Model):
     decisions: tuple[ClusterDecision, ...]
 
 
+_NO_STATUS = PlacementDecisionStatus(decisions=())
+
+
 class PlacementDecision(Resource, api_version=f"{GROUP}/v1beta1", plural="placementdecisions"):
     """A part of a Placement's selection. The whole is the union of those that carry the Placement's label."""
 
-    status: PlacementDecisionStatus = PlacementDecisionStatus(decisions=())
+    status: PlacementDecisionStatus = _NO_STATUS
+
+    @property
+    def has_status(self) -> bool:
+        """False for one that was just created or restored, as opposed to one whose list was written empty."""
+        return self.status is not _NO_STATUS
 
     @property
     def cluster_names(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""What is refused in a ManifestWork, and in the template of a ManifestWorkReplicaSet."""
+"""What is refused in a ManifestWork, and in the template and strategies of a ManifestWorkReplicaSet."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from api.admission import Policy
 from api.model import Resource
 from api.schema import Rule
 from api.work import GROUP, ManifestWork
-from api.workreplicaset import ManifestWorkReplicaSet
+from api.workreplicaset import PER_GROUP, PROGRESSIVE, ManifestWorkReplicaSet
 
 _IDENTITY = (
     "m.apiVersion + ' ' + m.kind + ' ' + m.?metadata.?namespace.orValue('') + '/' + m.?metadata.?name.orValue('')"
@@ -72,8 +72,30 @@ _EXECUTOR_POLICY = Policy(
     ),
 )
 
+
+def _fits_its_type(block: str, type: str) -> Rule:
+    return Rule(
+        f"variables.changed.all(s, !has(s.{block}) || s.?type.orValue('') == '{type}')",
+        f"rolloutStrategy.{block} would be ignored: set rolloutStrategy.type to {type}, or remove the block",
+    )
+
+
+_STRATEGY_POLICY = Policy(
+    name="watchbill-rollout-strategies",
+    kinds=[ManifestWorkReplicaSet],
+    variables={
+        "strategies": "object.?spec.?placementRefs.orValue([]).map(r, has(r.rolloutStrategy), r.rolloutStrategy)",
+        "stored": "oldObject == null ? []"
+        " : oldObject.?spec.?placementRefs.orValue([]).map(r, has(r.rolloutStrategy), r.rolloutStrategy)",
+        # A strategy that was stored before the policy must not keep its set from being written.
+        "changed": "variables.strategies.filter(s, !(s in variables.stored))",
+    },
+    rules=(_fits_its_type("progressive", PROGRESSIVE), _fits_its_type("progressivePerGroup", PER_GROUP)),
+)
+
 POLICIES = (
     _manifest_policy(ManifestWork, "?spec"),
     _manifest_policy(ManifestWorkReplicaSet, "?spec.?manifestWorkTemplate"),
     _EXECUTOR_POLICY,
+    _STRATEGY_POLICY,
 )

@@ -14,10 +14,14 @@ from api.work import GROUP, ManifestWorkSpec
 OWNER_LABEL = f"{GROUP}/manifestworkreplicaset"
 PLACEMENT_NAME_LABEL = f"{GROUP}/placementname"
 FINALIZER = f"{GROUP}/manifest-work-cleanup"
+CANARY_LABEL = "watchbill.io/canary"
+STARTED_ANNOTATION = "watchbill.io/started-at"
+MAX_REMOVAL_ANNOTATION = "watchbill.io/max-removal"
 
 VERIFIED = "PlacementVerified"
 ROLLED_OUT = "PlacementRolledOut"
 WORKS_APPLIED = "ManifestworkApplied"
+REMOVAL_HELD = "RemovalHeld"
 
 ALL, PROGRESSIVE, PER_GROUP = "All", "Progressive", "ProgressivePerGroup"
 BACKGROUND, FOREGROUND = "Background", "Foreground"
@@ -38,7 +42,7 @@ class RolloutSettings(Model):
     progress_deadline: Annotated[
         str,
         Schema(pattern=rf"^({NO_DEADLINE}|[0-9]+(ms|s|m|h){_TERM}*)$"),
-        "How long a cluster may be progressing or failed before it times out, such as 10m.",
+        "How long a cluster may be unreported, progressing or failed before it times out, such as 10m.",
     ] = NO_DEADLINE
     max_failures: Annotated[_Amount, Schema(default=0), "The failed clusters to tolerate: a number or a share."] = 0
 
@@ -65,7 +69,7 @@ class ProgressiveSettings(PerGroupSettings):
 
 
 class RolloutStrategy(Model):
-    """Only the settings that `type` names are read."""
+    """Only the settings that `type` names are read, and those of another stepwise type are refused."""
 
     type: Annotated[str, Schema(enum=(ALL, PROGRESSIVE, PER_GROUP))] = ALL
     all: RolloutSettings = RolloutSettings()

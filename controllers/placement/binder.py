@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from api import LabelSelector, metadata_only
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision, PlacementDecisionStatus
@@ -24,8 +24,12 @@ class Binder:
         current: Sequence[PlacementDecision],
         wanted: Sequence[PlacementDecision],
         selection: Selection | None,
+        unlisted: Callable[[Iterable[str]], None],
     ) -> None:
-        """Stops at the first failed write, so that every later one can rely on those before it."""
+        """Stops at the first failed write, so that every later one can rely on those before it.
+
+        `unlisted` is given the clusters that each write has taken out of a decision.
+        """
         live = {decision.name: decision for decision in current}
         if len(current) > 1 and _lists(current) != _lists(wanted):
             await self._confirm(placement, current)
@@ -34,7 +38,8 @@ class Binder:
         for version in write_order(current, wanted):
             stored = live.get(version.name) or await self._claim(placement, version)
             if stored.status != version.status:
-                stored = await self._client.patch_status(stored, version.status)
+                before, stored = stored, await self._client.patch_status(stored, version.status)
+                unlisted(set(before.cluster_names).difference(version.cluster_names))
                 message = f"Wrote {len(version.status.decisions)} clusters to {version.name}."
                 record(placement, "DecisionUpdate", message, action="DecisionUpdated", related=stored)
                 if totals:
@@ -44,6 +49,7 @@ class Binder:
             live[version.name] = await self._client.patch(stored, adopt(stored, version))
         for name in sorted(live.keys() - {decision.name for decision in wanted}):
             await self._remove(placement, live[name])
+            unlisted(live[name].cluster_names)
 
     async def _confirm(self, placement: Placement, current: Sequence[PlacementDecision]) -> None:
         """A resourceVersion guards the decision that a cluster leaves, but not the one that is to keep it.

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
-from api import parse_quantity
-from api.cluster import ManagedCluster
+from api import find_condition, parse_quantity, with_metadata
+from api.cluster import AVAILABLE, SET_LABEL, ManagedCluster
 from api.placement import AddOnPlacementScore
+
+DEFAULT_SET = "default"
 
 
 @lru_cache(1024)
@@ -27,6 +29,17 @@ class Cluster:
     ) -> None:
         self.object, self.scores, self.readable = object, scores, readable
         self.name, self.labels, self.taints = object.name, object.metadata.labels, object.spec.taints
+
+    @cached_property
+    def has_reported(self) -> bool:
+        """False until its agent reports or its grace runs out: for a cluster that is new, or was restored."""
+        return find_condition(self.object.status.conditions, AVAILABLE) is not None
+
+    @cached_property
+    def in_default_set(self) -> Cluster:
+        """The cluster as it will be once the hub has given it the default set label."""
+        labelled = with_metadata(self.object, labels=self.labels | {SET_LABEL: DEFAULT_SET})
+        return Cluster(labelled, self.scores, readable=self.readable)
 
     @cached_property
     def claims(self) -> dict[str, str]:
@@ -49,4 +62,4 @@ class Cluster:
     def _facts(self) -> tuple[object, ...]:
         status = self.object.status
         reported = status.cluster_claims, status.allocatable, status.capacity
-        return self.labels, self.taints, reported, self.scores, self.readable
+        return self.labels, self.taints, reported, self.scores, self.readable, self.has_reported

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from api import Key, ObjectMeta, Resource
 from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding
-from api.placement import DISABLE_ANNOTATION, PLACEMENT_LABEL, AddOnPlacementScore, Placement, PlacementDecision
-from controllers.placement.cluster import Cluster
+from api.decisions import has_outside_scheduler
+from api.placement import PLACEMENT_LABEL, AddOnPlacementScore, Placement, PlacementDecision
+from controllers.placement.cluster import DEFAULT_SET, Cluster
 from controllers.placement.fleet import Fleet, Usage
 from controllers.placement.layout import NAME_INFIX
+from controllers.placement.memory import AWAITED_ANNOTATION, CHOSEN_ANNOTATION
 from controllers.placement.triggers import Triggers
 from informers import Change, SetAside, Unreadable
 from manager import Cache, Children, Setup
@@ -19,7 +22,7 @@ R = TypeVar("R", bound=Resource)
 
 
 def is_scheduled(placement: Placement) -> bool:
-    return not placement.deleting and placement.metadata.annotations.get(DISABLE_ANNOTATION) != "true"
+    return not placement.deleting and not has_outside_scheduler(placement)
 
 
 class Inputs:
@@ -28,7 +31,7 @@ class Inputs:
         self.triggers = Triggers(lambda key, after: setup.enqueue(key, after=after), setup.clock)
         self.fleet, self.usage = Fleet(self._cluster_changed), Usage()
 
-        self.placements = setup.reconciles(Placement, when=_asks_anew, writes="status:patch")
+        self.placements = setup.reconciles(Placement, when=_asks_anew, writes="patch status:patch")
         self.placements.on_change(self._placement_changed)
         # A changed decision goes through `Triggers`, so its declaration enqueues nothing.
         self.decisions: Children[PlacementDecision] = setup.owns(
@@ -79,6 +82,13 @@ class Inputs:
                 bound[name] = cluster_set
         return bound | {item.key.name: None for item in self._bindings.unreadable() if item.key.namespace == namespace}
 
+    @property
+    def has_default_set(self) -> bool:
+        """The managedcluster controller makes this set if, and only if, it gives clusters the default set label."""
+        with suppress(Unreadable):
+            return self._sets.get(Key("", DEFAULT_SET)) is not None
+        return True
+
     def _placements_in(self, namespaces: Iterable[str]) -> list[Key]:
         return [placement.key for namespace in namespaces for placement in self.placements.in_namespace(namespace)]
 
@@ -87,8 +97,9 @@ class Inputs:
         return self._placements_in(key.namespace for key in self._by_set.keys(cluster_set.name))
 
     def _placement_changed(self, change: Change[Placement]) -> None:
-        if change.old and change.new and change.old.status != change.new.status:
-            self.triggers.recheck(change.new.key)
+        old, new = change.old, change.new
+        if old and new and (old.status, old.metadata.annotations) != (new.status, new.metadata.annotations):
+            self.triggers.recheck(new.key)
 
     def _decision_changed(self, change: Change[PlacementDecision]) -> None:
         versions = [each for each in (change.old, change.new) if each]
@@ -117,7 +128,9 @@ def _follow(cache: Cache[R], put: Callable[[Key, R | None], None]) -> None:
 
 
 def _asks_anew(old: Placement, new: Placement) -> bool:
-    return old.metadata.generation != new.metadata.generation or old.metadata.annotations != new.metadata.annotations
+    ours = {CHOSEN_ANNOTATION: "", AWAITED_ANNOTATION: ""}
+    annotated = old.metadata.annotations | ours != new.metadata.annotations | ours
+    return annotated or old.metadata.generation != new.metadata.generation
 
 
 def _labelled_for(decision: ObjectMeta) -> list[Key]:

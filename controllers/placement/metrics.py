@@ -1,10 +1,10 @@
-"""The scheduler's histograms, under Open Cluster Management's names."""
+"""The scheduler's metrics. The histograms have Open Cluster Management's names."""
 
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
 
-from prometheus_client import CollectorRegistry, Histogram
+from prometheus_client import CollectorRegistry, Counter, Histogram
 
 _NAME = "placement_scheduling"
 _BUCKETS = tuple(float(f"1e{power}") for power in range(-6, 4))
@@ -20,6 +20,9 @@ class Metrics:
         self.bind = histogram("bind", "Time to write a Placement's decisions.").labels(_NAME)
         self.cel = histogram("cel_runtime", "Time that a pass waited for CEL.").labels(_NAME)
         self._steps = histogram("plugin", "Time in one filter or prioritizer.", "plugin_type", "plugin_name")
+        self.departures = Counter(
+            "watchbill_placement_departures", "Clusters that have left a Placement.", ["cause"], registry=registry
+        )
 
     def step(self, type: str, name: str) -> AbstractContextManager[object]:
         return self._steps.labels(_NAME, type, name).time()

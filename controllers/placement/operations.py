@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from api import Key, find_condition
+from api.decisions import is_unfinished, unsigned
 from api.placement import MISCONFIGURED, PLACEMENT_LABEL, SATISFIED, Placement, PlacementDecision
 from controllers.placement.inputs import is_scheduled
 from manager import Health, Original, PlannedWrite
@@ -29,10 +30,12 @@ def health(placement: Placement, _: datetime) -> Health:
         return Health("Deleting" if placement.deleting else "Disabled")
     if not satisfied or satisfied.observed_generation not in (0, placement.metadata.generation):
         return Health("Pending", "not scheduled yet", well=False)
+    if is_unfinished(placement):
+        return Health("Pending", satisfied.message, well=False)
     if problem := _problem(placement):
         return Health("Misconfigured", problem, well=False)
     if satisfied.status != "True":
-        return Health("Unsatisfied", satisfied.message, well=False)
+        return Health("Unsatisfied", unsigned(satisfied.message), well=False)
     return Health("Satisfied", f"{status.number_of_selected_clusters} selected")
 
 

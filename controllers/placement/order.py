@@ -12,6 +12,17 @@ from api import replace
 from api.placement import PlacementDecision
 
 
+def takes_several_writes(current: Sequence[PlacementDecision], desired: Sequence[PlacementDecision]) -> bool:
+    """Whether a consumer could see the decisions in a state that is neither the current nor the desired one."""
+    old, new = ({decision.name: decision for decision in each} for each in (current, desired))
+    writes = len(old.keys() - new.keys())
+    for name, decision in new.items():
+        stored = old.get(name)
+        writes += stored is None or stored.status != decision.status
+        writes += stored is None or not decision.metadata.labels.items() <= stored.metadata.labels.items()
+    return writes > 1
+
+
 def write_order(
     current: Sequence[PlacementDecision], wanted: Sequence[PlacementDecision]
 ) -> Iterator[PlacementDecision]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,8 +12,10 @@ import anyio.to_thread
 from api import Key
 from api.placement import Placement, PlacementDecision
 from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
+from controllers.placement.departures import Departure, departures_of
 from controllers.placement.inputs import Inputs
 from controllers.placement.layout import Layout, lay_out, listed_in, preserve
+from controllers.placement.memory import annotations_for, recall
 from controllers.placement.metrics import Metrics
 from controllers.placement.moments import NEVER
 from controllers.placement.policy import Misconfigured, Policy
@@ -37,7 +39,11 @@ class Outcome:
     current: Sequence[PlacementDecision]
     reach: Reach
     layout: Layout
+    annotations: dict[str, str]
+    """The Placement's, with what it must remember."""
+    departures: Mapping[str, Departure]
     selection: Selection | None = None
+    cel_error: str = ""
     problem: str = ""
     """Why the Placement is misconfigured. Then there is no selection."""
     deadline: float = NEVER
@@ -94,8 +100,10 @@ class Planner:
     async def _plan(self, placement: Placement, compiled: _Compiled) -> Outcome:
         inputs, policy, began = self._inputs, compiled.policy, self._clock.monotonic()
         current = inputs.decisions_of(placement.key)
-        held = listed_in(current)
-        reach = reach_of(placement, inputs.bound_sets(placement.metadata.namespace), inputs.fleet, held)
+        listed = listed_in(current)
+        memory = recall(placement, listed, inputs.fleet.clusters)
+        bound = inputs.bound_sets(placement.metadata.namespace)
+        reach = reach_of(placement, bound, inputs.fleet, listed, has_default_set=inputs.has_default_set)
         inputs.triggers.reading(placement.key, reach.followed, policy)
         balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
         usage = inputs.usage.apart_from(current) if balanced else {}
@@ -103,18 +111,27 @@ class Planner:
         up_to_date = True
         if policy and policy.expressions and not reach.problem:
             up_to_date = await self._evaluate_cel(compiled, reach)
+        now = self._now()
+        explain = partial(departures_of, clusters=inputs.fleet.clusters, candidates=reach.candidates, now=now)
         if not policy or compiled.problem or reach.problem:
             return Outcome(
                 current=current,
                 reach=reach,
                 layout=preserve(placement, current, reach.candidates),
+                annotations=placement.metadata.annotations,
+                departures=explain(listed - reach.candidates.keys(), policy=None, verdicts={}),
                 problem=compiled.problem or reach.problem,
                 deadline=compiled.valid_until,
             )
 
-        now = self._now()
+        verdicts = compiled.verdicts.known
         situation = Situation(
-            candidates=reach.candidates.values(), now=now, held=held, usage=usage, verdicts=compiled.verdicts.known
+            candidates=reach.candidates.values(),
+            now=now,
+            held=memory.held,
+            awaited=memory.awaited,
+            usage=usage,
+            verdicts=verdicts,
         )
         choose = partial(schedule, policy, situation, self._metrics.step)
         # Spreading over several constraints with thousands of values can take seconds.
@@ -122,7 +139,16 @@ class Planner:
         self._metrics.scheduling.observe(self._clock.monotonic() - began)
         layout = lay_out(placement, policy, selection, current, now)
         deadline = min(selection.deadline, layout.deadline) if up_to_date else now
-        return Outcome(current=current, reach=reach, layout=layout, selection=selection, deadline=deadline)
+        return Outcome(
+            current=current,
+            reach=reach,
+            layout=layout,
+            annotations=annotations_for(placement, memory, selection),
+            departures=explain(listed - listed_in(layout.decisions), policy=policy, verdicts=verdicts),
+            selection=selection,
+            cel_error=compiled.verdicts.error,
+            deadline=deadline,
+        )
 
     async def _evaluate_cel(self, compiled: _Compiled, reach: Reach) -> bool:
         """False if some verdicts are on older versions, as when clusters change faster than they can be judged."""

@@ -112,7 +112,13 @@ class Policy:
                 scored.append(cluster.scores.get(source.resource_name))
             elif source in RESOURCES:
                 scored.append(cluster.allocatable.get(RESOURCES[source]))
-        return cluster.taints, self.group_of(cluster), domains_of(cluster, self.constraints), scored
+        return (
+            cluster.taints,
+            cluster.has_reported,
+            self.group_of(cluster),
+            domains_of(cluster, self.constraints),
+            scored,
+        )
 
 
 def _matcher(path: str, selector: GroupSelector, cel: tuple[str, ...] = ()) -> Matcher:

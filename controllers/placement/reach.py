@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from api import InvalidSelector
-from api.cluster import ManagedClusterSet
+from api.cluster import SET_LABEL, ManagedClusterSet
 from api.placement import Placement
 from controllers.placement.cluster import Cluster
 from controllers.placement.fleet import EVERYTHING, Fleet
@@ -26,13 +26,22 @@ class Reach:
 
 
 def reach_of(
-    placement: Placement, bound: Mapping[str, ManagedClusterSet | None], fleet: Fleet, held: Iterable[str]
+    placement: Placement,
+    bound: Mapping[str, ManagedClusterSet | None],
+    fleet: Fleet,
+    held: Collection[str],
+    *,
+    has_default_set: bool = False,
 ) -> Reach:
     """`bound` has the sets of the namespace's valid bindings, with None where the set or its binding is unreadable."""
     named: Set[str] = set(placement.spec.cluster_sets) or bound.keys()
     eligible = sorted(bound.keys() & named)
     candidates: dict[str, Cluster] = {}
     followed, problem = set(eligible), ""
+    # With no mutating webhook, a cluster lacks its default set label from a write that drops it until the hub's next.
+    known = (fleet.clusters[name] for name in held if name in fleet.clusters) if has_default_set else ()
+    unlabelled = [cluster.in_default_set for cluster in known if not cluster.labels.get(SET_LABEL)]
+    defaulted: dict[str, Cluster] = {}
     for name in eligible:
         if (cluster_set := bound[name]) is None:
             # Nothing says that the present selection has left the set, nor that any other cluster is in it.
@@ -41,8 +50,13 @@ def reach_of(
             continue
         try:
             candidates |= fleet.members(cluster_set)
+            if unlabelled and (selector := cluster_set.member_selector()):
+                defaulted |= {cluster.name: cluster for cluster in unlabelled if selector.matches(cluster.labels)}
         except InvalidSelector as error:
             problem = problem or f"ManagedClusterSet {name}: spec.clusterSelector.labelSelector: {error}"
             candidates |= fleet.clusters
             followed.add(EVERYTHING)
+    if defaulted:
+        candidates |= defaulted
+        followed.add(EVERYTHING)
     return Reach(bound=bool(bound), sets=eligible, followed=followed, candidates=candidates, problem=problem)

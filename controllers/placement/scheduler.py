@@ -29,6 +29,8 @@ class Situation:
     now: float
     held: Set[str] = frozenset()
     """The current selection."""
+    awaited: Set[str] = frozenset()
+    """Those of it whose agents have not had the time to report since a restore."""
     usage: Mapping[str, int] = field(default_factory=dict)
     """How often the decisions of other Placements list each cluster."""
     verdicts: Mapping[str, bool | None] = field(default_factory=dict)
@@ -43,6 +45,10 @@ class Selection:
     """Of the feasible clusters, by name. Empty if the result cannot depend on scores."""
     lost: Mapping[str, int]
     """How many candidates each cause has ruled out."""
+    evicted: Set[str]
+    """The clusters that pass the predicates and are ruled out by their taints."""
+    omits_out_of_touch: bool
+    """Whether the hub's own taint may have kept a cluster out."""
     expired_scores: bool
     deadline: float
     """When the result can change although no object does."""
@@ -55,7 +61,11 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
     with timed("filter", "TaintToleration"):
         effects = {
             each.name: effect_of(
-                each.taints, policy.spec.tolerations, held=each.name in situation.held, now=situation.now
+                each.taints,
+                policy.spec.tolerations,
+                held=each.name in situation.held,
+                awaited=each.name in situation.awaited,
+                now=situation.now,
             )
             for each in matching
             if each.taints
@@ -74,7 +84,7 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
 
     avoided = {name for name, effect in effects.items() if effect.avoided}
     # Any comparison is unsound while a selected cluster is unreadable, so then none may displace a selected one.
-    pinned = frozenset[str]() if all(map(_readable, feasible)) else situation.held
+    pinned = situation.awaited & situation.held if all(map(_readable, feasible)) else situation.held
     picks = _pick(policy, feasible, totals, avoided, pinned)
     if policy.constraints:
         lost["spread"] = len(feasible) - len(picks)
@@ -82,6 +92,8 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
         clusters=picks,
         totals=dict(zip(map(_by_name, feasible), totals, strict=True)) if policy.prioritizers else {},
         lost=+lost,
+        evicted=removed,
+        omits_out_of_touch=any(taint.is_the_hubs for each in matching if each.name in removed for taint in each.taints),
         expired_scores=expired,
         deadline=min([deadline, *(effects[cluster.name].evicted_at for cluster in picks if cluster.taints)]),
     )
@@ -95,6 +107,12 @@ def _matching(policy: Policy, situation: Situation, lost: Counter[str]) -> list[
         matching, errors = list(compress(readable, verdicts)), verdicts.count(None)
     else:
         matching, errors = list(policy.admitted(readable)), 0
+    # Claims and most of what CEL reads are in the status, so until that is back only the labels can rule a cluster out.
+    if awaited := (situation.awaited & situation.held) - set(map(_by_name, matching)):
+        for cluster in (each for each in readable if each.name in awaited):
+            if any(predicate.labels.matches(cluster.labels) for predicate in policy.predicates):
+                matching.append(cluster)
+                errors -= bool(policy.expressions) and situation.verdicts[cluster.name] is None
     lost.update({"predicates": len(readable) - len(matching) - errors, "CEL errors": errors})
     for cluster in filterfalse(_readable, situation.candidates) if len(readable) < len(situation.candidates) else ():
         if cluster.name in situation.held:

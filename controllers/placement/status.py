@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from api import with_condition
+from api import replace, with_condition
+from api.decisions import signed
 from api.placement import (
     GROUP_INDEX_LABEL,
     GROUP_NAME_LABEL,
@@ -18,16 +19,29 @@ from api.placement import (
 )
 from controllers.placement.layout import Layout, listed_in
 from controllers.placement.reach import Reach
+from controllers.placement.scheduler import Selection
 
 _SCHEDULED = "AllDecisionsScheduled"
 
 
 def status_of(
-    placement: Placement, reach: Reach, layout: Layout, *, lost: Mapping[str, int], problem: str, now: datetime
+    placement: Placement,
+    reach: Reach,
+    layout: Layout,
+    selection: Selection | None,
+    *,
+    problem: str = "",
+    cel_error: str = "",
+    now: datetime,
 ) -> PlacementStatus:
-    """`problem` is why the Placement is misconfigured, if it is."""
+    """The status once the decisions are written. A misconfigured Placement has a `problem` and no `selection`."""
     selected = len(listed_in(layout.decisions))
-    verdict, explanation = _satisfaction(placement, reach, selected, lost, problem)
+    verdict, explanation = _satisfaction(placement, reach, selected, selection.lost if selection else {}, problem)
+    explanation = signed(
+        f"{explanation} CEL failed on {cel_error}." if cel_error else explanation,
+        layout.decisions,
+        omits_out_of_touch=selection is None or selection.omits_out_of_touch,
+    )
     conditions, generation = placement.status.conditions, placement.metadata.generation
     for type, status, reason, message in (
         (MISCONFIGURED, True, "Misconfigured", problem)
@@ -44,6 +58,22 @@ def status_of(
         conditions=conditions,
         last_score_update_time=layout.scores_changed_at,
     )
+
+
+def unfinished(placement: Placement, now: datetime) -> PlacementStatus:
+    """The status while the decisions are being rewritten. One that was never written says as much already."""
+    if placement.status.number_of_selected_clusters is None:
+        return placement.status
+    conditions = with_condition(
+        placement.status.conditions,
+        SATISFIED,
+        None,
+        reason="WritingDecisions",
+        message="The decisions are being rewritten, and may be incomplete.",
+        now=now,
+        observed_generation=placement.metadata.generation,
+    )
+    return replace(placement.status, conditions=conditions)
 
 
 def _satisfaction(

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from api.cluster import Taint
 from api.placement import Toleration
-from controllers.placement.moments import NEVER, seconds_of
+from api.tolerations import tolerated_until
+from controllers.placement.moments import NEVER
 
 
 class Effect(NamedTuple):
@@ -18,11 +19,16 @@ class Effect(NamedTuple):
     """When the cluster must leave a selection that holds it."""
 
 
-def effect_of(taints: Iterable[Taint], tolerations: Sequence[Toleration], *, held: bool, now: float) -> Effect:
-    """`held`: the cluster is in the current selection."""
+def effect_of(
+    taints: Iterable[Taint], tolerations: Sequence[Toleration], *, held: bool, awaited: bool = False, now: float
+) -> Effect:
+    """A `held` cluster is in the current selection. The hub's taint does not evict one that is also `awaited`."""
     in_force, evicted_at = set(), NEVER
     for taint in taints:
-        until = _tolerated_until(taint, tolerations, now)
+        if held and awaited and taint.is_the_hubs:
+            continue
+        # A taint that has lost its time may be about to get an old one back, so it neither evicts nor admits.
+        until = tolerated_until(taint, tolerations, unstamped=now if held or taint.time_added else -NEVER)
         if until <= now:
             in_force.add(taint.effect)
         if taint.effect == "NoSelect":
@@ -32,18 +38,3 @@ def effect_of(taints: Iterable[Taint], tolerations: Sequence[Toleration], *, hel
         avoided="PreferNoSelect" in in_force and not held,
         evicted_at=evicted_at,
     )
-
-
-def _tolerated_until(taint: Taint, tolerations: Sequence[Toleration], now: float) -> float:
-    durations = [toleration.toleration_seconds for toleration in tolerations if _matches(toleration, taint)]
-    if not durations:
-        return -NEVER
-    # A user's taint has no time until the managedcluster controller has stamped it.
-    added = seconds_of(taint.time_added, default=now)
-    return max(NEVER if seconds is None else added + seconds for seconds in durations)
-
-
-def _matches(toleration: Toleration, taint: Taint) -> bool:
-    if toleration.effect not in ("", taint.effect) or toleration.key not in ("", taint.key):
-        return False
-    return toleration.operator == "Exists" or (toleration.operator in ("", "Equal") and toleration.value == taint.value)

@@ -8,9 +8,9 @@ from datetime import datetime
 
 from api import find_condition
 from api.times import age
-from api.workreplicaset import ROLLED_OUT, VERIFIED, WORKS_APPLIED
+from api.workreplicaset import REMOVAL_HELD, ROLLED_OUT, VERIFIED, WORKS_APPLIED
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
-from controllers.workreplicaset.status import EMPTY, IN_TROUBLE, some_of
+from controllers.workreplicaset.status import EMPTY, IN_TROUBLE, UNDECIDED, some_of
 from manager import Health, Original, PlannedWrite
 
 ORIGINAL = Original(
@@ -31,10 +31,14 @@ def health(work_set: WorkSet, now: datetime) -> Health:
             f"For {age(since, now)}, with the policy {work_set.spec.cascade_deletion_policy}.",
             underway=True,
         )
+    if (held := find_condition(conditions, REMOVAL_HELD)) and held.status == "True":
+        return Health("Removal held", held.message, well=False)
     if applied and 0 < applied.observed_generation < work_set.metadata.generation:
         return Health("Not seen yet", "Its status is that of an earlier spec.", well=False)
     if not (verified and rolled_out):
         return Health(applied.reason, applied.message, well=False) if applied else Health("Not seen yet", well=False)
+    if UNDECIDED in rolled_out.message and (verified.status == "True" or verified.reason == EMPTY):
+        return Health("Undecided", rolled_out.message, well=False)
     if verified.status != "True":
         return Health(verified.reason, verified.message, well=verified.reason == EMPTY)
     if IN_TROUBLE in rolled_out.message:

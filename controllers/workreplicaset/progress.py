@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 
@@ -53,14 +54,18 @@ def tally_of(report: Report, generation: int) -> Tally:
     )
 
 
-def progress_of(report: Report, generation: int, *, has_progressing_rule: bool) -> Progress:
-    """Only what was judged on this generation counts."""
+def progress_of(report: Report, generation: int, *, has_progressing_rule: bool, started: float = math.inf) -> Progress:
+    """Only what was judged on this generation counts. `started` is when the generation was written."""
     present = {condition.type for condition in report.conditions}
     fresh = {each.type: each for each in report.conditions if each.observed_generation == generation}
+    if APPLIED in fresh and fresh[APPLIED].status == "False":
+        # The condition keeps its old time if the generation before could not be applied either.
+        failed_at = fresh[APPLIED].last_transition_time.timestamp()
+        return Progress(state=State.FAILED, since=max(failed_at, started) if started < math.inf else failed_at)
     # An agent writes Progressing only if a rule tells it how.
     measure = PROGRESSING if has_progressing_rule or PROGRESSING in present else AVAILABLE
     if not _is_true(fresh, APPLIED) or measure not in fresh or (DEGRADED in present and DEGRADED not in fresh):
-        return UNREPORTED
+        return Progress(state=State.PENDING, since=started)
     if _is_true(fresh, DEGRADED) and (measure == AVAILABLE or _is_true(fresh, PROGRESSING)):
         state, clock = State.FAILED, fresh[DEGRADED]
     else:

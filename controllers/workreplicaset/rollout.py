@@ -30,6 +30,8 @@ class State(StrEnum):
     PROGRESSING = auto()
     FAILED = auto()
     TIMED_OUT = auto()
+    SILENT = auto()
+    """A canary that is out of touch, whatever it last reported."""
     SOAKING = auto()
     DONE = auto()
 
@@ -38,14 +40,18 @@ _BUSY = {State.PENDING, State.PROGRESSING, State.SOAKING}
 _HOLDS_A_SLOT = _BUSY | {State.FAILED}
 _HOLDS_ITS_GROUP = _BUSY | {State.WAITING}
 _FAILURES = {State.FAILED, State.TIMED_OUT}
-_ON_DEADLINE = {State.PROGRESSING, State.FAILED}
+_ON_DEADLINE = {State.PENDING, State.PROGRESSING, State.FAILED}
 
 
 class Progress(Model):
     """A cluster's state before any clock is applied to it, so never TIMED_OUT or SOAKING, and when it began."""
 
     state: State
-    since: float = 0
+    since: float = math.inf
+    """Infinity where no deadline runs."""
+
+    def has_failed(self, deadline: float, now: float) -> bool:
+        return self.state is State.FAILED or (self.state in _ON_DEADLINE and self.since + deadline <= now)
 
 
 class Group(Model):

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
-from api import Model
-from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision
-from api.times import parse_time
+from api import Model, condition_status
+from api.decisions import has_outside_scheduler, may_omit_out_of_touch, why_incomplete
+from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, Placement, PlacementDecision, Toleration
 from controllers.workreplicaset.rollout import Group
-
-_FIRST_ANSWER_SECONDS = 5
 
 
 class Selection(Model):
@@ -19,48 +18,54 @@ class Selection(Model):
     exists: bool = False
     groups: tuple[Group, ...] = ()
     """By ascending index. No cluster is in two."""
+    clusters: frozenset[str] = frozenset()
     stated_clusters: int = 0
     stated_groups: int = 0
     """These two are what the Placement's status says, which may be ahead of its decisions or behind them."""
-    known: bool = False
-    """Whether the Placement and its decisions could be read. If not, no cluster has been ruled out."""
-    partial_until: float = 0
-    """A scheduler writes a new Placement's decisions one by one and its count last. It is given until then."""
-    lacks_decisions: bool = False
-    """Whether the status speaks of whole decisions that were not found."""
+    incomplete: str = "it does not exist"
+    """Why a cluster that is not listed may still be wanted. While it is set, no work of the set is deleted."""
+    groups_are_whole: bool = False
+    """Whether each cluster that is listed is certainly in its own group."""
     problem: str = ""
-    """Why the groups cannot be trusted or, if they are not `known`, cannot be read."""
+    """Why the Placement, its decisions or their group indexes cannot be read."""
+    has_outside_scheduler: bool = False
+    may_omit_out_of_touch: bool = True
+    number_of_clusters: int | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    declared_groups: tuple[str, ...] = ()
+    """The names of the groups in the Placement's spec, in their order."""
 
-    @property
-    def size(self) -> int:
-        return sum(len(group.clusters) for group in self.groups)
+
+def undecodable(problem: str) -> Selection:
+    return Selection(exists=True, incomplete="it cannot be read", problem=problem)
 
 
 def selection_of(placement: Placement | None, decisions: Sequence[PlacementDecision]) -> Selection:
     """A Placement that is deleted in the foreground counts as gone, since its decisions are collected first."""
     if placement is None or (placement.deleting and "foregroundDeletion" in placement.metadata.finalizers):
         return Selection()
-    status = placement.status
-    named = {name for group in status.decision_groups for name in group.decisions}
-    found = {decision.name for decision in decisions}
+    spec, status, outside = placement.spec, placement.status, has_outside_scheduler(placement)
+    groups, incomplete = _groups(decisions), why_incomplete(placement, decisions)
+    clusters = frozenset(chain.from_iterable(group.clusters for group in groups))
+    # The decisions of a misconfigured Placement are what is left of an earlier answer. A lost one stays lost.
+    misconfigured = not outside and condition_status(status.conditions, MISCONFIGURED)
     misnumbered = next((decision.name for decision in decisions if _index(decision) is None), None)
+    declared = () if outside else spec.decision_strategy.group_strategy.decision_groups
     return Selection(
         exists=True,
-        groups=_groups(decisions),
-        stated_clusters=status.number_of_selected_clusters or 0,
-        stated_groups=len(status.decision_groups),
-        known=True,
-        partial_until=_partial_until(placement),
-        lacks_decisions=bool(named - found or (status.number_of_selected_clusters and not found)),
+        groups=groups,
+        clusters=clusters,
+        stated_clusters=len(clusters) if outside else status.number_of_selected_clusters or 0,
+        stated_groups=len(groups) if outside else len(status.decision_groups),
+        incomplete=incomplete or ("it is misconfigured" if misconfigured else ""),
+        groups_are_whole=not incomplete,
         problem=f"the group index of the decision {misnumbered} is not a number" if misnumbered else "",
+        has_outside_scheduler=outside,
+        may_omit_out_of_touch=may_omit_out_of_touch(placement),
+        number_of_clusters=spec.number_of_clusters,
+        tolerations=spec.tolerations,
+        declared_groups=tuple(group.group_name for group in declared),
     )
-
-
-def _partial_until(placement: Placement) -> float:
-    created = placement.metadata.creation_timestamp
-    if not created or placement.status.number_of_selected_clusters is not None:
-        return 0
-    return parse_time(created).timestamp() + _FIRST_ANSWER_SECONDS
 
 
 def _index(decision: PlacementDecision) -> int | None:

@@ -7,18 +7,29 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import chain
 
-from api import with_condition
-from api.workreplicaset import ROLLED_OUT, VERIFIED, WORKS_APPLIED, PlacementSummary, ReplicaSetStatus, Summary
+from api import with_condition, without_condition
+from api.workreplicaset import (
+    MAX_REMOVAL_ANNOTATION,
+    REMOVAL_HELD,
+    ROLLED_OUT,
+    VERIFIED,
+    WORKS_APPLIED,
+    PlacementSummary,
+    ReplicaSetStatus,
+    Summary,
+)
 from controllers.workreplicaset.objects import WorkSet
-from controllers.workreplicaset.plan import Plan, Standing
+from controllers.workreplicaset.plan import SUCCEEDED, Plan, Standing
+from controllers.workreplicaset.removal import Cause
 from controllers.workreplicaset.rollout import State
 
 EMPTY = "PlacementDecisionEmpty"
 IN_TROUBLE = "In trouble:"
+UNDECIDED = "Waiting for the decisions of"
 
 _MOST_NAMES = 10
-_SUCCEEDED = {State.SOAKING, State.DONE}
-_TROUBLE = {State.FAILED: "failed", State.TIMED_OUT: "timed out"}
+_FAILURES = {State.FAILED, State.TIMED_OUT}
+_TROUBLE = {State.FAILED: "failed", State.TIMED_OUT: "timed out", State.SILENT: "canary, silent"}
 _UNDER_WAY = {State.PENDING: "pending", State.PROGRESSING: "progressing", State.SOAKING: "soaking"}
 
 _Verdict = tuple[bool, str, str]
@@ -33,10 +44,14 @@ def status_of(work_set: WorkSet, plan: Plan, now: datetime) -> ReplicaSetStatus:
     verified, trouble = _verified(plan.standings), _trouble(plan)
     verdicts = {
         VERIFIED: verified,
-        ROLLED_OUT: _rolled_out(plan.standings, trouble),
-        WORKS_APPLIED: verified if verified[1] == EMPTY else _applied(summary, trouble),
+        ROLLED_OUT: _rolled_out(plan, trouble),
+        WORKS_APPLIED: verified if verified[1] == EMPTY else _applied(plan, summary, trouble),
     }
     conditions, generation = work_set.status.conditions, work_set.metadata.generation
+    if held := plan.held:
+        verdicts[REMOVAL_HELD] = True, "SelectionCollapsed", _hold(held, plan)
+    else:
+        conditions = without_condition(conditions, REMOVAL_HELD)
     for type, (status, reason, message) in verdicts.items():
         conditions = with_condition(
             conditions, type, status, reason=reason, message=message, now=now, observed_generation=generation
@@ -69,7 +84,7 @@ def _entry(standing: Standing) -> PlacementSummary:
         progressing=sum(works for tally, works in alike if tally.progressing),
         degraded=sum(works for tally, works in alike if tally.degraded),
     )
-    ceded = selection.size - len(standing.states)
+    ceded = len(selection.clusters) - len(standing.states)
     text = f"{selection.stated_groups} ({summary.total} / {max(selection.stated_clusters - ceded, 0)} clusters applied)"
     return PlacementSummary(name=standing.name, available_decision_groups=text, summary=summary)
 
@@ -84,29 +99,37 @@ def _verified(standings: Sequence[Standing]) -> _Verdict:
     return True, "AsExpected", "Every Placement exists."
 
 
-def _rolled_out(standings: Sequence[Standing], trouble: str) -> _Verdict:
+def _rolled_out(plan: Plan, trouble: str) -> _Verdict:
+    standings = plan.standings
+    silent = sorted(cluster for cluster, cause in plan.removals.items() if cause is Cause.OUT_OF_TOUCH)
+    kept = f" Works are kept on clusters that are out of touch: {some_of(silent)}." if silent else ""
+    if plan.is_complete:
+        return True, "Complete", f"Every selected cluster has succeeded.{kept}"
     counts = Counter(chain.from_iterable(standing.states.values() for standing in standings))
-    succeeded = sum(counts[state] for state in _SUCCEEDED)
-    unsettled = [
-        standing.name
-        for standing in standings
-        if not standing.selection.known or standing.selection.size != standing.selection.stated_clusters
-    ]
-    if succeeded == counts.total() and not unsettled:
-        return True, "Complete", "Every selected cluster has succeeded."
-    sentences = [f"{succeeded} of {counts.total()} clusters have succeeded.", trouble]
+    sentences = [f"{sum(counts[state] for state in SUCCEEDED)} of {counts.total()} clusters have succeeded.", trouble]
     if not trouble and (under_way := _clusters_in(standings, _UNDER_WAY)):
         sentences.append(f"Waiting for {some_of(under_way)}.")
-    if unsettled:
-        sentences.append(f"Waiting for the decisions of {some_of(unsettled)}.")
-    return False, "Progressing", " ".join(filter(None, sentences))
+    if undecided := [f"{each.name} ({each.selection.incomplete})" for each in standings if each.selection.incomplete]:
+        sentences.append(f"{UNDECIDED} {some_of(undecided)}. No work is deleted until then.")
+    reason = REMOVAL_HELD if plan.held else "Progressing" if counts or undecided else EMPTY
+    return False, reason, " ".join(filter(None, sentences)) + kept
 
 
-def _applied(summary: Summary, trouble: str) -> _Verdict:
+def _hold(held: Sequence[str], plan: Plan) -> str:
+    return (
+        f"The Placements have dropped more than {plan.limit.percent}% of the set's clusters, so the works on"
+        f" {some_of(held)} are frozen and not deleted. To end the hold, have these clusters selected again, delete the"
+        f" works by hand, or allow the removal with the annotation {MAX_REMOVAL_ANNOTATION}=100%. {plan.limit.problem}"
+    ).rstrip()
+
+
+def _applied(plan: Plan, summary: Summary, trouble: str) -> _Verdict:
     message = (
         f"Of {summary.total} current works, {summary.available} are available,"
         f" {summary.progressing} progressing and {summary.degraded} degraded. {trouble}"
     ).rstrip()
+    if any(not _FAILURES.isdisjoint(standing.states.values()) for standing in plan.standings):
+        return False, "NotAsExpected", message
     if 0 < summary.total == summary.available and not summary.progressing and not summary.degraded:
         return True, "AsExpected", message
     return False, "Processing" if summary.progressing and not summary.degraded else "NotAsExpected", message
@@ -118,7 +141,12 @@ def _trouble(plan: Plan) -> str:
         for (action, cluster), setback in sorted(plan.setbacks.items())
         if setback.cause
     ]
-    clusters = _clusters_in(plan.standings, _TROUBLE) + unwritable
+    absent = [
+        f"{cluster} (canary, {fate})"
+        for standing in plan.standings
+        for cluster, fate in sorted(standing.absent_canaries.items())
+    ]
+    clusters = absent + _clusters_in(plan.standings, _TROUBLE) + unwritable
     return f"{IN_TROUBLE} {some_of(clusters)}." if clusters else ""
 
 

@@ -18,6 +18,11 @@ class Digest(Model):
     checksum: bytes = b""
     has_progressing_rule: bool = False
 
+    @property
+    def name(self) -> str:
+        """A short text that stands for the template."""
+        return self.checksum.hex()[:16]
+
 
 @lru_cache(maxsize=32)  # The server spells all works of a set alike, so each template is parsed about once.
 def digest_of(spec: bytes) -> Digest:

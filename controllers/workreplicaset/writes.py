@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from typing import Literal
 
-from api import Json, Model, ObjectMeta, metadata_only
+from api import Json, Model, ObjectMeta, format_time, metadata_only
 from api.selectors import is_dns_label
+from api.workreplicaset import STARTED_ANNOTATION
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
+from controllers.workreplicaset.removal import Cause
 from controllers.workreplicaset.rollout import State
 from informers import AlreadyExists, ApiError, Conflict, Forbidden, NotFound, TooManyRequests
 from manager import Writer
@@ -26,13 +29,15 @@ class Write(Model):
     cluster: str
     work: Work | None = None
     labels: dict[str, str] = {}
+    cause: Cause = Cause.NOT_SELECTED
+    """Why a delete is due."""
 
     @property
     def task(self) -> Task:
         return self.action, self.cluster
 
 
-async def carry_out(client: Writer, work_set: WorkSet, write: Write) -> Work | None:
+async def carry_out(client: Writer, work_set: WorkSet, write: Write, now: datetime) -> Work | None:
     """The work as it is stored now, or None after a delete. Raises ApiError."""
     if write.work is None:
         stored = await _create(client, work_set, write)
@@ -44,6 +49,9 @@ async def carry_out(client: Writer, work_set: WorkSet, write: Write) -> Work | N
         operations: list[Json] = [{"op": "add", "path": "/metadata/labels", "value": write.labels}]
         if write.action == "start":
             operations.append({"op": "add", "path": "/spec", "value": work_set.spec.manifest_work_template})
+            # Nothing else on a work says when it was updated, and progressDeadline must run without a report.
+            annotations = write.work.metadata.annotations | {STARTED_ANNOTATION: format_time(now)}
+            operations.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
         stored = await client.patch_at_version(write.work, operations)
     # Without a back-off, such a work would be written again as fast as the server answers.
     if not stored.has_labels(write.labels) or (write.action == "start" and stored.digest != work_set.template):

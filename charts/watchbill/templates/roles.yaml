@@ -136,9 +136,10 @@
 {{- with $values := $.Values.controllers.placement }}
 {{- if $values.enabled }}
 {{ include "watchbill.role" (list $ "placement" "") }}
-  - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["addonplacementscores", "managedclusters", "managedclustersetbindings", "managedclustersets", "placements"], "verbs": ["get", "list", "watch"]}
+  - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["addonplacementscores", "managedclusters", "managedclustersetbindings", "managedclustersets"], "verbs": ["get", "list", "watch"]}
   - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["placementdecisions"], "verbs": ["create", "delete", "get", "list", "patch", "watch"]}
   - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["placementdecisions/status", "placements/status"], "verbs": ["patch"]}
+  - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["placements"], "verbs": ["get", "list", "patch", "watch"]}
   - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["placements/finalizers"], "verbs": ["update"]}
 {{- end }}
 {{- end }}
@@ -167,7 +168,7 @@
 {{- with $values := $.Values.controllers.workreplicaset }}
 {{- if $values.enabled }}
 {{ include "watchbill.role" (list $ "workreplicaset" "") }}
-  - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["placementdecisions", "placements"], "verbs": ["get", "list", "watch"]}
+  - {"apiGroups": ["cluster.open-cluster-management.io"], "resources": ["managedclusters", "placementdecisions", "placements"], "verbs": ["get", "list", "watch"]}
   - {"apiGroups": ["work.open-cluster-management.io"], "resources": ["manifestworkreplicasets"], "verbs": ["get", "list", "patch", "watch"]}
   - {"apiGroups": ["work.open-cluster-management.io"], "resources": ["manifestworkreplicasets/status"], "verbs": ["patch"]}
   - {"apiGroups": ["work.open-cluster-management.io"], "resources": ["manifestworks"], "verbs": ["create", "delete", "execute-as", "get", "list", "patch", "watch"]}

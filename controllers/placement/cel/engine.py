@@ -16,6 +16,7 @@ from api.quantity import canonical_quantity
 from controllers.placement.cel.functions import extension, scores_function
 
 _SPEC_DEFAULTS = {"hubAcceptsClient": False, "leaseDurationSeconds": ManagedClusterSpec().lease_duration_seconds}
+_LONGEST_ERROR = 300
 _canonical = lru_cache(4096)(canonical_quantity)
 
 
@@ -45,26 +46,40 @@ def mistake_in(expression: str) -> str:
 
 def verdict(alternatives: Sequence[Sequence[str]], cluster: bytes, scores: bytes) -> bool | None:
     """True if all expressions of some alternative are. Otherwise None if an error stood in the way, or False."""
+    outcome = _evaluate(alternatives, cluster, scores)
+    return outcome if isinstance(outcome, bool) else None
+
+
+def error_in(alternatives: Sequence[Sequence[str]], cluster: bytes, scores: bytes) -> str:
+    """The text of the first error, if the verdict is None."""
+    outcome = _evaluate(alternatives, cluster, scores)
+    return "" if isinstance(outcome, bool) else outcome
+
+
+def _evaluate(alternatives: Sequence[Sequence[str]], cluster: bytes, scores: bytes) -> bool | str:
     activation = _environment().Activation(
         {"managedCluster": _document(cluster)}, [scores_function(msgspec.json.decode(scores))]
     )
-    failed = False
+    error = ""
     for expressions in alternatives:
         for expression in expressions:
-            if not (outcome := _outcome(expression, activation)):
-                failed |= outcome is None
+            if (outcome := _outcome(expression, activation)) is not True:
+                error = error or outcome or ""
                 break
         else:
             return True
-    return None if failed else False
+    return error or False
 
 
-def _outcome(expression: str, activation: cel.Activation) -> bool | None:
+def _outcome(expression: str, activation: cel.Activation) -> bool | str:
+    """The result, or the text of an error."""
     try:
         value = _compiled(expression).eval(activation)
-    except RuntimeError:  # The budget of iterations is used up.
-        return None
-    return bool(value.value()) if value.type() == cel.Type.BOOL else None
+    except RuntimeError as error:  # The budget of iterations is used up.
+        return str(error)[:_LONGEST_ERROR]
+    if value.type() == cel.Type.ERROR:
+        return str(value.value())[:_LONGEST_ERROR] or "an error"
+    return bool(value.value()) if value.type() == cel.Type.BOOL else "the result is not a boolean"
 
 
 def _document(encoded: bytes) -> Json:

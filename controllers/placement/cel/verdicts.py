@@ -36,6 +36,9 @@ class Verdicts:
         self._judged: dict[str, Cluster] = {}
         self.known: dict[str, bool | None] = {}
         """By cluster name. None is an evaluation error."""
+        self.error = ""
+        """The first cluster by name that has an evaluation error, and the error's text."""
+        self._explained: Cluster | None = None
 
     async def update(self, candidates: Mapping[str, Cluster]) -> bool:
         """Does a bounded amount of work. False if it must be called again. Raises Misconfigured."""
@@ -52,7 +55,26 @@ class Verdicts:
             due[:_BATCH] = self._unjudged(batch)
             if self._over_budget:  # Each cluster may take a second, and the namespace's other Placements are waiting.
                 break
+        await self._explain_first_error()
         return not due
+
+    async def _explain_first_error(self) -> None:
+        name = min((name for name, verdict in self.known.items() if verdict is None), default=None)
+        if name is None:
+            self.error, self._explained = "", None
+        elif (cluster := self._judged[name]) is not self._explained:
+            text = "an expression ran out of time or memory"
+            if not self._over_budget:
+                with suppress(anyio.BrokenWorkerProcess):
+                    text = await self._run_once(worker.error_in, self._question(cluster))
+            self.error, self._explained = f"{name}: {text}", cluster
+
+    def _alternatives(self, cluster: Cluster) -> list[tuple[str, ...]]:
+        return [each.cel for each in self._policy.predicates if each.matches(cluster)]
+
+    def _question(self, cluster: Cluster) -> worker.Question:
+        scores = {name: offer.status.scores for name, offer in cluster.scores.items()}
+        return worker.Question(self._alternatives(cluster), *map(msgspec.json.encode, (cluster.object, scores)))
 
     def _unjudged(self, clusters: Iterable[Cluster]) -> list[Cluster]:
         return [cluster for cluster in clusters if self._judged.get(cluster.name) is not cluster]
@@ -61,11 +83,10 @@ class Verdicts:
         """As many of the first as one worker gets through in one go."""
         asked, questions, size = [], [], 0
         for cluster in clusters:
-            alternatives = [each.cel for each in self._policy.predicates if each.matches(cluster)]
+            alternatives = self._alternatives(cluster)
             if alternatives and all(alternatives):
                 asked.append(cluster)
-                scores = {name: offer.status.scores for name, offer in cluster.scores.items()}
-                questions.append(worker.Question(alternatives, *map(msgspec.json.encode, (cluster.object, scores))))
+                questions.append(self._question(cluster))
                 if (size := size + len(questions[-1].cluster) + len(questions[-1].scores)) > _BATCH_BYTES:
                     break
             else:

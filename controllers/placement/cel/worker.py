@@ -67,6 +67,14 @@ def answer(questions: Sequence[Question]) -> list[bool | None]:
         return [engine.verdict(*question) for question in _slice_of(questions)]
 
 
+def error_in(question: Question) -> str:
+    """The text of the error that made the verdict None."""
+    from controllers.placement.cel import engine
+
+    with _limits():
+        return engine.error_in(*question)
+
+
 def answer_in_isolation(questions: Sequence[Question]) -> Answers:
     """Slower, but a predicate that uses up its budget is only an evaluation error. Raises Lost."""
     from controllers.placement.cel import engine

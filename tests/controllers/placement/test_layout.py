@@ -6,6 +6,7 @@ import msgspec
 import pytest
 
 from api import find_condition, manifest
+from api.decisions import unsigned
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, SATISFIED
 from controllers.placement.layout import preserve
 from controllers.placement.moments import timestamp_of
@@ -132,7 +133,7 @@ def satisfied(clusters, *, bound=True, sets=("s",), problem="", **spec):
     result = run(clusters, **spec)
     reach = Reach(bound=bound, sets=sets, followed=set(sets), candidates={c.name: c for c in clusters}, problem="")
     status = status_of(
-        placement(**spec), reach, result.layout, lost=result.selection.lost, problem=problem, now=datetime.now(UTC)
+        placement(**spec), reach, result.layout, result.selection, problem=problem, now=datetime.now(UTC)
     )
     return find_condition(status.conditions, SATISFIED), status
 
@@ -160,7 +161,7 @@ def test_an_unsatisfied_placement_counts_what_it_lost():
     condition, status = satisfied(
         clusters, numberOfClusters=2, predicates=where(labelSelector=requiring("dev", "DoesNotExist"))
     )
-    assert condition.message == "Selected 1 of 2. Candidates: 3; lost to predicates: 1; lost to taints: 1."
+    assert unsigned(condition.message) == "Selected 1 of 2. Candidates: 3; lost to predicates: 1; lost to taints: 1."
     assert msgspec.json.decode(msgspec.json.encode(status.decision_groups)) == [
         {"decisionGroupIndex": 0, "decisionGroupName": "", "clusterCount": 1, "decisions": ["web-decision-1"]}
     ]

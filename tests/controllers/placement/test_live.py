@@ -1,17 +1,20 @@
 """What only a real API server can show. All tests share one manager, which has only its declared rights."""
 
 import copy
+from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 
 from api.cluster import GROUP, SET_LABEL
 from api.placement import MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
-from manager.sandbox import wait_for
+from manager.sandbox import Refused, wait_for
 from manager.sandbox.relay import Cut, Relay, Reply
 from tests.controllers.placement.builders import add_on, cel, groups, only, requiring, taint
 from tests.support.live import new_namespace
 from tests.support.objects import cluster
+
+SCHEDULED = "AllDecisionsScheduled"
 
 
 @pytest.fixture(scope="module")
@@ -96,6 +99,7 @@ def test_a_failed_write_is_retried_leaves_no_gap_and_claims_no_success(hub, team
     team.join("a")
     wait_for(lambda: len(refused) >= 3)
     assert (team.lists(), team.kube.refresh(web)["status"]["numberOfSelectedClusters"]) == (["bc", "d"], 3)
+    assert team.await_reason(web, SATISFIED, "WritingDecisions")["status"] == "Unknown"
     hub.relay.intercept = lambda request: None
     wait_for(lambda: team.kube.refresh(web)["status"]["numberOfSelectedClusters"] == 4)
     assert team.lists() == ["ab", "cd"]
@@ -136,6 +140,8 @@ def test_scores_are_watched_for_prioritizers_and_for_cel(hub, team):
     picky = team.place("picky", predicates=cel("managedCluster.scores('load')[0].value > 5"))
     team.await_lists("a")
     wait_for(lambda: "CEL errors: 2" in team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"])
+    message = team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"]
+    assert f"CEL failed on {team.name}-a: " in message and "index" in message.lower()
     status = {"scores": [{"name": "free", "value": 9}]}
     score = team.kube.create(
         {"kind": "AddOnPlacementScore", "metadata": {"name": "load", "namespace": home}, "status": status}
@@ -181,6 +187,20 @@ def test_placements_that_break_the_original_get_a_status(team):
     assert names == ["named-decision-1", "web-decision-1"]
 
 
+def test_a_placement_keeps_its_choice_through_a_backup_without_status(hub, team):
+    team.bind(), team.join("b")
+    web = team.place(numberOfClusters=1)
+    team.await_lists("b"), team.join("a")
+    annotations = team.kube.refresh(web)["metadata"]["annotations"]
+    team.kube.delete(web), hub.replica.wait_until_idle()
+    for decision in team.kube.list("PlacementDecision", team.name):
+        with suppress(Refused):  # The garbage collector may be first.
+            team.kube.delete(decision)
+    metadata = {"name": "web", "namespace": team.name, "annotations": annotations}
+    team.await_reason(team.create("Placement", "web", metadata=metadata, spec=web["spec"]), SATISFIED, SCHEDULED)
+    assert team.lists() == ["b"]
+
+
 def test_drift_is_repaired_and_foreign_labels_stay(team):
     team.bind(), team.join("a"), team.place()
     team.await_lists("a")
@@ -206,7 +226,8 @@ def test_a_costly_expression_matches_nothing_and_holds_up_no_other_tenant(sandbo
     costly = team.place(predicates=cel(endless))
     other.place(predicates=cel("managedCluster.metadata.name.endsWith('a')"))
     other.await_lists("a")
-    assert "lost to CEL errors: 1" in team.await_reason(costly, SATISFIED, "NoManagedClusterMatched")["message"]
+    message = team.await_reason(costly, SATISFIED, "NoManagedClusterMatched")["message"]
+    assert "lost to CEL errors: 1" in message and "ran out of time or memory" in message
     team.await_reason(costly, MISCONFIGURED, "Succeedconfigured")
 
 

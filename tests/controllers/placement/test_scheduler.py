@@ -82,7 +82,9 @@ def test_the_deadline_is_the_first_taint_whose_last_toleration_lapses():
 
 @pytest.mark.parametrize("time", [None, "0000-01-01T00:00:00Z"])
 def test_a_taint_without_a_usable_time_counts_as_just_added(time):
-    result = run([cluster("a", taints=[taint(timeAdded=time)])], tolerations=[{"key": "down", "tolerationSeconds": 5}])
+    result = run(
+        [cluster("a", taints=[taint(timeAdded=time)])], held="a", tolerations=[{"key": "down", "tolerationSeconds": 5}]
+    )
     assert (result.names, result.selection.deadline) == (["a"], NOW + 5)
 
 

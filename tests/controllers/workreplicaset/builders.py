@@ -6,9 +6,12 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from api import format_time
+from api import format_time, replace, with_metadata
+from api.cluster import AVAILABLE, ManagedCluster
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision
-from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
+from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL, ReplicaSetStatus
+from controllers.workreplicaset.contact import Contacts, contact_after
+from controllers.workreplicaset.memory import annotations_with
 from controllers.workreplicaset.objects import Work, WorkSet
 from controllers.workreplicaset.plan import plan
 from controllers.workreplicaset.selection import Selection, selection_of
@@ -101,27 +104,27 @@ def decision(clusters, index=None, group="", name="d"):
     return decode(PlacementDecision, {"metadata": {"name": name, "labels": labels}, "status": {"decisions": entries}})
 
 
-def placement(count, groups=({},), **metadata):
-    status = {"numberOfSelectedClusters": count, "decisionGroups": groups}
-    return decode(Placement, {"metadata": metadata, "spec": {}, "status": status})
+def placement(count, groups=({},), *, spec=None, conditions=(), **metadata):
+    status = {"numberOfSelectedClusters": count, "decisionGroups": groups, "conditions": conditions}
+    return decode(Placement, {"metadata": metadata, "spec": spec or {}, "status": status})
 
 
-def selects(*groups):
+def selects(*groups, **spec):
     """Each group is a string of one-letter clusters, and is named `g` and its index."""
     decisions = [decision(clusters, index, f"g{index}") for index, clusters in enumerate(groups)]
-    return selection_of(placement(sum(map(len, groups)), [{}] * len(groups)), decisions)
+    return selection_of(placement(sum(map(len, groups)), [{}] * len(groups), spec=spec), decisions)
 
 
 class Outcome:
     """One pass. `errors` are those with which the start of some clusters has just failed."""
 
-    def __init__(self, owner, selections, *works, now=NOW, errors=None, failed_at=math.inf):
+    def __init__(self, owner, selections, *works, now=NOW, errors=None, failed_at=math.inf, **more):
         selections = {"p": selections} if isinstance(selections, Selection) else selections
         setbacks = {
             ("start", cluster): setback_after(error, None, min(now, failed_at))
             for cluster, error in (errors or {}).items()
         }
-        self.plan = plan(owner, selections, works, setbacks, now)
+        self.plan = plan(owner, selections, works, setbacks, now, **more)
         self.status = status_of(owner, self.plan, datetime.fromtimestamp(now, UTC))
         self.conditions = {condition.type: condition for condition in self.status.conditions}
         self.reasons = tuple(condition.reason for condition in self.status.conditions)
@@ -129,3 +132,58 @@ class Outcome:
             "".join(sorted(write.cluster for write in self.plan.writes if write.action == action))
             for action in ("start", "relabel", "delete")
         )
+
+
+def contact(*, available=True, accepted=True, taints=(), previous=None, now=NOW, **metadata):
+    condition = {"type": AVAILABLE, "status": str(available), "reason": "R", "message": "", "lastTransitionTime": ""}
+    cluster = {
+        "metadata": metadata,
+        "spec": {"hubAcceptsClient": accepted, "taints": taints},
+        "status": {"conditions": [] if available is None else [condition]},
+    }
+    return contact_after(previous, decode(ManagedCluster, cluster), has_works=True, now=now)
+
+
+class History:
+    """Reconciles of one set, whose writes all succeed. `works` and `contacts` are by cluster, and may be changed."""
+
+    def __init__(self, owner, clusters=""):
+        self.owner, self.now, self.memory, self.contacts = owner, NOW, None, {}
+        self.works = {cluster: work(cluster, succeeded()) for cluster in clusters}
+
+    def reconcile(self, selections, *, after=0, **more):
+        self.now += after
+        contacts, works = Contacts(by_cluster=self.contacts), self.works.values()
+        outcome = Outcome(self.owner, selections, *works, now=self.now, contacts=contacts, memory=self.memory, **more)
+        self.memory = outcome.plan.memory
+        annotated = with_metadata(self.owner, annotations=annotations_with(self.owner, self.memory.record))
+        self.owner = replace(annotated, status=outcome.status)
+        spec = json.loads(bytes(self.owner.spec.manifest_work_template))
+        for write in outcome.plan.writes:
+            if write.action == "delete":
+                del self.works[write.cluster]
+            elif write.action == "start":
+                created = write.work.created if write.work else stamp(self.now)
+                self.works[write.cluster] = work(
+                    write.cluster, spec=spec, labels=write.labels, creationTimestamp=created
+                )
+            else:
+                self.works[write.cluster] = with_metadata(write.work, labels=write.labels)
+        return outcome
+
+    def report(self, clusters, conditions):
+        spec = json.loads(bytes(self.owner.spec.manifest_work_template))
+        for cluster in clusters:
+            old = self.works[cluster]
+            self.works[cluster] = work(
+                cluster, conditions, spec=spec, labels=old.metadata.labels, creationTimestamp=old.created
+            )
+
+    def release(self, version):
+        spec = replace(self.owner.spec, manifest_work_template=msgspec.Raw(json.dumps(template(version)).encode()))
+        self.owner = with_metadata(replace(self.owner, spec=spec), generation=self.owner.metadata.generation + 1)
+
+    def restart(self, *, lose_status=False):
+        self.memory = None
+        if lose_status:
+            self.owner = replace(self.owner, status=ReplicaSetStatus())

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from api.cluster import AVAILABLE, BY_LABELS
 from api.times import format_micro_time
-from controllers.workreplicaset.simulation import clean_up, run_agent, works_of
+from controllers.workreplicaset.simulation import run_agent, works_of
 from manager.sandbox import wait_for
 from tests.controllers.workreplicaset.builders import template
 from tests.support.objects import cluster, condition, taint_keys
@@ -24,7 +24,7 @@ def come_alive(kube, name):
     kube.patch(stored, [report], "status")
 
 
-def test_a_silent_cluster_loses_its_work_and_gets_it_back_and_no_other_is_touched(sandbox):
+def test_a_silent_cluster_keeps_its_work_and_a_drained_one_loses_it(sandbox):
     kube = sandbox.admin
 
     def create(kind, spec, namespace="default"):
@@ -48,20 +48,28 @@ def test_a_silent_cluster_loses_its_work_and_gets_it_back_and_no_other_is_touche
         earlier_writes = len(sandbox.writes(manager))
 
         lima = kube.patch(kube.get("ManagedCluster", "lima"), {"spec": {"leaseDurationSeconds": 1}})
-        wait_for(lambda: kube.refresh(before["lima"])["metadata"]["deletionTimestamp"], "lima's work to be deleted")
-        assert taint_keys(kube.refresh(lima)) == ["unreachable"]
         await_summary(desiredTotal=2, total=2, available=2)
-
+        assert taint_keys(kube.refresh(lima)) == ["unreachable"]
         kube.patch(lima, {"spec": {"leaseDurationSeconds": 3600}})
         come_alive(kube, "lima")
-        await_summary(desiredTotal=3, available=2)
-        clean_up(kube, works_of(kube, app)["lima"])  # Only an agent that is back can let the old work go.
-        returned = wait_for(lambda: works_of(kube, app)["lima"], "lima's new work")
-        run_agent(kube, returned)
-        await_summary(available=3)
+        await_summary(desiredTotal=3, available=3)
 
-        assert returned["metadata"]["uid"] != before.pop("lima")["metadata"]["uid"]
+        kube.patch(kube.get("ManagedCluster", "osaka"), {"spec": {"taints": [{"key": "upkeep", "effect": "NoSelect"}]}})
+        drained = before.pop("osaka")
+        wait_for(lambda: kube.refresh(drained)["metadata"]["deletionTimestamp"], "osaka's work to be deleted")
+        await_summary(desiredTotal=2)
+        manager.wait_until_idle()
+
+        for outcome, cause in (("kept", "OutOfTouch"), ("deleted", "Taint")):
+            assert manager.metric("watchbill_work_removals_total", outcome=outcome, cause=cause) == 1
+            assert manager.metric("watchbill_placement_departures_total", cause=cause) == 1
+        messages = {
+            "No longer selected: osaka (Taint upkeep).",
+            "Kept the work on lima (OutOfTouch).",
+            "Deleted the work on osaka (Taint).",
+        }
+        wait_for(lambda: messages <= {event["message"] for event in kube.list("Event", "default")}, "the Events")
         assert {name: kube.refresh(work) for name, work in before.items()} == before
         writes = [(each["verb"], each["objectRef"]) for each in sandbox.writes(manager)[earlier_writes:]]
         on_works = [(verb, target["namespace"]) for verb, target in writes if target["resource"] == "manifestworks"]
-        assert on_works == [("delete", "lima"), ("create", "lima")]
+        assert on_works == [("delete", "osaka")]

@@ -1,5 +1,6 @@
 """When a work is current, and what its agent's report means."""
 
+import math
 import re
 
 import pytest
@@ -65,7 +66,8 @@ def test_these_are_the_same(one, other):
     ("conditions", "state", "ago"),
     [
         ([], State.PENDING, None),
-        ([said("Applied", False), said("Progressing", False)], State.PENDING, None),
+        ([said("Applied", False, ago=3), said("Progressing", False)], State.FAILED, 3),
+        ([said("Applied", False, generation=0)], State.PENDING, None),
         ([said("Applied", True, generation=0), said("Progressing", False)], State.PENDING, None),
         ([APPLIED, said("Available", True)], State.PENDING, None),
         ([APPLIED, said("Progressing", False, generation=0)], State.PENDING, None),
@@ -78,7 +80,7 @@ def test_these_are_the_same(one, other):
 )
 def test_with_a_rule_progressing_decides(conditions, state, ago):
     progress = work("a", conditions).progress
-    assert (progress.state, progress.since) == (state, NOW - ago if ago else 0)
+    assert (progress.state, progress.since) == (state, NOW - ago if ago else math.inf)
 
 
 @pytest.mark.parametrize(

@@ -63,8 +63,8 @@ def test_a_failed_cluster_holds_its_slot_until_it_times_out(ago, started):
     assert Outcome(owner, selects("abc"), work("a", failed(ago=ago))).started == started
 
 
-def test_a_silent_agent_holds_its_slot_for_ever():
-    outcome = Outcome(work_set(progressive(maxConcurrency=1, progressDeadline="1s")), selects("ab"), work("a"))
+def test_without_a_deadline_a_silent_agent_holds_its_slot_for_ever():
+    outcome = Outcome(ONE_BY_ONE, selects("ab"), work("a", creationTimestamp=stamp(1)))
     assert (outcome.started, outcome.plan.wake_at) == ("", math.inf)
 
 
@@ -73,8 +73,8 @@ def test_an_agent_whose_clock_runs_ahead_causes_no_soak():
 
 
 @pytest.mark.parametrize("strategy", [progressive, per_group])
-def test_mandatory_groups_go_by_index_and_those_that_match_nothing_are_ignored(strategy):
-    mandatory = [{"groupIndex": 2}, {"groupName": "nowhere", "groupIndex": 0}, {"groupName": "g1"}]
+def test_mandatory_groups_go_by_index(strategy):
+    mandatory = [{"groupIndex": 2}, {"groupName": "g1", "groupIndex": 0}]
     owner = work_set(strategy(mandatoryDecisionGroups=mandatory, maxFailures=1))
     groups, b, c = selects("a", "bc", "d"), work("b", succeeded()), work("c", succeeded())
     assert Outcome(owner, groups).started == "bc"
@@ -83,20 +83,12 @@ def test_mandatory_groups_go_by_index_and_those_that_match_nothing_are_ignored(s
     assert Outcome(owner, groups, b, c, work("d", succeeded())).started == "a"
 
 
-def test_a_new_placement_gets_a_few_seconds_to_write_its_other_decisions():
-    owner = work_set(progressive(mandatoryDecisionGroups=CANARY))
-    selection = selection_of(placement(None, creationTimestamp=stamp(NOW)), [decision("a", 0)])
-    early = Outcome(owner, selection, work("x"))
-    assert (early.started, early.deleted, early.plan.wake_at) == ("", "", NOW + 5)
-    late = Outcome(owner, selection, work("x"), now=NOW + 5)
-    assert (late.started, late.deleted) == ("a", "x")
-
-
-@pytest.mark.parametrize("count", [0, 2])
-def test_the_decisions_are_followed_whatever_number_the_placement_states(count):
-    owner = work_set(progressive(mandatoryDecisionGroups=CANARY))
-    outcome = Outcome(owner, selection_of(placement(count, creationTimestamp=stamp(NOW)), [decision("a")]), work("x"))
-    assert (outcome.started, outcome.deleted) == ("a", "x")
+@pytest.mark.parametrize("count", [None, 0, 2])
+def test_decisions_that_disagree_with_the_status_start_only_what_needs_no_groups_and_delete_nothing(count):
+    selection = selection_of(placement(count), [decision("a")])
+    for strategy, started in (({}, "a"), (progressive(), "")):
+        outcome = Outcome(work_set(strategy), selection, work("x"))
+        assert (outcome.started, outcome.deleted, outcome.plan.wake_at) == (started, "", math.inf)
 
 
 def test_a_placement_that_a_finalizer_holds_is_still_followed():
@@ -143,7 +135,7 @@ def test_a_failed_start_is_tried_again_when_its_time_comes_and_forgotten_when_it
     due = Outcome(work_set(), selects("a"), errors=errors).plan.wake_at
     assert Outcome(work_set(), selects("a"), errors=errors, failed_at=NOW, now=due).started == "a"
     assert not Outcome(work_set(), selects("a"), work("a"), errors=errors).plan.setbacks
-    assert Outcome(work_set(), selects(""), work("a", spec=template(0)), errors=errors).deleted == "a"
+    assert Outcome(work_set(), selects("b"), work("a", spec=template(0)), errors=errors).deleted == "a"
 
 
 def test_the_back_off_grows_from_under_a_second_to_a_minute():
@@ -192,10 +184,10 @@ def test_of_several_works_the_live_then_the_current_then_the_oldest_stays():
     ],
     ids=["missing", "deleted in the foreground", "made again and not scheduled yet"],
 )
-def test_a_placement_that_says_nothing_keeps_its_works_and_the_others_carry_on(unknown):
+def test_a_placement_that_says_nothing_stops_every_delete_and_the_others_still_start(unknown):
     kept = [work(cluster, spec=template(0)) for cluster in "ab"]
     outcome = Outcome(work_set(refs="pq"), {"p": unknown, "q": selects("bc")}, *kept, work("x", ref="q"))
-    assert (outcome.started, outcome.relabelled, outcome.deleted) == ("c", "", "x")
+    assert (outcome.started, outcome.relabelled, outcome.deleted) == ("c", "", "")
 
 
 def test_an_earlier_ref_takes_a_cluster_over_from_a_missing_one():

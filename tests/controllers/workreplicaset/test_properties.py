@@ -130,7 +130,7 @@ def fleets(draw):
     amounts = st.integers(0, 4) | st.integers(0, 100).map("{}%".format)
     return Fleet(
         groups=["".join(name for name, home in zip(CLUSTERS, homes, strict=False) if home == i) for i in range(4)],
-        mandatory=draw(st.sets(st.integers(0, 4), max_size=2)),
+        mandatory=draw(st.sets(st.sampled_from(homes), max_size=2)),
         by_group=draw(st.booleans()),
         concurrency=draw(amounts),
         failures=draw(amounts),

@@ -4,7 +4,15 @@ import json
 
 import pytest
 
-from api.workreplicaset import FINALIZER, OWNER_LABEL, ROLLED_OUT, VERIFIED, WORKS_APPLIED
+from api.workreplicaset import (
+    FINALIZER,
+    OWNER_LABEL,
+    REMOVAL_HELD,
+    ROLLED_OUT,
+    STARTED_ANNOTATION,
+    VERIFIED,
+    WORKS_APPLIED,
+)
 from controllers.workreplicaset.simulation import clean_up, place, run_agent, works_of
 from manager.sandbox import Refused, wait_for
 from manager.sandbox.relay import Cut, Reply
@@ -18,8 +26,8 @@ CLUSTERS = ["c1", "c2", "c3"]
 @pytest.fixture(scope="module")
 def manager(sandbox, network):
     sandbox.install("workreplicaset,placement")
-    for cluster in CLUSTERS:
-        sandbox.admin.ensure_namespace(cluster)
+    for name in CLUSTERS:
+        sandbox.admin.ensure_namespace(name)
     with sandbox.start_manager("workreplicaset", port=network.port) as replica:
         yield replica
         assert replica.metric("controller_runtime_reconcile_panics_total") == 0
@@ -57,6 +65,11 @@ class App:
 
         return wait_for(found, f"{type} to say {text}")
 
+    def select(self, *clusters):
+        (decision,) = self.kube.list("PlacementDecision", self.namespace)
+        self.kube.set_status(decision, {"decisions": [{"clusterName": each, "reason": ""} for each in clusters]})
+        self.kube.set_status(self.kube.refresh(self.placement), {"numberOfSelectedClusters": len(clusters)})
+
     def exists(self):
         return bool(self.kube.list("ManifestWorkReplicaSet", self.namespace))
 
@@ -77,8 +90,9 @@ def test_a_cluster_that_moves_into_the_group_under_way_is_started(sandbox, kube)
     kube.delete(app.placement)
     place(kube, app.namespace, "p", {"early": ["c1"], "late": ["c2", "c3"]})
     app.create({"type": "ProgressivePerGroup"}).works("c1")
-    entries = [{"clusterName": each, "reason": ""} for each in ("c1", "c2")]
-    kube.set_status(kube.get("PlacementDecision", "p-decision-0-0", app.namespace), {"decisions": entries})
+    for name, clusters in (("p-decision-0-0", ["c1", "c2"]), ("p-decision-1-0", ["c3"])):
+        entries = [{"clusterName": each, "reason": ""} for each in clusters]
+        kube.set_status(kube.get("PlacementDecision", name, app.namespace), {"decisions": entries})
     app.works("c1", "c2")
 
 
@@ -103,7 +117,8 @@ def test_an_update_carries_nulls_and_keeps_other_peoples_annotations(sandbox, ku
     kube.patch(app.set, [{"op": "add", "path": "/spec/manifestWorkTemplate/workload/manifests", "value": [odd]}])
     wait_for(lambda: kube.refresh(before)["spec"]["workload"]["manifests"] == [odd])
     after = run_agent(kube, kube.refresh(before))["metadata"]
-    assert (after["generation"], after["annotations"], "stray" in after["labels"]) == (2, {"a": "b"}, False)
+    assert (after["generation"], after["annotations"]["a"], "stray" in after["labels"]) == (2, "b", False)
+    assert after["annotations"][STARTED_ANNOTATION] >= after["creationTimestamp"]
     app.says(ROLLED_OUT, "Complete")
 
 
@@ -197,17 +212,56 @@ def test_a_work_that_loses_the_owner_label_is_left_alone_and_replaced(sandbox, k
     assert kube.refresh(released) == released
 
 
-def test_decisions_that_seem_to_go_before_their_placement_cost_no_work(sandbox, kube, network, manager):
+def test_a_placement_whose_decisions_go_before_it_costs_no_work(sandbox, kube, manager):
     app = App(sandbox, CLUSTERS).create()
     before = app.works(*CLUSTERS)
-    # To the manager's live read the Placement is gone, while its cache has yet to hear of that.
-    live_read = kube.path(app.placement)
-    network.intercept = lambda request: Reply(404) if request.path == live_read else None
     kube.delete(*kube.list("PlacementDecision", app.namespace))
-    app.says(VERIFIED, "PlacementDecisionNotFound")
-    manager.wait_until_idle()
+    app.says(ROLLED_OUT, "p (its decisions are missing)")
     kube.delete(app.placement)
+    app.says(VERIFIED, "PlacementDecisionNotFound")
     assert app.works(*CLUSTERS) == before
+
+
+def test_a_hold_outlasts_a_restart_and_a_partial_return_until_the_annotation_allows_the_removal(sandbox, kube, manager):
+    app = App(sandbox, CLUSTERS).create()
+    before, held = app.works(*CLUSTERS), {"set": f"{app.namespace}/app"}
+    app.select("c1")
+    app.says(REMOVAL_HELD, "the works on c2, c3 are")
+    assert manager.metric("watchbill_held_works", **held) == 2
+    manager.restart()
+    app.select("c1", "c2")
+    app.says(REMOVAL_HELD, "the works on c3 are")
+    assert app.works(*CLUSTERS) == before
+    kube.patch(app.set, {"metadata": {"annotations": {"watchbill.io/max-removal": "100%"}}})
+    app.works("c1", "c2")
+    assert REMOVAL_HELD not in app.says(ROLLED_OUT, "Progressing")
+    with pytest.raises(LookupError):
+        manager.metric("watchbill_held_works", **held)
+
+
+def test_a_block_that_does_not_fit_the_type_is_refused_unless_it_was_stored_already(sandbox, kube):
+    misfit, name = {"type": "All", "progressive": {"maxConcurrency": 1}}, "watchbill-rollout-strategies"
+
+    def is_refused(strategy):
+        spec = {"placementRefs": [{"name": "p", "rolloutStrategy": strategy}], "manifestWorkTemplate": template()}
+        try:
+            kube.create(app.set | {"metadata": {"namespace": "default", "name": "probe"}, "spec": spec}, dry_run=True)
+        except Refused as error:
+            return "would be ignored" in str(error)
+        return False
+
+    app = App(sandbox, ["c1"])
+    binding = kube.get("ValidatingAdmissionPolicyBinding", name)
+    kube.patch(binding, {"spec": {"validationActions": ["Audit"]}})
+    wait_for(lambda: not is_refused(misfit))
+    app.create(misfit)
+    kube.patch(binding, {"spec": {"validationActions": ["Deny"]}})
+    wait_for(lambda: is_refused(misfit))
+    assert is_refused({"type": "Progressive", "progressivePerGroup": {}})
+    assert not is_refused(progressive())
+    kube.patch(app.set, {"spec": {"manifestWorkTemplate": template(2)}})
+    kube.delete(app.set)
+    wait_for(lambda: not app.exists())
 
 
 def secrets(*names):

@@ -58,8 +58,8 @@ def test_a_shared_cluster_is_counted_under_the_first_ref_alone():
     ("selection", "works", "reasons"),
     [
         (MISSING, [DONE], ("PlacementDecisionNotFound", "Progressing", BAD)),
-        (selects(""), [], (EMPTY, "Complete", EMPTY)),
-        (selection_of(placement(None), []), [], (EMPTY, "Complete", EMPTY)),
+        (selects(""), [], (EMPTY, EMPTY, EMPTY)),
+        (selection_of(placement(None), []), [], (EMPTY, "Progressing", EMPTY)),
         (selects("a"), [], (GOOD, "Progressing", BAD)),
         (selects("a"), [work("a", progressing())], (GOOD, "Progressing", "Processing")),
         (selects("a"), [work("a", failed())], (GOOD, "Progressing", BAD)),

@@ -266,7 +266,7 @@ spec:
                       minLength: 1
                       description: A Placement in the set's namespace.
                     rolloutStrategy:
-                      description: Only the settings that `type` names are read.
+                      description: Only the settings that `type` names are read, and those of another stepwise type are refused.
                       type: object
                       properties:
                         type:
@@ -288,7 +288,8 @@ spec:
                             progressDeadline:
                               type: string
                               pattern: ^(None|[0-9]+(ms|s|m|h)(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|\x{b5}s|\x{3bc}s|ms|s|m|h))*)$
-                              description: How long a cluster may be progressing or failed before it times out, such as 10m.
+                              description: How long a cluster may be unreported, progressing or failed before it times out,
+                                such as 10m.
                               default: None
                             maxFailures:
                               anyOf:
@@ -310,7 +311,8 @@ spec:
                             progressDeadline:
                               type: string
                               pattern: ^(None|[0-9]+(ms|s|m|h)(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|\x{b5}s|\x{3bc}s|ms|s|m|h))*)$
-                              description: How long a cluster may be progressing or failed before it times out, such as 10m.
+                              description: How long a cluster may be unreported, progressing or failed before it times out,
+                                such as 10m.
                               default: None
                             maxFailures:
                               anyOf:
@@ -351,7 +353,8 @@ spec:
                             progressDeadline:
                               type: string
                               pattern: ^(None|[0-9]+(ms|s|m|h)(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|\x{b5}s|\x{3bc}s|ms|s|m|h))*)$
-                              description: How long a cluster may be progressing or failed before it times out, such as 10m.
+                              description: How long a cluster may be unreported, progressing or failed before it times out,
+                                such as 10m.
                               default: None
                             maxFailures:
                               anyOf:

@@ -1,0 +1,76 @@
+"""What a Placement remembers of its choice, in annotations, which outlive its decisions and a backup without status."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Collection, Iterable, Mapping, Set
+from dataclasses import dataclass
+
+from api.placement import Placement
+from controllers.placement.cluster import Cluster
+from controllers.placement.scheduler import Selection
+
+CHOSEN_ANNOTATION = "watchbill.io/chosen-clusters"
+AWAITED_ANNOTATION = "watchbill.io/awaited-clusters"
+
+# All annotations of an object may have 256 KiB together. A list of names that is too long is stored as digests.
+_LONGEST_ANNOTATION = 108_000
+_DIGESTS = "sha256:"
+_MOST_DIGESTS = 12_000
+
+
+@dataclass(frozen=True)
+class Memory:
+    held: Set[str]
+    """The current selection: what the decisions list, and what they would list if none had been lost."""
+    awaited: Set[str]
+    """Those of them whose agents have not reported since a restore. Without a status they cannot be judged."""
+
+
+def recall(placement: Placement, listed: Set[str], clusters: Mapping[str, Cluster]) -> Memory:
+    """`listed` is what the decisions list, and `clusters` has the whole hub's."""
+    annotations, desired = placement.metadata.annotations, placement.spec.number_of_clusters
+    chosen = _decode(annotations.get(CHOSEN_ANNOTATION, ""), clusters)
+    lost = chosen - listed if desired is None or len(listed) < desired else set()
+    is_restored = placement.status.number_of_selected_clusters is None
+    awaited = chosen if is_restored else _decode(annotations.get(AWAITED_ANNOTATION, ""), clusters)
+    return Memory(
+        held=listed | lost if lost else listed,
+        awaited={name for name in awaited if name in clusters and not clusters[name].has_reported},
+    )
+
+
+def annotations_for(placement: Placement, memory: Memory, selection: Selection) -> dict[str, str]:
+    """The Placement's annotations, with the new selection remembered. Store them before the decisions."""
+    desired = placement.spec.number_of_clusters
+    if desired is None and not placement.spec.spread_policy.spread_constraints:
+        # The scheduler would choose every other cluster again without being reminded.
+        chosen = [cluster.name for cluster in selection.clusters if cluster.taints and _is_cordoned(cluster)]
+    else:
+        chosen = [cluster.name for cluster in selection.clusters]
+        # A place that nobody has filled stays its last holder's, so a corrected typo brings the same clusters back.
+        vacant = sorted(memory.held - set(chosen) - selection.evicted)
+        chosen += vacant[: max((desired or 0) - len(chosen), 0)]
+    ours = {CHOSEN_ANNOTATION: _encode(chosen), AWAITED_ANNOTATION: _encode(memory.awaited & set(chosen))}
+    others = {key: value for key, value in placement.metadata.annotations.items() if key not in ours}
+    return others | {key: value for key, value in ours.items() if value}
+
+
+def _is_cordoned(cluster: Cluster) -> bool:
+    return any(taint.effect == "NoSelectIfNew" for taint in cluster.taints)
+
+
+def _encode(names: Collection[str]) -> str:
+    if len(text := ",".join(sorted(names))) <= _LONGEST_ANNOTATION:
+        return text
+    return _DIGESTS + ",".join(map(_digest, sorted(names)[:_MOST_DIGESTS]))
+
+
+def _decode(text: str, known: Iterable[str]) -> set[str]:
+    entries = {entry for entry in map(str.strip, text.removeprefix(_DIGESTS).split(",")) if entry}
+    return {name for name in known if _digest(name) in entries} if text.startswith(_DIGESTS) else entries
+
+
+def _digest(name: str) -> str:
+    return base64.b64encode(hashlib.sha256(name.encode()).digest()[:6]).decode()

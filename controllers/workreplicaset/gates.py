@@ -1,0 +1,73 @@
+"""Mandatory groups fail closed: a canary that is missing has not succeeded."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from api.workreplicaset import MandatoryGroup
+from controllers.workreplicaset.contact import Contacts
+from controllers.workreplicaset.memory import LostCanary
+from controllers.workreplicaset.objects import Work
+from controllers.workreplicaset.removal import instruction_for
+from controllers.workreplicaset.selection import Selection
+from controllers.workreplicaset.template import Digest
+
+_MOST_LOST_CANARIES = 100  # One is enough to hold a rollout, and they are stored in an annotation.
+
+
+def canaries_of(selection: Selection, mandatory: Sequence[MandatoryGroup]) -> set[str]:
+    groups = (group for group in selection.groups if any(map(group.is_named_by, mandatory)))
+    return {cluster for group in groups for cluster in group.clusters}
+
+
+def missing_group(selection: Selection, mandatory: Sequence[MandatoryGroup]) -> str:
+    """Why one of the mandatory groups cannot be found. It is empty if all of them have clusters."""
+    groups = [group for group in selection.groups if group.clusters]
+    present, declared = {name for group in groups for name in group.names}, selection.declared_groups
+    for entry in mandatory:
+        found = next((group for group in groups if group.is_named_by(entry)), None)
+        title = repr(entry.group_name) if entry.group_name else f"with the index {entry.group_index}"
+        if found is None:
+            is_misspelt = entry.group_name and declared and entry.group_name not in declared
+            hint = f" (the Placement's groups are {', '.join(declared)})" if is_misspelt else ""
+            return f"the mandatory group {title} has no cluster{hint}"
+        # The scheduler numbers only the groups that have clusters.
+        for name in () if entry.group_name else declared:
+            if name in found.names:
+                break
+            if name not in present:
+                return f"the mandatory group {title} has shifted, because the group {name!r} has no cluster"
+    return ""
+
+
+def lost_canaries(
+    earlier: Sequence[LostCanary],
+    unselected: Mapping[str, Work],
+    selections: Mapping[str, Selection],
+    contacts: Contacts,
+    *,
+    deadlines: Mapping[str, float],
+    template: Digest,
+    now: float,
+) -> tuple[LostCanary, ...]:
+    """The canaries that this template has cost. They are remembered after their works have gone.
+
+    One is forgotten when it is selected again. A silent one is also forgotten when it returns, or is drained,
+    denied or deleted. `deadlines` has the progressDeadline for each Placement.
+    """
+
+    def still_counts(canary: LostCanary) -> bool:
+        if any(canary.cluster in selection.clusters for selection in selections.values()):
+            return False
+        contact = contacts.by_cluster.get(canary.cluster)
+        is_silent = contacts.is_out_of_touch(canary.cluster)
+        return canary.failed or (is_silent and not instruction_for(contact, canary.placement, selections, now))
+
+    lost = {canary.cluster: canary for canary in earlier if canary.template == template.name}
+    for cluster, work in unselected.items():
+        if work.is_canary and work.digest == template:
+            failed = work.progress.has_failed(deadlines.get(work.placement, math.inf), now)
+            lost[cluster] = LostCanary(cluster=cluster, placement=work.placement, template=template.name, failed=failed)
+    ranked = sorted(filter(still_counts, lost.values()), key=lambda canary: (not canary.failed, canary.cluster))
+    return tuple(ranked[:_MOST_LOST_CANARIES])

@@ -1,0 +1,186 @@
+"""What becomes of a work whose cluster is not selected. Silence and absence are not instructions to delete it."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from enum import StrEnum
+from typing import Literal
+
+from api import Model, replace
+from api.tolerations import tolerated_until
+from api.workreplicaset import MAX_REMOVAL_ANNOTATION
+from controllers.workreplicaset.contact import Contact, Contacts
+from controllers.workreplicaset.memory import Memory, Peak
+from controllers.workreplicaset.objects import Work, WorkSet
+from controllers.workreplicaset.selection import Selection
+from controllers.workreplicaset.settings import parse_percentage
+
+COLLAPSE_WINDOW_SECONDS = 600
+RETURN_GRACE_SECONDS = 30
+"""The time that the scheduler gets to select a cluster again that is back in touch."""
+
+_PEAK_RESOLUTION_SECONDS = 10  # It bounds the number of peaks that are stored.
+
+Outcome = Literal["deleted", "kept", "held"]
+
+
+class Cause(StrEnum):
+    """Why a work is deleted, kept or held. The values appear in logs, Events and a metric's label."""
+
+    SET_DELETED = "SetDeleted"
+    CLUSTER_DELETED = "ClusterDeleted"
+    CLUSTER_DENIED = "ClusterDenied"
+    TAINT = "Taint"
+    OUTSIDE_SCHEDULER = "OutsideScheduler"
+    REPLACED = "Replaced"
+    NOT_SELECTED = "NotSelected"
+    DUPLICATE = "Duplicate"
+    INCOMPLETE_DECISIONS = "IncompleteDecisions"
+    OUT_OF_TOUCH = "OutOfTouch"
+    JUST_RETURNED = "JustReturned"
+    COLLAPSE = "Collapse"
+
+    @property
+    def outcome(self) -> Outcome:
+        if self is Cause.COLLAPSE:
+            return "held"
+        return "kept" if self in (Cause.INCOMPLETE_DECISIONS, Cause.OUT_OF_TOUCH, Cause.JUST_RETURNED) else "deleted"
+
+
+class Limit(Model):
+    """The share of a set's works that may go within the collapse window."""
+
+    percent: int
+    problem: str = ""
+    """Why the set's annotation is ignored."""
+
+
+class Removal(Model):
+    causes: dict[str, Cause]
+    """For each cluster that has a work and is not selected."""
+    memory: Memory
+    wake_at: float = math.inf
+
+
+def limit_of(work_set: WorkSet, default: int) -> Limit:
+    text = work_set.metadata.annotations.get(MAX_REMOVAL_ANNOTATION)
+    try:
+        return Limit(percent=default if text is None else parse_percentage(text))
+    except ValueError as error:
+        return Limit(percent=default, problem=f"The annotation {MAX_REMOVAL_ANNOTATION} is ignored: {error}.")
+
+
+def decide_removal(
+    selections: Mapping[str, Selection],
+    works: Mapping[str, Work],
+    contacts: Contacts,
+    memory: Memory,
+    *,
+    max_removal: int,
+    now: float,
+) -> Removal:
+    """`selections` are by Placement. `works` are by cluster, and leave out those that are being deleted."""
+    selected = {cluster for selection in selections.values() for cluster in selection.clusters}
+    unselected = {cluster: work for cluster, work in works.items() if cluster not in selected}
+    was_held = memory.record.held_at is not None and max_removal <= memory.record.held_at
+    if any(selection.incomplete for selection in selections.values()):
+        cause = Cause.COLLAPSE if was_held else Cause.INCOMPLETE_DECISIONS
+        return Removal(causes=dict.fromkeys(unselected, cause), memory=memory)
+
+    causes = {
+        cluster: instruction
+        for cluster, work in unselected.items()
+        if (instruction := instruction_for(contacts.by_cluster.get(cluster), work.placement, selections, now))
+    }
+    silent = [
+        work for cluster, work in unselected.items() if cluster not in causes and contacts.is_out_of_touch(cluster)
+    ]
+    causes |= dict.fromkeys(_replaced(silent, selections, works), Cause.REPLACED)
+    undecided = unselected.keys() - causes.keys()
+
+    count = len(works) - len(causes)
+    peaks = _recent_peaks(memory, count, now)
+    most = max([count, *(peak.works for peak in peaks)])
+    collapsed = len(selected) * 100 < most * (100 - max_removal)
+    held, wake_at = bool(undecided) and (collapsed or was_held), math.inf
+    if held:
+        causes |= dict.fromkeys(undecided, Cause.COLLAPSE)
+    else:
+        unseen_returns_until = _unseen_returns_until(selections, contacts, memory)
+        for cluster in undecided:
+            causes[cluster], until = _by_contact(contacts.by_cluster.get(cluster), unseen_returns_until, now)
+            wake_at = min(wake_at, until)
+
+    if removed := sum(cause is Cause.NOT_SELECTED for cause in causes.values()):
+        peaks = _with_peak(peaks, count, now)
+    record = replace(memory.record, peaks=peaks, held_at=max_removal if held else None)
+    return Removal(causes=causes, memory=replace(memory, record=record, works=count - removed), wake_at=wake_at)
+
+
+def instruction_for(
+    contact: Contact | None, placement: str, selections: Mapping[str, Selection], now: float
+) -> Cause | None:
+    """The deliberate act, if any, that took a cluster out of `placement`."""
+    own = selections.get(placement)
+    if contact is not None:
+        if contact.deleted:
+            return Cause.CLUSTER_DELETED
+        if contact.denied:
+            return Cause.CLUSTER_DENIED
+        # A taint that is tolerated is not why the cluster has left.
+        deciders = [own] if own else selections.values()
+        for taint in contact.drains:
+            if all(tolerated_until(taint, selection.tolerations, unstamped=now) <= now for selection in deciders):
+                return Cause.TAINT
+    return Cause.OUTSIDE_SCHEDULER if own and own.has_outside_scheduler else None
+
+
+def _replaced(silent: Sequence[Work], selections: Mapping[str, Selection], works: Mapping[str, Work]) -> Iterator[str]:
+    """The silent clusters whose places under `numberOfClusters` have gone to clusters that have applied their works."""
+    by_placement = defaultdict[str, list[Work]](list)
+    for work in sorted(silent, key=lambda each: (each.created, each.key)):
+        by_placement[work.placement].append(work)
+    for placement, kept in by_placement.items():
+        if (selection := selections.get(placement)) and selection.number_of_clusters is not None:
+            filled = _filled_places(selection.clusters, works, kept[0].created)
+            surplus = max(filled + len(kept) - selection.number_of_clusters, 0) if filled else 0
+            yield from (work.metadata.namespace for work in kept[:surplus])
+
+
+def _filled_places(selected: Set[str], works: Mapping[str, Work], kept_since: str) -> int:
+    """A replacement fills its place once it has applied its work. A cluster that was there all along fills its own."""
+    present = [works[cluster] for cluster in selected if cluster in works]
+    newest_applied = max((work.created for work in present if work.tally.updated), default="")
+    return sum(work.tally.updated or work.created <= kept_since < newest_applied for work in present)
+
+
+def _recent_peaks(memory: Memory, count: int, now: float) -> tuple[Peak, ...]:
+    """Works that have gone by an instruction or by hand are taken off the peaks, so they add to no collapse."""
+    gone = max(memory.works - count, 0)
+    recent = (peak for peak in memory.record.peaks if now < peak.until + COLLAPSE_WINDOW_SECONDS)
+    return tuple(replace(peak, works=peak.works - gone) for peak in recent if peak.works > gone)
+
+
+def _with_peak(peaks: tuple[Peak, ...], count: int, now: float) -> tuple[Peak, ...]:
+    until = math.ceil(now / _PEAK_RESOLUTION_SECONDS) * _PEAK_RESOLUTION_SECONDS
+    higher = tuple(peak for peak in peaks if peak.works > count)
+    return higher if higher and higher[-1].until >= until else (*higher, Peak(works=count, until=until))
+
+
+def _unseen_returns_until(selections: Mapping[str, Selection], contacts: Contacts, memory: Memory) -> float:
+    """Until this time a cluster may have come back in touch without this process, or the scheduler, acting on it."""
+    if any(selection.may_omit_out_of_touch for selection in selections.values()):
+        return max(memory.since, contacts.watched_since)
+    return -math.inf
+
+
+def _by_contact(contact: Contact | None, unseen_returns_until: float, now: float) -> tuple[Cause, float]:
+    """The cause for a cluster that is simply not selected, and when it changes with no further event."""
+    if contact is None:
+        return Cause.NOT_SELECTED, math.inf
+    if contact.out_of_touch:
+        return Cause.OUT_OF_TOUCH, math.inf
+    until = max(contact.returned_at, unseen_returns_until) + RETURN_GRACE_SECONDS
+    return (Cause.JUST_RETURNED, until) if now < until else (Cause.NOT_SELECTED, math.inf)

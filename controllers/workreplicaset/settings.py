@@ -1,0 +1,30 @@
+"""The controller's settings."""
+
+from __future__ import annotations
+
+import re
+from typing import Annotated
+
+from api import Model
+from manager import Setting
+
+DEFAULT_MAX_REMOVAL = 50
+
+
+def parse_percentage(text: str) -> int:
+    """Raises ValueError. A bare number is refused, because elsewhere in a set it means a number of clusters."""
+    if (match := re.fullmatch(r"\s*([0-9]{1,3})\s*%\s*", text)) and int(match[1]) <= 100:
+        return int(match[1])
+    raise ValueError(f"{text[:40]!r} is not a whole percentage from 0% to 100%")
+
+
+class Settings(Model):
+    max_removal: Annotated[
+        int,
+        Setting(
+            help="The share of its works, such as 50%, that a ManifestWorkReplicaSet may lose in ten minutes before"
+            " removals are held. A set's annotation watchbill.io/max-removal overrides it.",
+            flags=("--max-removal",),
+            parse=parse_percentage,
+        ),
+    ] = DEFAULT_MAX_REMOVAL

@@ -1,0 +1,267 @@
+"""A work is deleted only on a complete, deliberate answer."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from api import replace, with_metadata
+from api.cluster import UNREACHABLE_TAINT
+from api.decisions import signed
+from api.placement import DISABLE_ANNOTATION, MISCONFIGURED, SATISFIED, PlacementDecision
+from api.workreplicaset import MAX_REMOVAL_ANNOTATION, REMOVAL_HELD, ROLLED_OUT
+from controllers.workreplicaset.contact import contact_after
+from controllers.workreplicaset.memory import STATE_ANNOTATION
+from controllers.workreplicaset.operations import health
+from controllers.workreplicaset.selection import selection_of
+from controllers.workreplicaset.settings import parse_percentage
+from tests.controllers.workreplicaset.builders import (
+    MISSING,
+    NOW,
+    History,
+    Outcome,
+    contact,
+    decision,
+    per_group,
+    placement,
+    selects,
+    stamp,
+    succeeded,
+    work,
+    work_set,
+)
+
+UPKEEP = {"key": "upkeep", "effect": "NoSelect", "timeAdded": stamp(NOW)}
+UNREACHABLE = {"key": UNREACHABLE_TAINT, "effect": "NoSelect"}
+SILENT = contact(available="Unknown", taints=[UNREACHABLE])
+OUTSIDE = {"annotations": {DISABLE_ANNOTATION: "true"}}
+
+
+def says(type=SATISFIED, status="True", message="", **fields):
+    return [{"type": type, "status": status, "reason": "R", "message": message, "lastTransitionTime": "", **fields}]
+
+
+def ours(clusters, *, omits_out_of_touch=False):
+    """A selection that our own scheduler has written."""
+    decisions = [decision(clusters)]
+    message = signed("", decisions, omits_out_of_touch=omits_out_of_touch)
+    return selection_of(placement(len(clusters), conditions=says(message=message)), decisions)
+
+
+@pytest.mark.parametrize(
+    ("stated", "decisions", "why"),
+    [
+        (placement(None), [decision("a")], "not scheduled yet"),
+        (placement(1, conditions=says(observedGeneration=1), generation=2), [decision("a")], "an earlier spec"),
+        (placement(0), [], "missing"),
+        (placement(1, [{"decisions": ["d", "e"]}]), [decision("a")], "missing"),
+        (placement(2), [decision("a")], "half written"),
+        (placement(1), [decision("a"), decision("a", 1, name="e")], "half written"),
+        (placement(1, conditions=says(status="Unknown")), [decision("a")], "half written"),
+        (placement(1, conditions=says(MISCONFIGURED)), [decision("a")], "misconfigured"),
+        (placement(None, **OUTSIDE), [], "missing"),
+        (placement(None, **OUTSIDE), [decision("a"), PlacementDecision()], "missing"),
+    ],
+)
+def test_one_incomplete_placement_stops_every_delete_and_says_why(stated, decisions, why):
+    selections = {"p": selection_of(stated, decisions), "q": selects("bc")}
+    outcome = Outcome(work_set(refs="pq"), selections, work("a"), work("x"), work("y", ref="q"), work("a", name="twin"))
+    assert (outcome.deleted, outcome.started) == ("", "bc")
+    assert why in outcome.conditions[ROLLED_OUT].message
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [placement(1, conditions=says(), generation=2), placement(9, conditions=says(status="Unknown"), **OUTSIDE)],
+    ids=["no observedGeneration", "outside scheduler"],
+)
+def test_a_status_that_cannot_be_judged_does_not_stand_in_the_way(stated):
+    assert Outcome(work_set(), selection_of(stated, [decision("a")]), work("a"), work("x")).deleted == "x"
+
+
+def test_a_swap_between_groups_is_seen_through_a_status_that_lags():
+    before = [decision("a", 0, "canary", "d"), decision("b", 1, "", "e")]
+    stated = placement(2, conditions=says(message=signed("", before, omits_out_of_touch=False)))
+    swapped = [decision("b", 0, "canary", "d"), decision("a", 1, "", "e")]
+    assert Outcome(work_set(per_group()), selection_of(stated, before)).started == "a"
+    assert Outcome(work_set(per_group()), selection_of(stated, swapped)).started == ""
+
+
+@pytest.mark.parametrize(
+    "silent",
+    [contact(available=None), contact(available=False), contact(available="Unknown"), contact(taints=[UNREACHABLE])],
+)
+def test_a_cluster_that_is_out_of_touch_keeps_its_work_unchanged_until_shortly_after_its_return(silent):
+    history = History(work_set(labels={"new": "label"}), "abc")
+    history.contacts["c"], kept = silent, history.works["c"]
+    history.release(2)
+    assert "out of touch: c." in history.reconcile(ours("ab")).conditions[ROLLED_OUT].message
+    history.restart()
+    history.reconcile(ours("ab"), after=9000)
+    history.contacts["c"] = contact(previous=silent, now=history.now)
+    wait = history.reconcile(ours("ab")).plan.wake_at - history.now
+    assert history.works["c"] is kept
+    assert 0 < wait < 60
+    assert history.reconcile(ours("ab"), after=wait).deleted == "c"
+
+
+@pytest.mark.parametrize(("omits", "deleted"), [(True, ""), (False, "c")])
+def test_a_new_process_waits_for_the_scheduler_only_if_a_cluster_may_have_just_returned(omits, deleted):
+    history = History(work_set(), "abc")
+    history.contacts["c"] = contact()
+    assert history.reconcile(ours("ab", omits_out_of_touch=omits)).deleted == deleted
+    history.reconcile(ours("ab", omits_out_of_touch=omits), after=59)
+    assert "c" not in history.works
+
+
+def test_each_replacement_that_applies_its_work_releases_one_silent_cluster():
+    history = History(work_set())
+    history.reconcile(selects("abc", numberOfClusters=3))  # c never reports, and need not.
+    history.contacts |= {"a": SILENT, "b": SILENT}
+    after_failover = selects("cde", numberOfClusters=3)
+    assert history.reconcile(after_failover, after=60).started == "de"
+    assert history.reconcile(after_failover).deleted == ""
+    history.report("e", succeeded())
+    assert [history.reconcile(after_failover).deleted for _ in range(2)] == ["a", ""]
+    history.report("d", succeeded())
+    assert history.reconcile(after_failover).deleted == "b"
+
+
+@pytest.mark.parametrize("spec", [{}, {"numberOfClusters": 3}])
+def test_a_cluster_that_takes_nobodys_place_releases_nothing(spec):
+    history = History(work_set(), "abc")
+    history.contacts["a"] = SILENT
+    assert history.reconcile(selects("bc", **spec)).deleted == ""
+
+
+def test_a_failover_ends_the_hold_of_a_set_that_had_no_spare():
+    history = History(work_set(), "a")
+    history.contacts["a"] = SILENT
+    assert history.reconcile(selects("", numberOfClusters=1)).plan.held == ["a"]
+    history.reconcile(selects("b", numberOfClusters=1))
+    history.report("b", succeeded())
+    outcome = history.reconcile(selects("b", numberOfClusters=1))
+    assert (outcome.deleted, outcome.plan.held) == ("a", [])
+
+
+@pytest.mark.parametrize(
+    ("instructed", "selection", "cause"),
+    [
+        (contact(available=None, taints=[UPKEEP]), selects(""), "Taint"),
+        (contact(available=None, accepted=False), selects(""), "ClusterDenied"),
+        (contact(available=None, deletionTimestamp=stamp(NOW)), selects(""), "ClusterDeleted"),
+        (contact_after(SILENT, None, has_works=True, now=NOW), selects(""), "ClusterDeleted"),
+        (SILENT, selection_of(placement(None, **OUTSIDE), [decision("")]), "OutsideScheduler"),
+    ],
+)
+def test_an_instruction_is_never_held(instructed, selection, cause):
+    history = History(work_set(), "abc")
+    history.contacts = dict.fromkeys("abc", instructed)
+    outcome = history.reconcile(selection)
+    assert (outcome.deleted, set(outcome.plan.removals.values())) == ("abc", {cause})
+    assert history.owner.metadata.annotations == {}
+
+
+@pytest.mark.parametrize(
+    ("taint", "tolerations"), [(UPKEEP, [{"operator": "Exists"}]), (UPKEEP | {"effect": "NoSelectIfNew"}, [])]
+)
+def test_a_taint_that_evicts_nothing_is_no_instruction(taint, tolerations):
+    history = History(work_set(), "a")
+    history.contacts["a"] = contact(taints=[taint])
+    assert history.reconcile(selects("", tolerations=tolerations)).plan.held == ["a"]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize(("pause", "left"), [(1, "cd"), (299, "cd"), (620, "d")])
+def test_a_creeping_collapse_is_held_at_half_of_the_most_works_in_ten_minutes(pause, left, restarts):
+    history = History(work_set(), "abcd")
+    for selected in ("bcd", "cd", "d", ""):
+        outcome = history.reconcile(selects(selected), after=pause)
+        if restarts:
+            history.restart(lose_status=True)
+    assert "".join(outcome.plan.held) == "".join(history.works) == left
+
+
+def test_works_that_went_by_instruction_or_by_hand_add_to_no_collapse():
+    history = History(work_set(), "abcdefghij")
+    assert history.reconcile(selects("abcdefghi")).deleted == "j"
+    history.contacts = dict.fromkeys("def", contact(taints=[UPKEEP]))
+    for cluster in "ghi":
+        del history.works[cluster]
+    assert history.reconcile(selects("abc")).deleted == "def"
+    assert history.reconcile(selects("ab")).deleted == "c"
+    assert history.reconcile(selects("a")).plan.held == ["b"]
+
+
+def held(clusters="abcd"):
+    history = History(work_set(), clusters)
+    history.reconcile(selects(""))
+    return history
+
+
+def test_a_hold_names_the_clusters_and_the_ways_out_and_freezes_the_works():
+    history = held()
+    history.release(2)
+    outcome = history.reconcile(selects("a"))
+    assert (outcome.started, outcome.relabelled, outcome.deleted) == ("a", "", "")
+    assert outcome.conditions[ROLLED_OUT].status == "False"
+    verdict = health(history.owner, datetime.now(UTC))
+    assert (verdict.state, verdict.well) == ("Removal held", False)
+    assert all(text in verdict.detail for text in ("b, c, d", "selected again", "by hand", MAX_REMOVAL_ANNOTATION))
+
+
+@pytest.mark.parametrize("lost", ["nothing", "status", "annotation"])
+def test_a_hold_lasts_through_time_a_restart_a_missing_placement_and_a_partial_return(lost):
+    history = held()
+    history.contacts["d"] = contact(previous=SILENT)
+    history.restart(lose_status=lost == "status")
+    if lost == "annotation":
+        history.owner = with_metadata(history.owner, annotations={})
+    assert history.reconcile(MISSING).conditions[REMOVAL_HELD].status == "True"
+    assert history.reconcile(selects("abc"), after=9000).plan.held == ["d"]
+    assert REMOVAL_HELD not in history.reconcile(selects("abcd")).conditions
+    assert history.reconcile(selects("abc")).deleted == "d"
+
+
+def test_a_hold_ends_when_its_works_are_deleted_by_hand():
+    history = held()
+    history.works["a"] = work("a", deletionTimestamp=stamp(NOW))
+    for cluster in "bcd":
+        del history.works[cluster]
+    assert REMOVAL_HELD not in history.reconcile(selects("")).conditions
+
+
+@pytest.mark.parametrize(("text", "deleted"), [("100%", "abc"), (" 100 % ", "abc"), ("80%", ""), ("100", "")])
+def test_the_annotation_ends_a_hold_if_it_allows_that_much_but_silence_still_keeps_a_work(text, deleted):
+    history = held()
+    history.contacts["d"] = SILENT
+    annotations = history.owner.metadata.annotations | {MAX_REMOVAL_ANNOTATION: text}
+    history.owner = with_metadata(history.owner, annotations=annotations)
+    outcome = history.reconcile(selects(""))
+    assert outcome.deleted == deleted
+    assert ("is ignored" in outcome.plan.limit.problem) == (text == "100")
+
+
+@pytest.mark.parametrize(("flag", "annotations", "deleted"), [(0, {}, ""), (0, {MAX_REMOVAL_ANNOTATION: "25%"}, "d")])
+def test_the_flag_is_the_default_for_sets_without_the_annotation(flag, annotations, deleted):
+    history = History(work_set(annotations=annotations), "abcd")
+    assert history.reconcile(selects("abc"), max_removal=flag).deleted == deleted
+
+
+@pytest.mark.parametrize("text", ["", "50", "101%", "-1%", "0.5%", "half"])
+def test_what_is_no_whole_percentage_is_refused(text):
+    with pytest.raises(ValueError, match="percentage"):
+        parse_percentage(text)
+
+
+@pytest.mark.parametrize("text", ["", "[]", '{"peaks": 1}', "[" * 100_000])
+def test_a_damaged_record_is_written_anew(text):
+    history = History(work_set(annotations={STATE_ANNOTATION: text}), "ab")
+    assert history.reconcile(selects("")).plan.held == ["a", "b"]
+    assert history.owner.metadata.annotations == {STATE_ANNOTATION: '{"heldAt":50}'}
+
+
+def test_a_set_that_waits_for_decisions_is_unhealthy():
+    owner = work_set()
+    status = Outcome(owner, selection_of(placement(None), [])).status
+    verdict = health(replace(owner, status=status), datetime.now(UTC))
+    assert (verdict.state, verdict.well) == ("Undecided", False)
