@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -17,6 +18,7 @@ from controllers.placement.cel.functions import extension, scores_function
 
 _SPEC_DEFAULTS = {"hubAcceptsClient": False, "leaseDurationSeconds": ManagedClusterSpec().lease_duration_seconds}
 _LONGEST_ERROR = 300
+_STATUS_CODE = re.compile(r"^[A-Z_]+: ")  # The library begins each error with one, such as NOT_FOUND.
 _canonical = lru_cache(4096)(canonical_quantity)
 
 
@@ -76,9 +78,9 @@ def _outcome(expression: str, activation: cel.Activation) -> bool | str:
     try:
         value = _compiled(expression).eval(activation)
     except RuntimeError as error:  # The budget of iterations is used up.
-        return str(error)[:_LONGEST_ERROR]
+        return _STATUS_CODE.sub("", str(error))[:_LONGEST_ERROR]
     if value.type() == cel.Type.ERROR:
-        return str(value.value())[:_LONGEST_ERROR] or "an error"
+        return _STATUS_CODE.sub("", str(value.value()))[:_LONGEST_ERROR] or "an error"
     return bool(value.value()) if value.type() == cel.Type.BOOL else "the result is not a boolean"
 
 

@@ -171,4 +171,10 @@ def extension() -> cel.CelExtension:
 
 def scores_function(scores: dict[str, Any]) -> cel.Function:
     """`managedCluster.scores(name)`, given one cluster's lists by object name."""
-    return cel.Function("scores", [_MAP, _STRING], True, lambda _, name: scores[name], _LIST)
+
+    def scores_named(_: object, name: str) -> Any:
+        if name not in scores:
+            raise LookupError(f"the cluster has no AddOnPlacementScore named {name!r}")
+        return scores[name]
+
+    return cel.Function("scores", [_MAP, _STRING], True, scores_named, _LIST)

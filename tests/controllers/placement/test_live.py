@@ -141,7 +141,7 @@ def test_scores_are_watched_for_prioritizers_and_for_cel(hub, team):
     team.await_lists("a")
     wait_for(lambda: "CEL errors: 2" in team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"])
     message = team.await_reason(picky, SATISFIED, "NoManagedClusterMatched")["message"]
-    assert f"CEL failed on {team.name}-a: " in message and "index" in message.lower()
+    assert f"CEL failed on {team.name}-a: the cluster has no AddOnPlacementScore named 'load'." in message
     status = {"scores": [{"name": "free", "value": 9}]}
     score = team.kube.create(
         {"kind": "AddOnPlacementScore", "metadata": {"name": "load", "namespace": home}, "status": status}
