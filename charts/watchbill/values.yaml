@@ -77,9 +77,9 @@ controllers:
     agentImage: ""
   workreplicaset:
     enabled: true
-    # --max-removal: The share of its works, such as 50%, that a ManifestWorkReplicaSet may lose in ten minutes before
-    # removals are held. A set's annotation watchbill.io/max-removal overrides it.
-    maxRemoval: 50
+    # --max-removal: The share of its works that a ManifestWorkReplicaSet may lose in ten minutes before removals are
+    # held. A set's annotation watchbill.io/max-removal overrides it.
+    maxRemoval: "50%"
 
 # Take over the CRDs and accounts that are there already. Needs helm's --take-ownership.
 takeOver: false

@@ -21,7 +21,7 @@ from controllers.workreplicaset.objects import Work, WorkSet
 from controllers.workreplicaset.plan import Plan, plan
 from controllers.workreplicaset.removal import Cause
 from controllers.workreplicaset.selection import Selection
-from controllers.workreplicaset.settings import Settings
+from controllers.workreplicaset.settings import Settings, parse_percentage
 from controllers.workreplicaset.status import name_too_long, status_of
 from controllers.workreplicaset.writes import Setback, Task, Write, carry_out, setback_after
 from informers import ApiError
@@ -36,7 +36,7 @@ _WRITES_AT_ONCE = 24  # Of the client's 32 connections, so that other controller
 class WorkSetReconciler:
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock, self._inputs = setup.client, setup.clock, Inputs(setup)
-        self._max_removal, self._audit = setup.settings(Settings).max_removal, Audit(setup)
+        self._max_removal, self._audit = parse_percentage(setup.settings(Settings).max_removal), Audit(setup)
         self._memories: dict[Key, tuple[str, Memory]] = {}  # Each has the set's uid beside it.
         # With the set's uid and generation, since a new spec may be the cure and should be tried at once.
         self._setbacks: dict[Key, tuple[tuple[str, int], dict[Task, Setback]]] = {}

@@ -20,11 +20,11 @@ def parse_percentage(text: str) -> int:
 
 class Settings(Model):
     max_removal: Annotated[
-        int,
+        str,
         Setting(
-            help="The share of its works, such as 50%, that a ManifestWorkReplicaSet may lose in ten minutes before"
+            help="The share of its works that a ManifestWorkReplicaSet may lose in ten minutes before"
             " removals are held. A set's annotation watchbill.io/max-removal overrides it.",
             flags=("--max-removal",),
-            parse=parse_percentage,
+            parse=lambda text: f"{parse_percentage(text)}%",
         ),
-    ] = DEFAULT_MAX_REMOVAL
+    ] = f"{DEFAULT_MAX_REMOVAL}%"

@@ -161,7 +161,12 @@ TROUBLE = {
     "rollouts have failed": (
         {f"{UNWELL} kind=ManifestWorkReplicaSet": 2},
         "RolloutInTrouble",
-        "2 ManifestWorkReplicaSets have failed or timed-out clusters, or lack their Placement.",
+        "2 ManifestWorkReplicaSets have failed clusters, are held, or lack their Placement's answer.",
+    ),
+    "a removal is held": (
+        {"watchbill_held_works instance=a set=shop/till": lambda minute: 4 if minute > 56 else None},
+        "RemovalHeld set=shop/till",
+        "The Placements of shop/till have collapsed, and the removal of 4 works is held.",
     ),
     "a remediation is held": (
         {REBOOTING: 1},

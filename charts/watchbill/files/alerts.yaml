@@ -140,10 +140,17 @@ groups:
           runbook: Their conditions say which. Check the namespace's set bindings, and the clusters' taints.
   - name: watchbill-workreplicaset
     rules:
+      - alert: WatchbillRemovalHeld
+        expr: max by (namespace, set) (watchbill_held_works{job="watchbill"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The Placements of {{ $labels.set }} have collapsed, and the removal of {{ $value }} works is held."
+          runbook: The set's RemovalHeld condition names the clusters. Correct the Placement, or allow the removal.
       - alert: WatchbillRolloutInTrouble
         expr: max by (namespace) (watchbill_unwell_objects{job="watchbill", kind="ManifestWorkReplicaSet"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} ManifestWorkReplicaSets have failed or timed-out clusters, or lack their Placement."
+          summary: "{{ $value }} ManifestWorkReplicaSets have failed clusters, are held, or lack their Placement's answer."
           runbook: The conditions name the clusters. Read the ManifestWork's status there, and correct the template.
