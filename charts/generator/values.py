@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from api.model import Json
+from api.times import format_duration
 from controllers.deviceplugin.kinds import ADAPTERS
 from controllers.managedcluster.settings import Gates, Settings, parse_gates
 from manager.plugin import Plugin
@@ -66,6 +67,8 @@ _SPECIAL: dict[str, tuple[object, Json]] = {
         {gate: parse_gates(f"{gate}=true") == Gates() for gate in GATES},
         _record(dict.fromkeys(GATES, _SWITCH), *GATES),
     ),
+    "--mass-silence-share": (f"{Settings().mass_silence_share}%", _matching("(100|[0-9]{1,2})%")),
+    "--mass-silence-hold": (format_duration(Settings().mass_silence_hold), _DURATION),
     "--gc-resource-list": (
         [f"{kind.api.api_version}/{kind.api.plural}" for kind in Settings().swept_kinds],
         _list_of(_matching(f"({_NAME}/{_LABEL}|/?v1)/{_LABEL}")),

@@ -66,6 +66,11 @@ controllers:
       - "work.open-cluster-management.io/v1/manifestworks"
     # --labels: KEY=VALUE labels for the clusters' namespaces, roles and bindings.
     labels: {}
+    # --mass-silence-share: Silent clusters are not evicted while more than this share is overdue. 100% switches that
+    # off.
+    massSilenceShare: "55%"
+    # --mass-silence-hold: How long a mass silence holds a cluster at most, while some other agents are heard.
+    massSilenceHold: "30m"
   placement:
     enabled: true
   remediation:

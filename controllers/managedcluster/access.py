@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from api import Key, Resource
+from api import Key, Resource, with_metadata
 from api.cluster import ManagedCluster
 from api.core import Namespace
 from api.model import R
 from api.rbac import ClusterRole, ClusterRoleBinding, RoleBinding, binds_another_role
 from api.selectors import has_label
 from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.names import NAME_LABEL, SHARED_ROLES, WORK_FINALIZER
+from controllers.managedcluster.names import NAME_LABEL, NAMESPACE_UID, SHARED_ROLES, WORK_FINALIZER
 from controllers.managedcluster.rbac import (
     GRANTED_RULES,
     Binding,
@@ -71,17 +71,23 @@ class Access:
                 await self._delete(self._bindings, binding)
         return failures
 
-    async def remove(self, name: str) -> Failures:
+    async def remove(self, name: str, *, keep_work_binding: bool = False) -> Failures:
         """Deletes all but the namespace."""
         failures = Failures()
         for children, wanted in self._removable(name):
-            with failures.noted():
-                await self._delete(children, wanted)
+            if not (keep_work_binding and wanted.key == binding_key(name, "work")):
+                with failures.noted():
+                    await self._delete(children, wanted)
         return failures
 
     def has_traces_of(self, name: str) -> bool:
         """Whether some role or binding is named and labelled as this cluster's."""
         return any(obj and obj.metadata.labels[NAME_LABEL] == name for obj in self._cached(name)[1:])
+
+    def was_granted_here(self, name: str) -> bool:
+        """Whether the hub made the cluster's work binding in this very namespace, which a restored one is not."""
+        namespace, binding = self._namespaces.get(Key("", name)), self.work_binding(name)
+        return bool(namespace and binding and binding.metadata.annotations.get(NAMESPACE_UID) == namespace.metadata.uid)
 
     def work_binding(self, name: str) -> RoleBinding | None:
         """As the cache has it."""
@@ -110,7 +116,7 @@ class Access:
                 await self._create_shared_roles()
                 kept.append(await _keep_binding(self._bindings, grant.registration_binding()))
             with failures.noted():
-                kept.append(await self._keep_work_binding(grant.work_binding()))
+                kept.append(await self._keep_work_binding(grant.work_binding(), namespace))
         return kept
 
     def _removable(self, name: str) -> list[tuple[Children[Any], Resource]]:
@@ -138,7 +144,9 @@ class Access:
             if self._roles.get(role.key) is None:
                 await self._roles.ensure(role, update=restore_role)
 
-    async def _keep_work_binding(self, wanted: RoleBinding) -> RoleBinding:
+    async def _keep_work_binding(self, wanted: RoleBinding, namespace: Namespace) -> RoleBinding:
+        if self._bindings.get(wanted.key) is None:  # One that is taken over costs no write.
+            wanted = with_metadata(wanted, annotations={NAMESPACE_UID: namespace.metadata.uid})
         live = await _keep_binding(self._bindings, wanted)
         if not live.deleting:
             return live

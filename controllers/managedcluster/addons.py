@@ -10,30 +10,39 @@ from api.cluster import AVAILABLE, ManagedCluster
 from api.selectors import is_label_key
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding, report
+from controllers.managedcluster.liveness import HELD, is_held
 from manager import Setup
 
 LABEL_PREFIX = "feature.open-cluster-management.io/addon-"
 _HEALTH = {True: "available", False: "unhealthy", None: "unreachable"}
 
 
+def _label(add_on: ManagedClusterAddOn, present: str | None) -> str:
+    """Placements select on the label, so neither a restore without status nor a mass silence may change it."""
+    available = find_condition(add_on.status.conditions, "Available")
+    if present and (available is None or (available.status, available.message) == ("Unknown", HELD.message)):
+        return present
+    return _HEALTH[condition_status(add_on.status.conditions, "Available")]
+
+
 def with_add_on_labels(
     labels: Mapping[str, str], add_ons: Iterable[ManagedClusterAddOn], unreadable: Collection[str] = ()
 ) -> dict[str, str]:
-    """An `unreadable` add-on keeps the label that it has, and one whose name is too long for a label gets none."""
+    """An add-on keeps its label if it is `unreadable` or its health is not known. Too long a name gets no label."""
     kept = {
         key: value
         for key, value in labels.items()
         if not key.startswith(LABEL_PREFIX) or key.removeprefix(LABEL_PREFIX) in unreadable
     }
     return kept | {
-        key: _HEALTH[condition_status(add_on.status.conditions, "Available")]
+        key: _label(add_on, labels.get(key))
         for add_on in add_ons
         if not add_on.deleting and is_label_key(key := LABEL_PREFIX + add_on.name)
     }
 
 
 def _cluster_inputs(cluster: ManagedCluster) -> object:
-    return cluster.metadata.labels, find_condition(cluster.status.conditions, AVAILABLE)
+    return cluster.metadata.labels, find_condition(cluster.status.conditions, AVAILABLE), is_held(cluster)
 
 
 def _add_on_inputs(add_on: ManagedClusterAddOn) -> object:
@@ -73,7 +82,7 @@ class AddOns:
             for index, add_on in enumerate(add_ons):
                 with failures.noted():
                     add_ons[index] = await report(self._client, add_on, lost, self._clock.now())
-        if not cluster.deleting:
+        if not cluster.deleting and not is_held(cluster):
             unreadable = [item.key.name for item in cache.unreadable() if item.key.namespace == key.name]
             labels = with_add_on_labels(cluster.metadata.labels, add_ons, unreadable)
             await self._client.patch(cluster, with_metadata(cluster, labels=labels))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from datetime import timedelta
 
+import structlog
+
 from api import Key, with_metadata
 from api.cluster import ManagedCluster
 from controllers.managedcluster.access import Access
@@ -13,8 +15,10 @@ from controllers.managedcluster.findings import report
 from controllers.managedcluster.names import ACCESS_FINALIZER, RESOURCE_FINALIZER, WORK_FINALIZER
 from controllers.managedcluster.settings import Settings
 from controllers.managedcluster.sweep import SWEPT, Sweep
-from informers import Unreadable
+from informers import Change, Unreadable
 from manager import Setup
+
+log = structlog.get_logger()
 
 
 def _inputs(cluster: ManagedCluster) -> object:
@@ -35,17 +39,43 @@ class Cleanup:
         self._enqueue, self._works = setup.enqueue, watches.works
         self._sweep = Sweep(setup.client, watches.swept) if settings.gates.resource_cleanup else None
         self._unfinished: set[str] = set()
-        """Clusters whose clean-up goes on even if they vanish. After a restart, their leftover rights tell."""
+        """Clusters whose clean-up goes on even if they vanish."""
+        self._clusters.on_change(self._note_deletion)
 
     async def reconcile(self, key: Key) -> None:
         cluster, name = self._clusters.get(key), key.name
-        if cluster.deleting if cluster else await self._has_vanished(key):
+        if not (cluster.deleting if cluster else await self._has_vanished(key)):
+            self._unfinished.discard(name)
+            await self._release_work_binding(name)
+        elif cluster or self._was_deleted(name):
             self._unfinished.add(name)
             if await self._clean_up(name, cluster):
                 self._unfinished.discard(name)
         else:
-            self._unfinished.discard(name)
-            await self._release_work_binding(name)
+            await self._revoke_only(name)
+
+    def _note_deletion(self, change: Change[ManagedCluster]) -> None:
+        if change.old and not change.new and self._access.has_traces_of(change.old.name):
+            self._unfinished.add(change.old.name)
+
+    def _was_deleted(self, name: str) -> bool:
+        """Whether a missing cluster is known to have been on this hub. Otherwise a restore may not have reached it."""
+        binding = self._access.work_binding(name)
+        return name in self._unfinished or bool(binding and binding.deleting) or self._access.was_granted_here(name)
+
+    async def _revoke_only(self, name: str) -> None:
+        """Removes the agent's permissions, which return with the cluster, and leaves the namespace's contents."""
+        if works := await self._works.of(name):
+            log.warning(
+                "works are kept though their cluster is missing; restore it, or delete its work RoleBinding",
+                cluster=name,
+                cause="ClusterMissing",
+                works=len(works),
+            )
+        elif binding := self._access.work_binding(name):
+            # A binding that lingered under its finalizer would pass for the sign of a deletion.
+            await self._client.remove_finalizer(binding, WORK_FINALIZER)
+        (await self._access.remove(name, keep_work_binding=bool(works))).raise_any()
 
     def _has_work(self, key: Key) -> bool:
         """False for nearly every cluster, whose rights and works then come and go without a run."""

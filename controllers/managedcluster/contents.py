@@ -42,6 +42,11 @@ class Contents:
         if (obj := change.new or change.old) and _inputs(change.old) != _inputs(change.new):
             self._wake(Key("", obj.metadata.namespace), _SETTLE)
 
+    async def any_in(self, namespace: str) -> bool:
+        """The server is asked only while no cache is filled."""
+        served = [cache for cache in self._caches.values() if cache.served]
+        return any(cache.in_namespace(namespace) for cache in served) if served else bool(await self.of(namespace))
+
     async def of(self, namespace: str) -> list[Resource]:
         """Nothing if the kind is not served. What follows cannot be undone, so "none" is checked with the server."""
         served = {view: cache for view, cache in self._caches.items() if cache.served}

@@ -1,14 +1,12 @@
-"""What one renewal of a cluster's Lease says about the agent's life and about its clock."""
+"""What a cluster's Lease and its Available condition say about its agent's life and about its clock."""
 
 from __future__ import annotations
 
-import math
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 
-from api import parse_time
-from api.cluster import AVAILABLE, ManagedCluster
+from api import condition_status, find_condition, parse_time
+from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, Taint
 from controllers.managedcluster.findings import Finding
 
 SKIP_CLOCK_CHECK = "registration.open-cluster-management.io/skip-clock-sync-check"
@@ -17,40 +15,68 @@ _DEFAULT_PERIOD, _PERIODS_OF_GRACE = 60, 5
 _CLOCK = "ManagedClusterConditionClockSynced"
 IN_SYNC = Finding(_CLOCK, True, "ManagedClusterClockSynced", "The agent's clock agrees with the hub's.")
 OUT_OF_SYNC = Finding(_CLOCK, False, "ManagedClusterClockOutOfSync", "The agent's clock is too far from the hub's.")
-SILENT = Finding(AVAILABLE, None, "ManagedClusterLeaseUpdateStopped", "The agent has stopped renewing its Lease.")
+
+# Both have upstream's reason, which other programs look for. The message is therefore what stores the verdict, in the
+# same write that makes the cluster Unknown, and it must not be reworded.
+_STOPPED = "ManagedClusterLeaseUpdateStopped"
+SILENT = Finding(AVAILABLE, None, _STOPPED, "The agent has stopped renewing its Lease.", detailed=True)
+HELD = Finding(
+    AVAILABLE,
+    None,
+    _STOPPED,
+    "The agent has stopped renewing its Lease, as have most others. The fault may be the hub's, so eviction is held.",
+    detailed=True,
+)
+
+
+def period(cluster: ManagedCluster) -> int:
+    """The seconds between two renewals."""
+    seconds = cluster.spec.lease_duration_seconds
+    return seconds if seconds > 0 else _DEFAULT_PERIOD
 
 
 def grace(cluster: ManagedCluster) -> int:
     """The seconds of silence after which a cluster counts as lost."""
-    period = cluster.spec.lease_duration_seconds
-    return _PERIODS_OF_GRACE * (period if period > 0 else _DEFAULT_PERIOD)
+    return _PERIODS_OF_GRACE * period(cluster)
+
+
+def is_monitored(cluster: ManagedCluster) -> bool:
+    """Denied clusters are monitored too, or they would stay Available for ever."""
+    return find_condition(cluster.status.conditions, HUB_ACCEPTED) is not None
+
+
+def is_unknown(cluster: ManagedCluster) -> bool:
+    available = find_condition(cluster.status.conditions, AVAILABLE)
+    return available is not None and available.status == "Unknown"
+
+
+def holding_taint(cluster: ManagedCluster) -> Taint | None:
+    """The hub's taint, if it has the effect that evicts nothing."""
+    return next((each for each in cluster.spec.taints if each.is_the_hubs and each.effect == "NoSelectIfNew"), None)
+
+
+def is_held(cluster: ManagedCluster) -> bool:
+    """Whether the cluster is out of touch but not given up, after a mass silence or a restore from backup."""
+    conditions = cluster.status.conditions
+    if not cluster.spec.hub_accepts_client or condition_status(conditions, AVAILABLE) is not None:
+        return False
+    return HELD.is_in(conditions) or (holding_taint(cluster) is not None and not SILENT.is_in(conditions))
 
 
 def skips_clock_check(cluster: ManagedCluster) -> bool:
     return cluster.metadata.annotations.get(SKIP_CLOCK_CHECK) == "true"
 
 
-@dataclass(frozen=True, slots=True)
-class Beat:
-    seen: float
-    """When the hub first saw this `renewTime`, on its monotonic clock."""
-    age: float | None
-    """How old the `renewTime` was by then: negative if the agent's clock is fast, and None if there is none."""
+def seconds_since(timestamp: str | None, now: datetime) -> float | None:
+    """None if there is no time, or it is one that only Go can read, such as the year 0."""
+    with suppress(ValueError):
+        if timestamp:
+            return (now - parse_time(timestamp)).total_seconds()
+    return None
 
-    @classmethod
-    def of(cls, renew_time: str | None, seen: float, now: datetime) -> Beat:
-        with suppress(ValueError):  # Go has a year 0, and Python does not.
-            if renew_time:
-                return cls(seen, (now - parse_time(renew_time)).total_seconds())
-        return cls(seen, None)
 
-    def expiry(self, cluster: ManagedCluster) -> float:
-        """On the monotonic clock. A fast clock cannot put it off, and a slow one is ignored on request."""
-        if self.age is None:
-            return -math.inf
-        return self.seen + grace(cluster) - (0 if skips_clock_check(cluster) else max(self.age, 0))
-
-    def clock(self, cluster: ManagedCluster) -> Finding | None:
-        if self.age is None:
-            return None
-        return IN_SYNC if abs(self.age) < grace(cluster) or skips_clock_check(cluster) else OUT_OF_SYNC
+def judge_clock(cluster: ManagedCluster, renew_time: str | None, now: datetime) -> Finding | None:
+    """The ClockSynced condition for a renewal that has just arrived."""
+    if (age := seconds_since(renew_time, now)) is None:
+        return None
+    return IN_SYNC if abs(age) < grace(cluster) or skips_clock_check(cluster) else OUT_OF_SYNC

@@ -1,14 +1,15 @@
-"""The fleet's size, read from an index at each scrape."""
+"""The fleet's size and its silence, read at each scrape."""
 
 from __future__ import annotations
 
 from functools import partial
 from itertools import product
 
-from prometheus_client import CollectorRegistry, Gauge
+from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from api import condition_status
 from api.cluster import AVAILABLE, ManagedCluster
+from controllers.managedcluster.silence import CAUSES, Silence
 from manager import Cache
 
 _LABEL = {True: "true", False: "false", None: "unknown"}
@@ -26,3 +27,19 @@ def count_clusters(registry: CollectorRegistry, clusters: Cache[ManagedCluster])
     gauge = Gauge("watchbill_managedclusters", "Clusters by state.", ("accepted", "available"), registry=registry)
     for state in product((True, False), _LABEL):
         gauge.labels(*(_LABEL[part] for part in state)).set_function(partial(count, state))
+
+
+def export_silence(registry: CollectorRegistry, silence: Silence) -> dict[str, Counter]:
+    """Returns the counters of verdicts, by cause."""
+    mass = Gauge("watchbill_mass_silence", "1 while most clusters are overdue together.", registry=registry)
+    mass.set_function(silence.is_mass)
+    overdue = Gauge(
+        "watchbill_managedclusters_overdue",
+        "Accepted clusters that have missed two renewals and are not given up.",
+        registry=registry,
+    )
+    overdue.set_function(silence.count_overdue)
+    verdicts = Counter(
+        "watchbill_silent_clusters", "Silent clusters that were held or given up.", ("cause",), registry=registry
+    )
+    return {cause: verdicts.labels(cause) for cause in CAUSES}

@@ -15,6 +15,11 @@ WORK_FINALIZER = f"{GROUP}/manifest-work-cleanup"
 
 PRIORITY = "open-cluster-management.io/cleanup-priority"
 
+TAINT_TIMES = "watchbill.io/taints-added"
+"""The annotation that records the `timeAdded` which the hub gave to each of a user's taints."""
+NAMESPACE_UID = "watchbill.io/namespace-uid"
+"""The annotation by which a work binding that the hub made differs from its copy in a restored namespace."""
+
 DEFAULT_SET = "default"
 
 SHARED_ROLES = ("registration", "work")

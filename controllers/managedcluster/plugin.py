@@ -15,6 +15,7 @@ from controllers.managedcluster.approval import Approval
 from controllers.managedcluster.cleanup import Cleanup
 from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.heartbeat import Heartbeat
+from controllers.managedcluster.outage_tour import outage
 from controllers.managedcluster.policies import POLICIES
 from controllers.managedcluster.preview_tour import preview
 from controllers.managedcluster.registration import Registration
@@ -28,10 +29,10 @@ _SOON = timedelta(seconds=30)
 
 plugin = Plugin(
     controllers=[
+        Controller("managedcluster-contents", Watches.shared),  # Before the controllers that use these watches.
         Controller("managedcluster", Registration, workers=16, max_backoff=_SOON),
         Controller("managedcluster-heartbeat", Heartbeat, workers=8, max_backoff=_SOON),
         Controller("managedcluster-csr", Approval, workers=4, max_backoff=_SOON),
-        Controller("managedcluster-contents", Watches.shared),  # Before the clean-up, which uses them.
         Controller("managedcluster-cleanup", Cleanup, workers=8, max_backoff=timedelta(seconds=5)),
         Controller("managedcluster-addons", AddOns, workers=4, max_backoff=_SOON),
         Controller("managedcluster-roles", SharedRoles, max_backoff=_SOON),
@@ -41,7 +42,7 @@ plugin = Plugin(
     settings=Settings,
     crds=[ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, ManifestWork],
     policies=[*POLICIES, *(policy for policy in workpolicies.POLICIES if ManifestWork in policy.kinds)],
-    tours=[failover, preview],
+    tours=[failover, preview, outage],
     reports=[Report(ManagedCluster, cluster_health), Report(ManagedClusterSet, set_health)],
     original=ORIGINAL,
     disruptions=disruptions,

@@ -3,15 +3,8 @@
 import json
 
 from api import Policy, Rule
-from api.cluster import (
-    GROUP,
-    SET_LABEL,
-    UNAVAILABLE_TAINT,
-    UNREACHABLE_TAINT,
-    ManagedCluster,
-    ManagedClusterSetBinding,
-)
-from controllers.managedcluster.names import AGENT_PREFIX, REGISTER_GROUP, RESERVED_NAMES
+from api.cluster import GROUP, HUB_TAINTS, SET_LABEL, ManagedCluster, ManagedClusterSetBinding
+from controllers.managedcluster.names import AGENT_PREFIX, REGISTER_GROUP, RESERVED_NAMES, TAINT_TIMES
 
 
 def _may(verb: str, group: str, resource: str, name: str) -> str:
@@ -40,7 +33,7 @@ def _may_join(variable: str) -> Rule:
 
 
 def _has_hub_taint(taints: str) -> str:
-    return f"{taints}.exists(t, t.key == key && t.effect == 'NoSelect' && t.?value.orValue('') == '')"
+    return f"{taints}.exists(t, t.key == hub[0] && t.effect == hub[1] && t.?value.orValue('') == '')"
 
 
 _SAME_TAINT = "o.key == t.key && o.effect == t.effect && o.?value.orValue('') == t.?value.orValue('')"
@@ -54,6 +47,7 @@ _CLUSTERS = Policy(
         **_old_and_new("Accepts", ".?spec.?hubAcceptsClient", "false"),
         **_old_and_new("Set", f".metadata.?labels[?'{SET_LABEL}']", "''"),
         **_old_and_new("Taints", ".?spec.?taints", "[]"),
+        **_old_and_new("Times", f".metadata.?annotations[?'{TAINT_TIMES}']", "''"),
         **_old_and_new("Configs", ".?spec.?managedClusterClientConfigs", "[]"),
     },
     rules=[
@@ -80,7 +74,7 @@ _CLUSTERS = Policy(
         ),
         Rule(
             f"!request.userInfo.username.startsWith('{AGENT_PREFIX}')"
-            f" || ['{UNAVAILABLE_TAINT}', '{UNREACHABLE_TAINT}'].all(key,"
+            f" || {json.dumps(HUB_TAINTS)}.all(hub,"
             f" {_has_hub_taint('variables.oldTaints')} == {_has_hub_taint('variables.newTaints')})",
             "an agent cannot add or remove the hub's unavailable or unreachable taint",
             reason="Forbidden",
@@ -90,6 +84,10 @@ _CLUSTERS = Policy(
             f" variables.oldTaints.exists(o, {_SAME_TAINT} && o.?timeAdded.orValue(null) == {_TIME})"
             f" || {_TIME} == null && !variables.oldTaints.exists(o, {_SAME_TAINT}))",
             "the hub sets timeAdded: leave it out of a new or changed taint, and keep it on any other",
+        ),
+        Rule(
+            "variables.newTimes in ['', variables.oldTimes] || variables.mayAccept",
+            f"the hub records each taint's timeAdded in the annotation {TAINT_TIMES}: keep it unchanged, or drop it",
         ),
     ],
 )

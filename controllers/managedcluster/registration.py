@@ -10,8 +10,10 @@ from api import Key, condition_status, find_condition, format_time, replace, wit
 from api.cluster import AVAILABLE, HUB_ACCEPTED, SET_LABEL, ManagedCluster, ManagedClusterSet
 from api.rbac import allow
 from controllers.managedcluster.access import Access
+from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding
+from controllers.managedcluster.liveness import is_held
 from controllers.managedcluster.metrics import count_clusters
 from controllers.managedcluster.names import (
     ACCESS_FINALIZER,
@@ -22,7 +24,7 @@ from controllers.managedcluster.names import (
 )
 from controllers.managedcluster.namespaces import ManagedNamespaces
 from controllers.managedcluster.settings import Gates, Settings
-from controllers.managedcluster.taints import write_taints
+from controllers.managedcluster.taints import EarlierTimes, may_be_restored, wanted_taints, with_taints, write_taints
 from informers import ApiError, Conflict
 from manager import Setup
 
@@ -66,7 +68,7 @@ def _inputs(cluster: ManagedCluster) -> object:
     accepted = find_condition(status.conditions, HUB_ACCEPTED)
     return (
         (metadata.labels, metadata.annotations, metadata.finalizers, cluster.spec, status.managed_namespaces),
-        condition_status(status.conditions, AVAILABLE),
+        (condition_status(status.conditions, AVAILABLE), is_held(cluster)),
         accepted and (accepted.status, accepted.reason),  # An error's message may differ on each retry.
     )
 
@@ -77,6 +79,8 @@ class Registration:
         self._clusters = setup.reconciles(ManagedCluster, when=lambda old, new: _inputs(old) != _inputs(new))
         self._access = Access(setup)
         self._namespaces = ManagedNamespaces(setup, self._clusters)
+        self._works, self._earlier_times = Watches.shared(setup).works, EarlierTimes()
+        self._clusters.on_change(self._earlier_times.follow)
         count_clusters(setup.registry, self._clusters)
         setup.needs(allow("update", REGISTER_GROUP, "managedclusters/accept"))  # It is what allows a `timeAdded`.
         if self._gates.default_cluster_set:
@@ -87,13 +91,24 @@ class Registration:
         if live is None or live.deleting:
             self._access.forget(key.name)
             return
+        earlier, restored = self._earlier_times.of(live), await self._is_restored(live)
+        taints = wanted_taints(live, restored=restored)
+        changed = with_taints(enrolled(live, self._gates, now), taints, earlier, now)
         try:
-            cluster = await write_taints(self._client, live, enrolled(live, self._gates, now), now)
+            cluster = await write_taints(self._client, live, changed, taints)
         except ApiError as error:
             if is_denied(live) and not isinstance(error, Conflict):
                 await self._settle(live)  # A webhook that is down must not keep a denied agent in.
             raise
+        if restored:
+            log.info("a cluster without status is held until its agent reports", cluster=key.name, cause="Restored")
         await self._settle(cluster)
+
+    async def _is_restored(self, cluster: ManagedCluster) -> bool:
+        """A cluster that has no status, but has our finalizer or works, has been on a hub before."""
+        return may_be_restored(cluster) and (
+            ACCESS_FINALIZER in cluster.metadata.finalizers or await self._works.any_in(cluster.name)
+        )
 
     async def _settle(self, cluster: ManagedCluster) -> None:
         finding, failures = await self._apply_rights(cluster)

@@ -9,7 +9,7 @@ from api import condition_status, find_condition
 from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet
 from api.rbac import RoleBinding
 from api.times import age
-from controllers.managedcluster.liveness import OUT_OF_SYNC
+from controllers.managedcluster.liveness import OUT_OF_SYNC, is_held
 from controllers.managedcluster.rbac import cluster_of
 from controllers.managedcluster.registration import is_denied
 from controllers.managedcluster.sets import EMPTY
@@ -41,6 +41,8 @@ def cluster_health(cluster: ManagedCluster, now: datetime) -> Health:
     if (accepted := find_condition(conditions, HUB_ACCEPTED)) and accepted.reason == "Error":
         return Health("Error", accepted.message, well=False)
     if (available := find_condition(conditions, AVAILABLE)) is None:
+        if is_held(cluster):
+            return Health("Restored", "its agent has not reported yet, and eviction is held", well=False)
         return Health("Joining", "its agent has not reported yet", well=False)
     since = f"for {age(available.last_transition_time, now)}"
     if available.status != "True":
@@ -77,9 +79,9 @@ def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
 def _felt_by(before: ManagedCluster, after: ManagedCluster) -> Iterator[str]:
     if _lost(AVAILABLE, before, after):
         yield f"The cluster {after.name} would become Unknown, and Placements may leave it."
-    had = {taint.key for taint in before.spec.taints}
+    had = {(taint.key, taint.effect) for taint in before.spec.taints}
     for taint in after.spec.taints:
-        if taint.key not in had:
+        if (taint.key, taint.effect) not in had and taint.effect == "NoSelect":
             yield f"The cluster {after.name} would get the taint {taint.key}, and Placements may leave it."
     if _lost(HUB_ACCEPTED, before, after) and is_denied(after):
         yield _LOSES_RIGHTS.format(after.name)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from datetime import timedelta
 from typing import Annotated
 
 from api import Model, Resource
 from api.addon import ManagedClusterAddOn
 from api.selectors import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
+from api.times import parse_duration
 from api.work import ManifestWork
 from manager import Setting
 from manager.settings import boolean, comma_list
@@ -78,6 +80,20 @@ def _kind(text: str) -> type[Resource]:
     return Listed
 
 
+def parse_share(text: str) -> int:
+    """The sign is required, since `0.55` and `1` could each be read in two ways."""
+    number = text.removesuffix("%").strip()
+    if not (text.endswith("%") and number.isascii() and number.isdigit() and int(number) <= 100):
+        raise ValueError(f"{text!r} is not a whole percentage from 0% to 100%, such as 55%")
+    return int(number)
+
+
+def parse_hold(text: str) -> timedelta:
+    if (duration := parse_duration(text)) < timedelta():
+        raise ValueError(f"{text!r} is negative")
+    return duration
+
+
 class Settings(Model):
     gates: Annotated[
         Gates,
@@ -115,3 +131,19 @@ class Settings(Model):
             repeats=True,
         ),
     ] = {}
+    mass_silence_share: Annotated[
+        int,
+        Setting(
+            help="Silent clusters are not evicted while more than this share is overdue. 100% switches that off.",
+            flags=("--mass-silence-share",),
+            parse=parse_share,
+        ),
+    ] = 55
+    mass_silence_hold: Annotated[
+        timedelta,
+        Setting(
+            help="How long a mass silence holds a cluster at most, while some other agents are heard.",
+            flags=("--mass-silence-hold",),
+            parse=parse_hold,
+        ),
+    ] = timedelta(minutes=30)

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import signal
 import time
-from datetime import UTC, datetime
 
-from api import Json, format_time
+from api import Json
 from api.cluster import AVAILABLE, UNAVAILABLE_TAINT
+from controllers.managedcluster.simulation import report_health
 from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _COLUMNS = f'custom-columns=NAME:.metadata.name,AVAILABLE:.status.conditions[?(@.type=="{AVAILABLE}")].status,'
@@ -19,14 +19,7 @@ _OTHER_QUEUE = re.compile(r'controller="managedcluster[^"]')
 
 def _report(kube: Kube, name: str, *, available: bool) -> None:
     """Plays the cluster's agent, and waits until the taints agree with what it said."""
-    condition = {
-        "type": AVAILABLE,
-        "status": str(available),
-        "reason": "ManagedClusterAvailable" if available else "ManagedClusterKubeAPIServerUnavailable",
-        "message": "Reported by a simulated agent.",
-        "lastTransitionTime": format_time(datetime.now(UTC)),
-    }
-    cluster = kube.set_status(kube.get("ManagedCluster", name), {"conditions": [condition]})
+    cluster = report_health(kube, name, available=available)
     wanted = [] if available else [UNAVAILABLE_TAINT]
     wait_for(lambda: _taint_keys(kube.refresh(cluster)) == wanted, f"the taints of {name}", interval=0.005)
 

@@ -22,6 +22,7 @@ CONTACT = "watchbill_informer_last_contact_timestamp_seconds instance=a kind=Pod
 UNDECODABLE = "watchbill_informer_undecodable_objects instance=a kind=Pod"
 LAG = "watchbill_event_loop_lag_seconds instance=a"
 LOST = "watchbill_managedclusters instance=a accepted=true available=unknown"
+OVERDUE, MASS = "watchbill_managedclusters_overdue instance=a", "watchbill_mass_silence instance=a"
 UNWELL = "watchbill_unwell_objects instance=a"
 PLUGINS = f"{UNWELL} group=deviceplugin.intel.com kind=GpuDevicePlugin"
 REBOOTING = "watchbill_remediations instance=a phase=Pre-Reboot-Completed"
@@ -41,6 +42,8 @@ WELL = {
     "kubevirt_hpp_cr_ready instance=a": 1,
     "watchbill_managedclusters instance=a accepted=true available=true": 95,
     LOST: 5,
+    OVERDUE: 4,
+    MASS: 0,
     "watchbill_managedclusters instance=a accepted=false available=unknown": 50,
     PLUGINS: 0,
     f"{UNWELL} kind=ManagedCluster": 55,
@@ -147,6 +150,11 @@ TROUBLE = {
         {LOST: 30},
         "ClustersUnavailable",
         "24% of the accepted clusters are not available.",
+    ),
+    "most agents stopped renewing three minutes ago": (
+        {OVERDUE: lambda minute: 90 * (minute >= MINUTES - 1), MASS: lambda minute: minute >= MINUTES - 1},
+        "MassSilence",
+        "90 clusters have fallen silent together, so their eviction is held.",
     ),
     "plugins are not ready": (
         {PLUGINS: 2},

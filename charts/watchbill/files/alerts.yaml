@@ -95,6 +95,16 @@ groups:
           runbook: The conditions of the HostPathProvisioner name the claim, the failed mount or the Pods that it waits for.
   - name: watchbill-managedcluster
     rules:
+      - alert: WatchbillMassSilence
+        # The gauge rises at most two minutes into a silence, and the default grace is five.
+        expr: >-
+          max by (namespace) (watchbill_managedclusters_overdue{job="watchbill"}
+          and watchbill_mass_silence{job="watchbill"} == 1)
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} clusters have fallen silent together, so their eviction is held."
+          runbook: Check that agents can reach the hub, by its address, its load balancer and its certificates.
       - alert: WatchbillClustersUnavailable
         expr: >-
           sum by (namespace) (watchbill_managedclusters{job="watchbill", accepted="true", available!="true"})

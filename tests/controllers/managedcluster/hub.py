@@ -2,7 +2,7 @@
 
 import base64
 import warnings
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import msgspec
 from cryptography import x509
@@ -95,9 +95,9 @@ def lease_of(kube, stored):
     return kube.get("Lease", "managed-cluster-lease", name_of(stored))
 
 
-def renew(kube, stored, *, ago=0):
+def renew(kube, stored):
     lease = lease_of(kube, stored)
-    lease["spec"]["renewTime"] = format_micro_time(datetime.now(UTC) - timedelta(seconds=ago))
+    lease["spec"]["renewTime"] = format_micro_time(datetime.now(UTC))
     return kube.request("PUT", kube.path(lease), lease)
 
 

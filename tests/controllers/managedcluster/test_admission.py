@@ -6,7 +6,7 @@ from api.addon import AlphaAddOn
 from api.cluster import AVAILABLE, GROUP, HUB_ACCEPTED, SET_LABEL, UNAVAILABLE_TAINT, UNREACHABLE_TAINT, ManagedCluster
 from api.crd import crd
 from controllers.managedcluster.addons import LABEL_PREFIX
-from controllers.managedcluster.names import ACCESS_FINALIZER, REGISTER_GROUP, RESOURCE_FINALIZER
+from controllers.managedcluster.names import ACCESS_FINALIZER, REGISTER_GROUP, RESOURCE_FINALIZER, TAINT_TIMES
 from manager.sandbox import wait_for
 from tests.controllers.managedcluster.hub import (
     HOLD,
@@ -18,7 +18,6 @@ from tests.controllers.managedcluster.hub import (
     name_of,
     refusal,
     release,
-    renew,
     rights_of,
     signing_request,
     work,
@@ -147,10 +146,19 @@ def test_a_new_cluster_brings_no_times_and_may_have_a_hundred_taints(editor):
     assert not refusal(editor.patch, stored, {"spec": {"taints": [*taints, taint()]}})
 
 
+def test_only_those_who_may_accept_edit_the_record_of_times_and_anyone_may_drop_it(kube, editor):
+    stored, forged = kube.create(cluster(unique("record"))), {"metadata": {"annotations": {TAINT_TIMES: "{}"}}}
+    assert TAINT_TIMES in refusal(editor.patch, stored, forged)
+    kube.patch(stored, forged)
+    assert not refusal(editor.patch, stored, {"metadata": {"labels": {"zone": "a"}}})
+    assert not refusal(editor.patch, stored, {"metadata": {"annotations": None}})
+
+
 def test_an_agent_can_neither_shed_nor_add_the_hubs_taints(sandbox, kube, editor):
     agent, hubs = permit(sandbox, agent_of("a"), EDIT), taint(UNREACHABLE_TAINT)
+    held = taint(UNREACHABLE_TAINT, effect="NoSelectIfNew")
     stored = kube.create(cluster(unique("tainted"), taints=[hubs]))
-    for taints in (None, [taint(UNREACHABLE_TAINT, value="x")], [hubs, taint(UNAVAILABLE_TAINT)]):
+    for taints in (None, [taint(UNREACHABLE_TAINT, value="x")], [hubs, taint(UNAVAILABLE_TAINT)], [hubs, held]):
         assert "an agent cannot" in refusal(agent.patch, stored, {"spec": {"taints": taints}})
     assert not refusal(agent.patch, stored, {"spec": {"taints": [hubs, taint()]}})
     assert not refusal(editor.patch, stored, {"spec": {"taints": None}})
@@ -201,7 +209,7 @@ def test_add_ons_of_the_older_version_are_served_and_then_swept_before_the_next_
     metadata = {"name": "search", "namespace": name_of(stored), "finalizers": [HOLD]}
     add_on = kube.create({"kind": "ManagedClusterAddOn", "metadata": metadata})
     page = kube.create(config_map("page", name_of(stored)))
-    renew(kube, stored, ago=400)
+    kube.patch(stored, {"spec": {"leaseDurationSeconds": 1}})
     lost = await_reason(kube, add_on, "Available", "ManagedClusterLeaseUpdateStopped")
     assert lost["message"] == condition_of(kube.refresh(stored), AVAILABLE)["message"]
     wait_for(lambda: kube.refresh(stored)["metadata"]["labels"][f"{LABEL_PREFIX}search"] == "unreachable")

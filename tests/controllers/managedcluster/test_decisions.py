@@ -12,6 +12,7 @@ from api.addon import ManagedClusterAddOn
 from api.cluster import BY_LABELS, HUB_ACCEPTED, SET_LABEL, ManagedCluster, ManagedClusterSet
 from api.rbac import ClusterRole, RoleBinding, allow
 from controllers.managedcluster.addons import LABEL_PREFIX, with_add_on_labels
+from controllers.managedcluster.liveness import HELD, SILENT
 from controllers.managedcluster.membership import MemberCounts
 from controllers.managedcluster.names import ACCESS_FINALIZER, PRIORITY, RESOURCE_FINALIZER
 from controllers.managedcluster.namespaces import managed_namespaces
@@ -168,11 +169,16 @@ def test_each_add_on_that_stays_has_a_label_and_other_labels_with_the_prefix_go(
         add_on("up", condition("Available", True)),
         add_on("down", condition("Available", False)),
         add_on("new"),
+        add_on("restored"),
+        add_on("held", condition("Available", "Unknown", HELD.reason, message=HELD.message)),
+        add_on("lost", condition("Available", "Unknown", SILENT.reason, message=SILENT.message)),
         add_on("leaving", deletionTimestamp="2030-01-01T00:00:00Z"),
         add_on("n" * 60),
     ]
-    before = {"zone": "a", **{LABEL_PREFIX + name: "available" for name in ("leaving", "gone", "odd")}}
-    after = {"up": "available", "down": "unhealthy", "new": "unreachable", "odd": "available"}
+    labelled = ("leaving", "gone", "odd", "restored", "held", "lost")
+    before = {"zone": "a", **{LABEL_PREFIX + name: "available" for name in labelled}}
+    after = dict.fromkeys(("up", "odd", "restored", "held"), "available")
+    after |= {"down": "unhealthy", "new": "unreachable", "lost": "unreachable"}
     assert with_add_on_labels(before, add_ons, ["odd"]) == {"zone": "a"} | {
         LABEL_PREFIX + name: value for name, value in after.items()
     }

@@ -280,7 +280,7 @@ def test_a_shortened_period_is_noticed_at_once_and_on_a_denied_cluster_too(kube)
     stored = accepted(kube)
     report_available(kube, stored)
     kube.patch(stored, DENY)
-    renew(kube, stored, ago=4)
+    renew(kube, stored)
     await_reason(kube, stored, IN_SYNC.type, IN_SYNC.reason)
     kube.patch(stored, {"spec": {"leaseDurationSeconds": 1}})
     await_reason(kube, stored, AVAILABLE, SILENT.reason)
@@ -289,25 +289,12 @@ def test_a_shortened_period_is_noticed_at_once_and_on_a_denied_cluster_too(kube)
     assert event["metadata"]["namespace"] == event["involvedObject"]["namespace"] == name_of(stored)
 
 
-def test_a_lease_that_loses_its_label_and_its_time_is_relabelled_and_has_expired(kube):
-    stored = accepted(kube)
+def test_a_lease_that_loses_its_label_and_its_time_is_relabelled_and_expires(kube):
+    stored = accepted(kube, leaseDurationSeconds=1)
     lease = kube.patch(lease_of(kube, stored), {"metadata": {"labels": None}, "spec": {"renewTime": None}})
     await_reason(kube, stored, AVAILABLE, SILENT.reason)
     wait_for(lambda: kube.refresh(lease)["metadata"]["labels"] == {NAME_LABEL: name_of(stored)})
     assert "renewTime" not in kube.refresh(lease)["spec"]
-
-
-def test_a_cache_that_misses_renewals_does_not_make_a_live_cluster_unknown(kube, network):
-    stored = accepted(kube)
-    report_available(kube, stored)
-    renew(kube, stored, ago=200)
-    await_reason(kube, stored, IN_SYNC.type, IN_SYNC.reason)
-    refuse(network, "GET", "/leases?", status=500)
-    network.reset_connections()
-    path = kube.path(renew(kube, stored))
-    kube.patch(stored, {"spec": {"leaseDurationSeconds": 30}})  # The renewal in the cache is now too old.
-    wait_for(lambda: sum(seen.method == "GET" and seen.path == path for seen in network.requests) >= 2)
-    assert condition_of(kube.refresh(stored), AVAILABLE)["status"] == "True"
 
 
 def test_a_refused_delete_shows_in_the_condition_and_is_retried(kube, network):

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from api.work import ManifestWork
@@ -15,6 +17,8 @@ def test_flags_are_read_as_people_write_them():
     assert gates.gates == Gates(resource_cleanup=False, auto_approval=True)
     assert read("--labels", "team=blue, example.test/empty=").labels == {"team": "blue", "example.test/empty": ""}
     assert read("--gc-resource-list", "").swept_kinds == ()
+    assert read("--mass-silence-share", " 70 % ").mass_silence_share == 70
+    assert read("--mass-silence-hold", "1h30m").mass_silence_hold == timedelta(minutes=90)
 
 
 def test_any_kind_can_be_swept_and_each_is_listed_once():
@@ -34,6 +38,10 @@ def test_any_kind_can_be_swept_and_each_is_listed_once():
         ("--feature-gates", "ResourceCleanup", "not KEY=VALUE"),
         ("--feature-gates", "ResourceCleanup=maybe", "neither true nor false"),
         ("--feature-gates", "ClusterProfile=true", "not supported"),
+        ("--mass-silence-share", "0.55", "such as 55%"),
+        ("--mass-silence-share", "101%", "from 0% to 100%"),
+        ("--mass-silence-hold", "30", "not a duration"),
+        ("--mass-silence-hold", "-1m", "negative"),
         ("--labels", "team=two words", "not a valid label"),
         ("--gc-resource-list", "manifestworks", "not GROUP/VERSION/RESOURCE"),
         ("--gc-resource-list", "apps/deployments", "not GROUP/VERSION/RESOURCE"),

@@ -31,6 +31,10 @@ spec:
     expression: 'oldObject == null ? [] : oldObject.?spec.?taints.orValue([])'
   - name: newTaints
     expression: object.?spec.?taints.orValue([])
+  - name: oldTimes
+    expression: 'oldObject == null ? '''' : oldObject.metadata.?annotations[?''watchbill.io/taints-added''].orValue('''')'
+  - name: newTimes
+    expression: object.metadata.?annotations[?'watchbill.io/taints-added'].orValue('')
   - name: oldConfigs
     expression: 'oldObject == null ? [] : oldObject.?spec.?managedClusterClientConfigs.orValue([])'
   - name: newConfigs
@@ -54,10 +58,10 @@ spec:
   - expression: variables.oldConfigs == variables.newConfigs || variables.newConfigs.all(c, isURL(c.url) && url(c.url).getScheme()
       == 'https')
     message: each url in managedClusterClientConfigs must be an https URL
-  - expression: '!request.userInfo.username.startsWith(''system:open-cluster-management:'') || [''cluster.open-cluster-management.io/unavailable'',
-      ''cluster.open-cluster-management.io/unreachable''].all(key, variables.oldTaints.exists(t, t.key == key && t.effect
-      == ''NoSelect'' && t.?value.orValue('''') == '''') == variables.newTaints.exists(t, t.key == key && t.effect == ''NoSelect''
-      && t.?value.orValue('''') == ''''))'
+  - expression: '!request.userInfo.username.startsWith(''system:open-cluster-management:'') || [["cluster.open-cluster-management.io/unavailable",
+      "NoSelect"], ["cluster.open-cluster-management.io/unreachable", "NoSelect"], ["cluster.open-cluster-management.io/unreachable",
+      "NoSelectIfNew"]].all(hub, variables.oldTaints.exists(t, t.key == hub[0] && t.effect == hub[1] && t.?value.orValue('''')
+      == '''') == variables.newTaints.exists(t, t.key == hub[0] && t.effect == hub[1] && t.?value.orValue('''') == ''''))'
     message: an agent cannot add or remove the hub's unavailable or unreachable taint
     reason: Forbidden
   - expression: variables.oldTaints == variables.newTaints || variables.mayAccept || variables.newTaints.all(t, variables.oldTaints.exists(o,
@@ -65,6 +69,9 @@ spec:
       == t.?timeAdded.orValue(null)) || t.?timeAdded.orValue(null) == null && !variables.oldTaints.exists(o, o.key == t.key
       && o.effect == t.effect && o.?value.orValue('') == t.?value.orValue('')))
     message: 'the hub sets timeAdded: leave it out of a new or changed taint, and keep it on any other'
+  - expression: variables.newTimes in ['', variables.oldTimes] || variables.mayAccept
+    message: 'the hub records each taint''s timeAdded in the annotation watchbill.io/taints-added: keep it unchanged, or drop
+      it'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
