@@ -25,6 +25,7 @@ NAMESPACE = "bench"
 _CONNECTIONS = 16
 _WORK = "work.open-cluster-management.io"
 _STAGE_SECONDS = 3600
+_DRAIN = {"spec": {"taints": [{"key": "upkeep", "effect": "NoSelect"}]}}
 
 
 class _Work(Resource, api_version=f"{_WORK}/v1", kind="ManifestWork", plural="manifestworks"):
@@ -106,7 +107,7 @@ class Fleet:
         await _each(names, lambda name: self._create(f"{GROUP}/v1", "ManagedCluster", name, spec))
         await self._all_are(accepted=accepted, tainted=True)
 
-    async def _report_available(self, name: str, available: bool = True) -> None:
+    async def _report_available(self, name: str) -> None:
         cluster = self._clusters.get(Key("", name))
         assert cluster
         types = [condition.type for condition in cluster.status.conditions]
@@ -114,7 +115,7 @@ class Fleet:
         patch = {
             "op": operation,
             "path": f"/status/conditions/{where}",
-            "value": _condition(AVAILABLE, available, "Agent"),
+            "value": _condition(AVAILABLE, True, "Agent"),
         }
         await self._client.json_patch(cluster, [patch], subresource="status")
 
@@ -163,12 +164,13 @@ class Fleet:
         await until(lambda: len(self._by_generation.keys(2)) == self._size)
 
     async def evict(self) -> float:
-        """Returns the median of nine clusters, spread over the fleet."""
+        """Drains nine clusters, spread over the fleet, by a user's taint. Returns the median time."""
         times = []
         for name in self._names[:: max(self._size // 9, 1)][:9]:
             await anyio.sleep(1)  # Each eviction starts from rest.
+            path = object_path(ManagedCluster.api, Key("", name))
             began, left = time.monotonic(), len(self._works) - 1
-            await self._report_available(name, available=False)
+            await self._client.request("PATCH", path, _DRAIN, content_type="application/merge-patch+json")
             await until(lambda: len(self._works) == left, interval=0.002)  # noqa: B023 (awaited here)
             times.append(time.monotonic() - began)
         return statistics.median(times)
