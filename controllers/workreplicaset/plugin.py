@@ -10,6 +10,7 @@ from controllers.workreplicaset.operations import ORIGINAL, disruptions, health
 from controllers.workreplicaset.reconciler import WorkSetReconciler
 from controllers.workreplicaset.settings import Settings
 from controllers.workreplicaset.tour import canary
+from controllers.workreplicaset.typo_tour import typo
 from manager import Controller, Plugin, Report
 
 plugin = Plugin(
@@ -17,7 +18,7 @@ plugin = Plugin(
     settings=Settings,
     crds=[ManifestWork, ManifestWorkReplicaSet],
     policies=POLICIES,
-    tours=[canary],
+    tours=[canary, typo],
     reports=[Report(WorkSet, health)],
     original=ORIGINAL,
     disruptions=disruptions,
