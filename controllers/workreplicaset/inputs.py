@@ -37,6 +37,7 @@ class Pass:
     status: ReplicaSetStatus | None = None
     """What it wrote."""
     waits_for_decisions: bool = False
+    """It found a Placement incomplete, so any change to a decision may be the last that is missing."""
     overtaken: bool = False
     """Something has happened since it began that its remaining writes should not outlast. It brings a new pass."""
 
@@ -78,9 +79,7 @@ class Inputs:
         return latest
 
     def selections(self, work_set: WorkSet) -> dict[str, Selection]:
-        selections = {key.name: self._selection(key) for key in _placements_of(work_set)}
-        self._passes[work_set.key].waits_for_decisions = any(each.incomplete for each in selections.values())
-        return selections
+        return {key.name: self._selection(key) for key in _placements_of(work_set)}
 
     def contacts(self) -> Contacts:
         since = self._clusters.watched_since

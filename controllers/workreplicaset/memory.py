@@ -44,11 +44,13 @@ class Memory(Model):
     record: Record
     since: float
     """When this process first reconciled the set."""
+    found_works: bool
+    """Whether the set had works by then, whose clusters' history this process does not know."""
     works: int = 0
     """How many works the last reconcile meant to leave. If there are fewer now, someone removed them on purpose."""
 
 
-def recall(work_set: WorkSet, max_removal: int, now: float) -> Memory:
+def recall(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:
     """The memory of a process that has not reconciled the set yet. The status makes up for a missing annotation."""
     record, conditions = Record(), work_set.status.conditions
     with suppress(msgspec.DecodeError, RecursionError):
@@ -59,7 +61,7 @@ def recall(work_set: WorkSet, max_removal: int, now: float) -> Memory:
     is_current = rolled_out is not None and rolled_out.observed_generation == work_set.metadata.generation
     if is_current and condition_status(conditions, ROLLED_OUT) and work_set.status.summary.total:
         record = replace(record, completed=work_set.template.name)
-    return Memory(record=record, since=now)
+    return Memory(record=record, since=now, found_works=has_works)
 
 
 def annotations_with(work_set: WorkSet, record: Record) -> dict[str, str]:

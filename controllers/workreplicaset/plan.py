@@ -81,7 +81,7 @@ def plan(
     `memory` is that of the last plan, or None in a process that has made none for this set.
     """
     limit, works = limit_of(work_set, max_removal), list(works)
-    memory = memory or recall(work_set, limit.percent, now)
+    memory = memory or recall(work_set, limit.percent, now, has_works=bool(works))
     planner = _Planner(work_set, selections, works, setbacks, contacts, now)
     planned = planner.plan(memory, limit)
     if not planner.has_gates:
@@ -164,7 +164,8 @@ class _Planner:
         progress, tallies = self._survey(groups)
         canaries, lost, away = canaries_of(selection, strategy.mandatory), dict[str, str](), dict[str, str]()
         self.has_gates |= bool(strategy.mandatory)
-        if strategy.mandatory and memory.record.completed != self._template.name:
+        has_completed = memory.record.completed == self._template.name
+        if strategy.mandatory and not has_completed:
             silent = filter(self._contacts.is_out_of_touch, canaries & progress.keys())
             progress |= {each: _SILENT for each in silent if progress[each].state not in (State.WAITING, State.FAILED)}
             lost, away = _lost_from(ref.name, memory), self._canaries_away(ref.name, canaries - progress.keys(), causes)
@@ -174,7 +175,10 @@ class _Planner:
         self._wake_at = min(self._wake_at, step.wake_at)
         if strategy.type == ALL or selection.groups_are_whole:
             # While a canary is away, the others may still get the template, which can be the cure.
-            start = [] if problem or lost else [each for each in step.start if not away or each in canaries]
+            start = [each for each in step.start if not away or each in canaries]
+            if strategy.mandatory and has_completed:
+                start = list(dict.fromkeys(start + self._newcomers(groups, progress, strategy)))
+            start = [] if problem or lost else start
             self._write(ref.name, start, progress.keys() - start, None if problem else canaries)
         return Standing(
             name=ref.name,
@@ -184,6 +188,12 @@ class _Planner:
             problem=problem,
             absent_canaries=away | lost,
         )
+
+    def _newcomers(self, groups: Sequence[Group], progress: Mapping[str, Progress], strategy: Strategy) -> list[str]:
+        """The clusters with no work whose turn it would be if there were no canaries."""
+        rest = [group for group in groups if not any(map(group.is_named_by, strategy.mandatory))]
+        theirs = {cluster: progress[cluster] for group in rest for cluster in group.clusters}
+        return [cluster for cluster in advance(rest, theirs, strategy, self._now).start if cluster not in self._works]
 
     def _canaries_away(self, placement: str, ceded: Set[str], causes: Mapping[str, Cause]) -> dict[str, str]:
         """The canaries whose works are kept or held, and those that have yet to succeed under an earlier Placement."""

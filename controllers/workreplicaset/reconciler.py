@@ -58,6 +58,7 @@ class WorkSetReconciler:
 
     async def _roll_out(self, work_set: WorkSet, this_pass: Pass) -> Requeue | None:
         selections, works = self._inputs.selections(work_set), self._inputs.works(work_set)
+        this_pass.waits_for_decisions = any(selection.incomplete for selection in selections.values())
         revision = work_set.metadata.uid, work_set.metadata.generation
         noted_at, setbacks = self._setbacks.get(work_set.key, (revision, {}))
         setbacks = setbacks if noted_at == revision else {}

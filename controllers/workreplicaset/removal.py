@@ -171,9 +171,11 @@ def _with_peak(peaks: tuple[Peak, ...], count: int, now: float) -> tuple[Peak, .
 
 def _unseen_returns_until(selections: Mapping[str, Selection], contacts: Contacts, memory: Memory) -> float:
     """Until this time a cluster may have come back in touch without this process, or the scheduler, acting on it."""
-    if any(selection.may_omit_out_of_touch for selection in selections.values()):
-        return max(memory.since, contacts.watched_since)
-    return -math.inf
+    if not any(selection.may_omit_out_of_touch for selection in selections.values()):
+        return -math.inf
+    if contacts.watched_since > memory.since:
+        return contacts.watched_since
+    return memory.since if memory.found_works else -math.inf
 
 
 def _by_contact(contact: Contact | None, unseen_returns_until: float, now: float) -> tuple[Cause, float]:

@@ -96,6 +96,15 @@ def test_a_template_that_has_completed_reaches_new_clusters_with_no_canary():
     assert history.reconcile(selects("", "cde")).started == "e"
 
 
+def test_a_canary_that_fails_after_completion_does_not_stop_a_failover():
+    history = at_the_canaries()
+    history.report("a", succeeded())
+    history.report(history.reconcile(WHOLE).started, succeeded())
+    history.reconcile(WHOLE)
+    history.report("a", failed())
+    assert history.reconcile(selects("ab", "ce")).started == "e"
+
+
 def test_a_canary_that_follows_an_earlier_placement_is_still_waited_for():
     owner = work_set(per_group(mandatoryDecisionGroups=[{"groupName": "g0"}]), refs="qp")
     selections = {"q": selects("a"), "p": selects("a", "b")}

@@ -9,7 +9,7 @@ from api.cluster import UNREACHABLE_TAINT
 from api.decisions import signed
 from api.placement import DISABLE_ANNOTATION, MISCONFIGURED, SATISFIED, PlacementDecision
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION, REMOVAL_HELD, ROLLED_OUT
-from controllers.workreplicaset.contact import contact_after
+from controllers.workreplicaset.contact import Contacts, contact_after
 from controllers.workreplicaset.memory import STATE_ANNOTATION
 from controllers.workreplicaset.operations import health
 from controllers.workreplicaset.selection import selection_of
@@ -111,6 +111,16 @@ def test_a_new_process_waits_for_the_scheduler_only_if_a_cluster_may_have_just_r
     assert history.reconcile(ours("ab", omits_out_of_touch=omits)).deleted == deleted
     history.reconcile(ours("ab", omits_out_of_touch=omits), after=59)
     assert "c" not in history.works
+
+
+def test_a_new_set_waits_for_the_scheduler_only_after_a_break_in_the_watch():
+    history = History(work_set())
+    history.contacts = dict.fromkeys("abcd", contact())
+    history.reconcile(selects("abcd"))
+    assert history.reconcile(selects("abc")).deleted == "d"
+    contacts = Contacts(by_cluster=history.contacts, watched_since=NOW + 900)
+    after_a_break = {"now": NOW + 901, "contacts": contacts, "memory": history.memory}
+    assert Outcome(history.owner, selects("ab"), *history.works.values(), **after_a_break).deleted == ""
 
 
 def test_each_replacement_that_applies_its_work_releases_one_silent_cluster():
