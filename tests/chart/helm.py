@@ -55,7 +55,7 @@ def command(objects):
     """The manager's arguments and environment, as the kubelet would pass them."""
     [deployment] = of_kind(objects, "Deployment")
     [container] = deployment["spec"]["template"]["spec"]["containers"]
-    env = {each["name"]: each["value"].replace("$$", "$") for each in container["env"]}
+    env = {each["name"]: each.get("value", "").replace("$$", "$") for each in container["env"]}
     return [arg.replace("$$", "$") for arg in container["args"]], env
 
 
