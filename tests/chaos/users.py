@@ -8,10 +8,12 @@ import itertools
 import random
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import partial
 
 from api import format_time
 from api.cluster import AVAILABLE
 from api.remediation import CONFIG_NAME, Strategy
+from controllers.hostpath.pools import MOUNTED
 from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
 from manager.sandbox import Refused, wait_for
@@ -78,8 +80,10 @@ class Users:
         SimulatedNodes(kube, STORAGE).add(*RACKS)
         self._storage = kube.create(_named("HostPathProvisioner", "hostpath") | self._pools(_POOLS))
         self._remediate()
-        # Claims outlive their pool, so each must exist before its pool can come and go unnoticed.
-        wait_for(lambda: len(kube.list("PersistentVolumeClaim", STORAGE)) == len(_POOLS) * len(RACKS), "the claims")
+        # Claims outlive their pool and record its first mount, so that must be over before the pool can come and go.
+        claims = partial(kube.list, "PersistentVolumeClaim", STORAGE)
+        mounted = ["true"] * len(_POOLS) * len(RACKS)
+        wait_for(lambda: [each["metadata"]["annotations"][MOUNTED] for each in claims()] == mounted, "the claims")
         self._config = wait_for(lambda: kube.get("SelfNodeRemediationConfig", CONFIG_NAME, FENCING), "the config")
         wait_for(lambda: all(kube.refresh(self._role(name)) for name in ANCHORS), "the clusters to be accepted")
 
