@@ -173,7 +173,9 @@ def manager_values(controllers: Tree) -> Tree:
             "labels": Value({"grafana_dashboard": "1"}, _TEXTS),
         },
         "networkPolicy": {
-            "enabled": Value(False, _SWITCH, "One for the manager, and one for the hostpath driver's metrics."),
+            "enabled": Value(
+                False, _SWITCH, "One each for the manager, the hostpath driver's metrics and the remediation agents."
+            ),
             "metricsFrom": Value([], _OBJECTS, "The peers that may scrape. By default anyone."),
             "egress": Value([*to_api_server, *to_dns], _OBJECTS, "The manager needs the API server, and at most DNS."),
         },

@@ -158,7 +158,7 @@ dashboard:
   labels: {"grafana_dashboard": "1"}
 
 networkPolicy:
-  # One for the manager, and one for the hostpath driver's metrics.
+  # One each for the manager, the hostpath driver's metrics and the remediation agents.
   enabled: false
   # The peers that may scrape. By default anyone.
   metricsFrom: []

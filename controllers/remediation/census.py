@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from api.model import R
-from controllers.remediation.occupants import PhasedPod
+from controllers.remediation.occupants import Occupant
 from controllers.remediation.rounds import is_worker
 from informers import Change
 from manager import Cache
@@ -12,7 +12,7 @@ from manager import Cache
 class Census:
     """Follows the caches, so that a pass costs the same on a cluster of any size."""
 
-    def __init__(self, nodes: Cache[R], agents: Cache[PhasedPod]) -> None:
+    def __init__(self, nodes: Cache[R], agents: Cache[Occupant]) -> None:
         self._workers = nodes.index("worker", lambda node: [node.name] * is_worker(node.metadata.labels))
         self.agents = agents.index("node", lambda pod: [pod.spec.node_name])
         self._workers_with_agents: set[str] = set()
@@ -31,7 +31,7 @@ class Census:
         for node in filter(None, (change.old, change.new)):
             self._recount(node.name)
 
-    def _agent_changed(self, change: Change[PhasedPod]) -> None:
+    def _agent_changed(self, change: Change[Occupant]) -> None:
         for pod in filter(None, (change.old, change.new)):
             self._recount(pod.spec.node_name)
 

@@ -15,7 +15,7 @@ from controllers.remediation.certificates import certificate_problem, new_certif
 from controllers.remediation.daemonset import DAEMONSET_NAME, agent_daemonset, is_outdated
 from controllers.remediation.names import SECRET_NAME
 from controllers.remediation.settings import RemediationSettings, agent_namespace
-from informers.errors import AlreadyExists, Invalid
+from informers.errors import AlreadyExists
 from manager import Requeue, Setup, TerminalError, restore_workload
 from manager.image import own_image
 
@@ -59,10 +59,10 @@ class ConfigReconciler:
         await self._inspect(secret, config)
         try:
             wanted = agent_daemonset(config, image=self._image, certificates_uid=secret.metadata.uid)
-            await self._daemonsets.ensure(wanted, update=restore_workload, replace_if=is_outdated)
-        except (Invalid, ValueError) as error:
+        except ValueError as error:
             self._events.warning(config, "InvalidConfiguration", f"The agents cannot be given this config: {error}")
             raise TerminalError(str(error)) from error
+        await self._daemonsets.ensure(wanted, update=restore_workload, replace_if=is_outdated)
         return Requeue(after=timedelta(hours=1))
 
     async def _certificates(self, namespace: str) -> Secret:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from datetime import timedelta
 
 from api.model import child_of, replace
@@ -10,9 +11,11 @@ from api.pods import (
     ContainerPort,
     EnvVar,
     HostPath,
+    HttpGet,
     PodSecurityContext,
     PodSpec,
     PodTemplate,
+    Probe,
     Resources,
     SecurityContext,
     TemplateMeta,
@@ -32,6 +35,7 @@ from controllers.remediation.names import (
     AGENT_LABELS,
     CONTROL_PLANE_LABELS,
     EXCLUDE_LABEL,
+    READINESS_PATH,
     TOPOLOGY_LABEL_ANNOTATION,
     Variable,
 )
@@ -40,6 +44,7 @@ DAEMONSET_NAME = "self-node-remediation-ds"
 
 _REVISION_ANNOTATION = "snr.medik8s.io/force-deletion-revision"
 _CERTIFICATES_ANNOTATION = "watchbill.io/certificates-uid"
+_READINESS_PORT = 8081
 _TOLERATIONS = (
     *(Toleration(key=key, operator="Exists", effect="NoSchedule") for key in (FENCE.key, *CONTROL_PLANE_LABELS)),
     Toleration(key=EVICT_EARLY.key, operator="Equal", value=EVICT_EARLY.value, effect=EVICT_EARLY.effect),
@@ -80,6 +85,7 @@ def agent_variables(config: SelfNodeRemediationConfig) -> dict[str, str]:
         Variable.MAX_API_ERROR_THRESHOLD: str(spec.max_api_error_threshold),
         Variable.MIN_PEERS: str(spec.min_peers_for_remediation),
         Variable.HOST_PORT: str(spec.host_port),
+        Variable.READINESS_PORT: str(_readiness_port(spec)),
         Variable.SOFTWARE_REBOOT: str(spec.is_software_reboot_enabled).lower(),
         Variable.ENDPOINT: spec.endpoint_health_check_url,
     }
@@ -90,6 +96,21 @@ def agent_variables(config: SelfNodeRemediationConfig) -> dict[str, str]:
 
 def _nanoseconds(duration: str) -> str:
     return str(parse_duration(duration) // timedelta(microseconds=1) * 1000)
+
+
+def _readiness_port(config: ConfigSpec) -> int:
+    return _READINESS_PORT + (config.host_port == _READINESS_PORT)
+
+
+def _readiness_probe(config: ConfigSpec) -> Probe:
+    """Its port is not declared, because only the kubelet calls it."""
+    return Probe(
+        http_get=HttpGet(path=READINESS_PATH, port=_readiness_port(config), scheme="HTTP"),
+        timeout_seconds=math.ceil(parse_duration(config.api_server_timeout).total_seconds()) + 2,
+        period_seconds=10,
+        success_threshold=1,
+        failure_threshold=2,
+    )
 
 
 def _container(config: SelfNodeRemediationConfig, image: str) -> Container:
@@ -105,6 +126,7 @@ def _container(config: SelfNodeRemediationConfig, image: str) -> Container:
             *(EnvVar(name=name, value=value.replace("$", "$$")) for name, value in agent_variables(config).items()),
         ),
         ports=(ContainerPort(name="self-n-r-port", container_port=config.spec.host_port),),
+        readiness_probe=_readiness_probe(config.spec),
         resources=Resources(requests={"cpu": "20m", "memory": "100Mi"}),
         volume_mounts=(VolumeMount(name="devices", mount_path="/dev"),),
         security_context=SecurityContext(privileged=True, read_only_root_filesystem=True),

@@ -8,6 +8,7 @@ from api.conditions import with_condition
 from api.model import replace
 from api.remediation import Phase, SelfNodeRemediation
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, find_taint, unfenced, without_taint
+from controllers.remediation.grounds import has_set_taint
 from controllers.remediation.names import EXCLUDE_LABEL, FINALIZER, TIMED_OUT_ANNOTATION
 from controllers.remediation.phases import advance
 from controllers.remediation.steps import (
@@ -72,7 +73,7 @@ def _stop(seen: Observed, event: str, message: str, reason: Reason | None = None
 def _recover(seen: Observed) -> Step:
     remediation, node, notices = seen.remediation, None, []
     if seen.node:
-        node = without_taint(seen.node, OUT_OF_SERVICE)
+        node = without_taint(seen.node, OUT_OF_SERVICE) if has_set_taint(remediation, seen.node) else seen.node
         if not any(map(_needs_fence, seen.siblings)):
             node = unfenced(node)
         for taint, reason in ((OUT_OF_SERVICE, "RemoveOutOfService"), (FENCE, "RemoveNoScheduleTaint")):

@@ -8,8 +8,10 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram
 
+from api.conditions import condition_status
 from api.remediation import Phase, SelfNodeRemediation
 from api.times import parse_time
+from controllers.remediation.steps import RELEASE_HELD
 from manager import Cache
 
 _PENDING, _UNKNOWN = "Pending", "Unknown"
@@ -31,6 +33,10 @@ class RemediationMetrics:
         Gauge(
             "watchbill_remediation_incapable_nodes", "Nodes that cannot reboot themselves.", registry=registry
         ).set_function(incapable)
+        by_hold = remediations.index("held", lambda each: [condition_status(each.status.conditions, RELEASE_HELD)])
+        Gauge(
+            "watchbill_remediation_held_releases", "Remediations whose node may still be running.", registry=registry
+        ).set_function(lambda: len(by_hold.keys(True)))
         self._release_time = Histogram(
             "watchbill_remediation_release_seconds",
             "From a remediation's creation until its node's workloads were released.",

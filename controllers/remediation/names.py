@@ -11,6 +11,10 @@ NODE_NAME_ANNOTATION = "remediation.medik8s.io/node-name"
 TIMED_OUT_ANNOTATION = "remediation.medik8s.io/nhc-timed-out"
 FENCED_NODE_ANNOTATION = "watchbill.io/fenced-node"
 BOOT_ID_ANNOTATION = "watchbill.io/boot-id"
+LATER_BOOT_ID_ANNOTATION = "watchbill.io/later-boot-id"
+NODE_UID_ANNOTATION = "watchbill.io/node-uid"
+WAS_LIVE_ANNOTATION = "watchbill.io/node-was-live"
+NODE_IS_OFF_ANNOTATION = "watchbill.io/node-is-off"
 
 # Labels and annotations on a Node.
 EXCLUDE_LABEL = "remediation.medik8s.io/exclude-from-remediation"
@@ -18,6 +22,7 @@ WORKER_LABEL = "node-role.kubernetes.io/worker"
 CONTROL_PLANE_LABELS = ("node-role.kubernetes.io/master", "node-role.kubernetes.io/control-plane")
 REBOOT_CAPABLE_ANNOTATION = "is-reboot-capable.self-node-remediation.medik8s.io"
 WATCHDOG_TIMEOUT_ANNOTATION = "self-node-remediation.medik8s.io/watchdog-timeout"
+PEERS_ANNOTATION = "watchbill.io/peers"
 MACHINE_ANNOTATION = "machine.openshift.io/machine"
 WAS_CORDONED_ANNOTATION = "watchbill.io/was-cordoned"
 
@@ -27,6 +32,7 @@ TOPOLOGY_LABEL_ANNOTATION = "watchbill.io/topology-label"
 
 AGENT_ACCOUNT = "self-node-remediation-controller-manager"
 AGENT_LABELS = {"app.kubernetes.io/name": "self-node-remediation", "app.kubernetes.io/component": "agent"}
+READINESS_PATH = "/readyz"
 
 SECRET_NAME = "self-node-remediation-certificates"
 CA_PEM, CERT_PEM, KEY_PEM = "caPem", "certPem", "keyPem"
@@ -49,6 +55,7 @@ class Variable(StrEnum):
     MAX_API_ERROR_THRESHOLD = "MAX_API_ERROR_THRESHOLD"
     MIN_PEERS = "MIN_PEERS_FOR_REMEDIATION"
     HOST_PORT = "HOST_PORT"
+    READINESS_PORT = "READINESS_PORT"
     SOFTWARE_REBOOT = "IS_SOFTWARE_REBOOT_ENABLED"
     ENDPOINT = "END_POINT_HEALTH_CHECK_URL"
     TOPOLOGY_LABEL = "TOPOLOGY_LABEL"

@@ -2,37 +2,69 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from api.model import Model, Resource
-from api.pods import EnvVar, Pod, PodPlacement
+from api.pods import Pod, PodPlacement
 from api.scheduling import Taint, Toleration
+from api.times import Timestamp
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
 
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
 
-class PodPhase(Model):
+class Running(Model):
+    started_at: Timestamp | None = None
+
+
+class ContainerState(Model):
+    running: Running | None = None
+
+
+class ContainerStatus(Model):
+    ready: bool = True
+    state: ContainerState = ContainerState()
+
+
+class OccupantStatus(Model):
     phase: str = ""
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+    @property
+    def unready(self) -> bool:
+        """As the kubelet last said. The Ready condition will not do: Kubernetes clears it on every NotReady node."""
+        return not all(container.ready for container in self.container_statuses)
 
 
-class PhasedPod(Pod):
-    status: PodPhase = PodPhase()
+class EnvValue(Model):
+    name: str
+    value: str = ""
 
 
-class ContainerEnv(Model):
-    env: tuple[EnvVar, ...] = ()
+class Program(Model):
+    args: tuple[str, ...] = ()
+    env: tuple[EnvValue, ...] = ()
 
 
 class OccupantSpec(PodPlacement):
     tolerations: tuple[Toleration, ...] = ()
-    containers: tuple[ContainerEnv, ...] = ()
+    containers: tuple[Program, ...] = ()
 
 
-class Occupant(PhasedPod):
-    """A Pod of a node under remediation. These are read live, and never cached."""
+class Occupant(Pod):
+    """A Pod of a node. The agents' Pods are cached, and the others are read live when a release needs them."""
 
     spec: OccupantSpec = OccupantSpec()
+    status: OccupantStatus = OccupantStatus()
+
+    @property
+    def is_working(self) -> bool:
+        """It runs, passes its readiness probe, and has not been told to stop."""
+        return self.status.phase == "Running" and not self.status.unready and not self.deleting
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {each.name: each.value for container in self.spec.containers for each in container.env}
 
 
 class AttachmentSpec(Model):
@@ -48,13 +80,13 @@ def is_agent(pod: Pod, namespace: str) -> bool:
     return pod.metadata.namespace == namespace and AGENT_LABELS.items() <= pod.metadata.labels.items()
 
 
-def why_it_cannot_reboot(node: Resource, agents: Iterable[PhasedPod]) -> str:
-    """Empty if the node can. Readiness does not count: the Pods of a sick node are not ready."""
+def why_it_cannot_reboot(node: Resource, agents: Collection[Occupant]) -> str:
+    """Empty if the node can."""
     if node.metadata.annotations.get(REBOOT_CAPABLE_ANNOTATION) != "true":
         return f'its annotation {REBOOT_CAPABLE_ANNOTATION} is not "true"'
     if not any(agent.status.phase == "Running" for agent in agents):
         return "no agent Pod is running on it"
-    return ""
+    return "" if any(agent.is_working for agent in agents) else "its agent is not ready, or has been told to stop"
 
 
 def awaits_eviction(pod: Occupant, taint: Taint, namespace: str) -> bool:

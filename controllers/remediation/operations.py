@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from api.conditions import find_condition
+from api.conditions import condition_status, find_condition
 from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
 from api.workloads import DaemonSet
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from controllers.remediation.fence import EVICT_EARLY, OUT_OF_SERVICE, find_taint
-from controllers.remediation.steps import DISABLED, holds_finalizer, processing
+from controllers.remediation.steps import DISABLED, RELEASE_HELD, holds_finalizer, processing
 from manager import Health, Original, PlannedWrite
 
 ORIGINAL = Original(
@@ -30,6 +30,8 @@ def _obstacle(remediation: SelfNodeRemediation) -> str:
 
 def health(remediation: SelfNodeRemediation, _now: datetime) -> Health:
     status = remediation.status
+    if condition_status(status.conditions, RELEASE_HELD):
+        return Health("Held", status.last_error, well=False)
     if obstacle := _obstacle(remediation):
         return Health("Stopped", obstacle, well=False)
     if status.phase == Phase.PRE_REBOOT_COMPLETED:

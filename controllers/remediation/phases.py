@@ -1,30 +1,45 @@
-"""The phases of a remediation: fence the node, wait until it has surely rebooted, release its workloads.
+"""The phases of a remediation: fence the node, cue its agent, wait until it cannot be running, release its workloads.
 
-The invariant: workloads are released only after a deadline that is stored in the API, was set while the
-node could reboot itself, and is no earlier than the latest moment at which the node can still be running.
-`_release` is the only place that releases, and `advance` the only way there.
+`release` is the only place that releases, `_await_ground` the only way there, and `grounds.judge` says when.
 """
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
+import dataclasses
+from datetime import timedelta
 
+from api.conditions import find_condition, with_condition, without_condition
 from api.model import replace
-from api.remediation import Phase, SelfNodeRemediation, SelfNodeRemediationConfig, Strategy
+from api.remediation import Phase, RemediationStatus, SelfNodeRemediationConfig
 from api.scheduling import Node
 from api.times import format_time, parse_time
-from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, fenced, find_taint, with_taint, without_taint
-from controllers.remediation.names import BOOT_ID_ANNOTATION, EVICT_EARLY_ANNOTATION, FENCED_NODE_ANNOTATION, FINALIZER
-from controllers.remediation.occupants import awaits_eviction, why_it_cannot_reboot
-from controllers.remediation.safetime import MARGIN, minimum_seconds
-from controllers.remediation.steps import Notice, Observed, Step, fenced_node, holds_finalizer, report
+from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, fenced, without_taint
+from controllers.remediation.grounds import Ground, Hold, has_set_taint, is_said_off, judge, minimum_for, noted_ground
+from controllers.remediation.names import (
+    BOOT_ID_ANNOTATION,
+    EVICT_EARLY_ANNOTATION,
+    FENCED_NODE_ANNOTATION,
+    FINALIZER,
+    LATER_BOOT_ID_ANNOTATION,
+    NODE_UID_ANNOTATION,
+    WAS_LIVE_ANNOTATION,
+)
+from controllers.remediation.occupants import why_it_cannot_reboot
+from controllers.remediation.release import POLL, release, taint_removed
+from controllers.remediation.steps import (
+    RELEASE_ALLOWED,
+    RELEASE_HELD,
+    Notice,
+    Observed,
+    Step,
+    holds_finalizer,
+    report,
+)
+from controllers.remediation.target import cued_boots, is_replaced
 
-_POLL = timedelta(seconds=2)
+_SLOW_POLL = timedelta(seconds=5)
 _LONGEST_SLEEP = timedelta(seconds=30)  # Timers do not follow the time of day when it is set.
-_CLEARING_TIME = timedelta(seconds=60)
-_DEFAULT_LEASE_SECONDS = 40
 _FOR_EVER = timedelta(days=365_000).total_seconds()  # A timestamp ends with the year 9999.
-_OUT_OF_SERVICE_SINCE = (1, 28)
 
 
 def advance(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
@@ -43,25 +58,32 @@ def advance(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> St
     deadline = parse_time(status.time_assumed_rebooted)
     if seen.now < deadline:
         return Step(status=report(seen), wake=min(deadline - seen.now, _LONGEST_SLEEP))
-    if status.phase == Phase.REBOOT_COMPLETED:
-        return _release(seen, node, overdue=seen.now - deadline >= _CLEARING_TIME)
-    if _has_not_rebooted(seen, config, node, deadline):
-        error = f"Node {node.name} has not rebooted: its boot ID is unchanged and it has gone on renewing its Lease"
-        return Step(status=report(seen, error=error), wake=_POLL, at_an_end=True)
-    return Step(status=report(seen, phase=Phase.REBOOT_COMPLETED))
+    return _await_ground(seen, config, node, overdue_by=seen.now - deadline)
 
 
 def _start(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
-    """One write a pass, so that the deadline counts from the moment at which the agent gets its cue."""
-    if cause := why_it_cannot_reboot(node, seen.agents):
+    if not is_said_off(seen.remediation) and (cause := why_it_cannot_reboot(node, seen.agents)):
         return Step(status=report(seen, error=f"Node {node.name} cannot reboot itself: {cause}"), at_an_end=True)
-    if fenced_node(seen.remediation) is None:
-        return _claim(seen, node, {BOOT_ID_ANNOTATION: node.status.node_info.boot_id})
+    if seen.no_place:
+        return Step(status=report(seen, error=seen.no_place), wake=_SLOW_POLL, at_an_end=True)
+    return dataclasses.replace(_towards_cue(seen, config, node), takes_place=seen.live)
+
+
+def _towards_cue(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
+    """One write a reconcile, so that the notes and the deadline are those of the moment of the cue."""
+    remediation = seen.remediation
+    notes = {
+        BOOT_ID_ANNOTATION: node.status.node_info.boot_id,
+        NODE_UID_ANNOTATION: node.metadata.uid,
+        WAS_LIVE_ANNOTATION: str(seen.live).lower(),
+    }
+    if not holds_finalizer(remediation) or not notes.items() <= remediation.metadata.annotations.items():
+        return _claim(seen, node, notes)
     evict_early = config.metadata.annotations.get(EVICT_EARLY_ANNOTATION, "").strip().lower() == "true"
     if (tainted := fenced(node, seen.now, evict_early=evict_early)) != node:
         return Step(node=tainted, notices=(Notice(node, "AddNoScheduleTaint", f"Added the taint {FENCE.key}"),))
     # A manager stores the deadline and the cue in one write, so this is never a stale one of its own.
-    if seen.remediation.status.time_assumed_rebooted:
+    if remediation.status.time_assumed_rebooted:
         return Step(status=report(seen, phase=Phase.PRE_REBOOT_COMPLETED))
     return _set_deadline(seen, config, node)
 
@@ -79,12 +101,8 @@ def _claim(seen: Observed, node: Node, notes: dict[str, str]) -> Step:
     )
 
 
-def _minimum(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> float:
-    return minimum_seconds(config.spec, node, seen.agents, workers=seen.workers, peers=seen.peers)
-
-
 def _set_deadline(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
-    minimum, wanted = _minimum(seen, config, node), config.spec.safe_time_to_assume_node_rebooted_seconds
+    minimum, wanted = minimum_for(seen, config, node), config.spec.safe_time_to_assume_node_rebooted_seconds
     seconds = min(max(minimum, wanted or 0), _FOR_EVER)
     deadline = format_time(seen.now + timedelta(seconds=seconds, microseconds=999_999))  # Rounded up.
     message = f"Node {node.name} will have rebooted by {deadline}, in {seconds:.0f} s"
@@ -96,44 +114,59 @@ def _set_deadline(seen: Observed, config: SelfNodeRemediationConfig, node: Node)
     return Step(status=status, notices=tuple(notices))
 
 
-def _has_not_rebooted(seen: Observed, config: SelfNodeRemediationConfig, node: Node, deadline: datetime) -> bool:
-    """Evidence can only delay a release. Its absence proves nothing, which is why there is a deadline."""
-    boot_id = seen.remediation.metadata.annotations.get(BOOT_ID_ANNOTATION)
-    if not boot_id or boot_id != node.status.node_info.boot_id:
-        return False
-    if seen.heartbeat is None or seen.heartbeat.spec.renew_time is None:
-        return False
-    renewed = parse_time(seen.heartbeat.spec.renew_time)
-    silence = (seen.now - renewed).total_seconds()
-    ready = any(condition.type == "Ready" and condition.status == "True" for condition in node.status.conditions)
-    if ready and silence < (seen.heartbeat.spec.lease_duration_seconds or _DEFAULT_LEASE_SECONDS):
-        return True
-    # A node that has outlived its deadline and then falls silent may only be cut off: it gets the time for that.
-    return (renewed - deadline).total_seconds() > MARGIN and 0 <= silence < _minimum(seen, config, node)
+def _await_ground(seen: Observed, config: SelfNodeRemediationConfig, node: Node, *, overdue_by: timedelta) -> Step:
+    """Past the deadline, every reconcile judges anew, since the node may come back halfway through a release."""
+    remediation, verdict = seen.remediation, judge(seen, config, node)
+    releasing, tainted = remediation.status.phase == Phase.REBOOT_COMPLETED, has_set_taint(remediation, node)
+    if tainted and (verdict is Ground.REBOOTED or seen.heartbeat.renewing):
+        return Step(node=without_taint(node, OUT_OF_SERVICE), notices=(taint_removed(node),))
+    if tainted:  # Kubernetes is at work already, and nothing more is forced.
+        return release(seen, node, noted_ground(remediation) or Ground.SELF_FENCED, overdue_by=overdue_by)
+    if isinstance(verdict, Ground):
+        if releasing and noted_ground(remediation) is verdict:
+            return release(seen, node, verdict, overdue_by=overdue_by)
+        return Step(status=_allowed(seen, verdict))
+    if notes := _boot_to_note(seen, node, held=verdict is not None):
+        return Step(status=_cued(seen, error="")) if releasing else _claim(seen, node, notes)
+    if verdict:
+        return _hold(seen, verdict)
+    if releasing and (not seen.heartbeat.expired or noted_ground(remediation) is Ground.SELF_FENCED):
+        return Step(status=report(seen), wake=POLL)  # A new manager must first hear a renewal, or time the silence.
+    # A hold stands until there is a ground, so that a restart of the manager does not silence its alert.
+    held = find_condition(remediation.status.conditions, RELEASE_HELD)
+    return Step(status=_cued(seen, error=held.message if held and held.status == "True" else ""), wake=POLL)
 
 
-def _uses_taint(remediation: SelfNodeRemediation, kubernetes: tuple[int, int]) -> bool:
-    """Any other strategy, such as the `NodeDeletion` of old releases, deletes the Pods."""
-    strategy = remediation.spec.remediation_strategy or Strategy.AUTOMATIC
-    automatic = strategy == Strategy.AUTOMATIC and kubernetes >= _OUT_OF_SERVICE_SINCE
-    return automatic or strategy == Strategy.OUT_OF_SERVICE_TAINT
+def _boot_to_note(seen: Observed, node: Node, *, held: bool) -> dict[str, str]:
+    """An agent that still has the API server reboots only if the cue names its boot."""
+    boot_id, cued = node.status.node_info.boot_id, cued_boots(seen.remediation)
+    if not boot_id or boot_id in cued or is_replaced(seen.remediation, node):
+        return {}
+    if not cued:  # Upstream's manager has started it.
+        return {BOOT_ID_ANNOTATION: boot_id, NODE_UID_ANNOTATION: node.metadata.uid} if held else {}
+    return {LATER_BOOT_ID_ANNOTATION: boot_id} if seen.heartbeat.expired else {}
 
 
-def _release(seen: Observed, node: Node, *, overdue: bool) -> Step:
-    finished = report(seen, phase=Phase.FENCING_COMPLETED)
-    released = Notice(node, "DeleteResources", "The node's workloads are released")
-    if not _uses_taint(seen.remediation, seen.kubernetes):
-        return Step(delete=seen.pods, status=finished, notices=(released,))
-    if (taint := find_taint(node, OUT_OF_SERVICE)) is None:
-        added = Notice(node, "AddOutOfService", f"Added the taint {OUT_OF_SERVICE.key}")
-        return Step(node=with_taint(node, OUT_OF_SERVICE, seen.now), notices=(added,), wake=_POLL)
-    in_service = without_taint(node, OUT_OF_SERVICE)
-    removed = Notice(node, "RemoveOutOfService", f"Removed the taint {OUT_OF_SERVICE.key}")
-    pods = sum(awaits_eviction(pod, taint, seen.namespace) for pod in seen.pods)
-    if not pods and not seen.attachments:
-        return Step(node=in_service, status=finished, notices=(removed, released))
-    left = f"Node {node.name} is out of service, but still has {pods} Pods and {seen.attachments} VolumeAttachments"
-    if overdue and seen.remediation.deleting:
-        expired = Notice(node, "OutOfServiceTimestampExpired", left, warning=True)
-        return Step(node=in_service, status=finished, notices=(expired, removed))
-    return Step(status=report(seen, error=left if overdue else ""), wake=_POLL)
+def _cued(seen: Observed, *, error: str) -> RemediationStatus:
+    """Without a ground, the cue must stand, also if the release had begun."""
+    status = report(seen, phase=Phase.PRE_REBOOT_COMPLETED, error=error)
+    return replace(status, conditions=without_condition(status.conditions, RELEASE_ALLOWED))
+
+
+def _hold(seen: Observed, hold: Hold) -> Step:
+    status = _cued(seen, error=hold.message)
+    conditions = with_condition(
+        status.conditions, RELEASE_HELD, True, reason=hold.reason, message=hold.message, now=seen.now
+    )
+    is_news = conditions != status.conditions
+    notices = (Notice(seen.remediation, RELEASE_HELD, hold.message, warning=True),) if is_news else ()
+    return Step(status=replace(status, conditions=conditions), notices=notices, wake=_SLOW_POLL, at_an_end=True)
+
+
+def _allowed(seen: Observed, ground: Ground) -> RemediationStatus:
+    """The ground is stored before the release, which takes the agent's Pod and so a part of the evidence."""
+    status = report(seen, phase=Phase.REBOOT_COMPLETED)
+    conditions = with_condition(status.conditions, RELEASE_ALLOWED, True, reason=ground.value, now=seen.now)
+    if find_condition(conditions, RELEASE_HELD):
+        conditions = with_condition(conditions, RELEASE_HELD, False, reason=ground.value, now=seen.now)
+    return replace(status, conditions=conditions)

@@ -16,7 +16,7 @@ from controllers.remediation.metrics import RemediationMetrics
 from controllers.remediation.observer import Observer
 from controllers.remediation.occupants import Occupant
 from controllers.remediation.steps import Notice, Observed, Step
-from informers.errors import ApiError, Conflict, Unreadable
+from informers.errors import ApiError, Conflict, Forbidden, Invalid, Unreadable
 from manager import Requeue, Setup, TerminalError, attempt_each
 
 
@@ -33,6 +33,7 @@ class RemediationReconciler:
     async def reconcile(self, key: Key) -> Requeue | None:
         # Live, because its resourceVersion cannot guard the writes to Pods and to the Node.
         if (remediation := await self._client.get(SelfNodeRemediation, key)) is None:
+            self._observer.places.give_back(key)
             return None
         try:
             node = self._observer.node_name(remediation)
@@ -40,10 +41,16 @@ class RemediationReconciler:
             async with self._node_locks.setdefault(node, anyio.Lock()):
                 seen = await self._observer.observe(remediation, node)
                 step = next_step(seen)
+                if step.takes_place:
+                    self._observer.places.take(key, node)
+                else:
+                    self._observer.places.give_back(key)
                 await self._take(step, seen)
         except Conflict:
             raise
         except (ApiError, Unreadable, ValueError) as error:
+            if isinstance(error, Forbidden | Invalid):  # Nothing was written, and the refusal may last.
+                self._observer.places.give_back(key)
             await self._client.patch_status(remediation, replace(remediation.status, last_error=str(error)))
             raise
         if step.terminal and step.status:
@@ -55,7 +62,7 @@ class RemediationReconciler:
         if step.node and seen.node:
             await self._client.patch(seen.node, step.node)
         if step.delete:
-            await self._force_delete(step.delete)
+            await self._delete(step.delete, grace_seconds=None if step.gracefully else 0)
         self._record(notice for notice in step.notices if isinstance(notice.about, Node))
         if step.metadata:
             remediation = await self._client.patch(remediation, replace(remediation, metadata=step.metadata))
@@ -65,9 +72,9 @@ class RemediationReconciler:
                 self._metrics.released(remediation, seen.now)
         self._record(notice for notice in step.notices if not isinstance(notice.about, Node))
 
-    async def _force_delete(self, pods: Iterable[Occupant]) -> None:
+    async def _delete(self, pods: Iterable[Occupant], *, grace_seconds: int | None) -> None:
         """Tries them all, so that one which a webhook protects does not keep the others from moving."""
-        if failures := await attempt_each(pods, partial(self._client.delete, grace_seconds=0)):
+        if failures := await attempt_each(pods, partial(self._client.delete, grace_seconds=grace_seconds)):
             raise min(failures, key=lambda failure: failure[0].key)[1]  # The same each time, or `lastError` would flap.
 
     def _record(self, notices: Iterable[Notice]) -> None:

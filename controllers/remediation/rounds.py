@@ -1,4 +1,4 @@
-"""How an agent goes round its peers. The manager's safe time counts on agents doing just this."""
+"""How agents go round their peers. The manager's safe time counts on the slowest of them, which is upstream's."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from datetime import timedelta
 from controllers.remediation.names import CONTROL_PLANE_LABELS, WORKER_LABEL
 
 ISOLATED_AFTER = timedelta(seconds=30)
-"""How long no peer must have answered before a node takes itself for cut off."""
+"""How long a node goes on asking its peers before it takes itself for cut off."""
 
 DIAGNOSTICS_SECONDS = 5
 """How long a control-plane node may spend on testing itself after a round."""
@@ -27,7 +27,7 @@ def is_worker(labels: Mapping[str, str]) -> bool:
 
 
 def batches(peers: int) -> list[slice]:
-    """The parts of a list of that many peers that are asked together: a few first, then a tenth of the rest each."""
+    """The parts of that many peers that upstream's agent asks together: a few first, then a tenth of the rest each."""
     size = max(_SMALLEST_BATCH, (peers - _SMALLEST_BATCH) // 10)
     later = (slice(start, start + size) for start in range(_SMALLEST_BATCH, peers, size))
     return [slice(0, _SMALLEST_BATCH), *later] if peers else []

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from api.conditions import find_condition, with_condition, without_condition
-from api.core import Lease
+from api.conditions import condition_status, find_condition, with_condition, without_condition
 from api.model import ObjectMeta, Resource, replace
 from api.remediation import Phase, RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
+from controllers.remediation.heartbeats import Heartbeat, Neighbour
 from controllers.remediation.names import FENCED_NODE_ANNOTATION, FINALIZER
 from controllers.remediation.occupants import Occupant, is_agent
 from controllers.remediation.target import NoNodeRef
 
 DISABLED = "Disabled"
+RELEASE_HELD = "ReleaseHeld"
+RELEASE_ALLOWED = "ReleaseAllowed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,14 +37,24 @@ class Observed:
     """The other workers that have an agent."""
     pods: tuple[Occupant, ...] = ()
     attachments: int = 0
-    heartbeat: Lease | None = None
+    heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    live: bool = False
+    """The node is Ready, or renews its Lease."""
+    cue_age: float = 0
+    """For how many seconds, on our monotonic clock, the cue has stood as it is now."""
+    neighbours: Mapping[str, Neighbour] = field(default_factory=dict)
+    """All nodes that have had a kubelet. They are looked at only when a release on time alone is in reach."""
+    no_place: str = ""
+    """Why the node may not be cued yet, if it may not."""
     siblings: tuple[SelfNodeRemediation, ...] = ()
     """The node's other remediations."""
     kubernetes: tuple[int, int] = (0, 0)
 
     @property
     def agents(self) -> list[Occupant]:
-        return [pod for pod in self.pods if is_agent(pod, self.namespace)]
+        """From the cue on, these include Pods whose deletion the node cannot have heard of."""
+        lost = self.heartbeat.lost_agents if self.remediation.status.phase else ()
+        return [*(pod for pod in self.pods if is_agent(pod, self.namespace)), *lost]
 
 
 @dataclass(frozen=True)
@@ -63,12 +76,16 @@ class Step:
 
     node: Node | None = None
     delete: tuple[Occupant, ...] = ()
+    gracefully: bool = False
+    """The Pods get their grace period, and their kubelet ends them. Otherwise they are force-deleted."""
     metadata: ObjectMeta | None = None
     status: RemediationStatus | None = None
     notices: tuple[Notice, ...] = ()
     wake: timedelta | None = None
     at_an_end: bool = False
     """It is finished, or cannot go on as things are. If it is being deleted, recovery takes this step's place."""
+    takes_place: bool = False
+    """It leads to the cue of a live node, of which only so many may reboot at a time."""
     terminal: bool = False
     """The status reports an error that trying again cannot cure."""
 
@@ -95,6 +112,8 @@ def report(
     old = seen.remediation.status
     reason = reason or (Reason.FINISHED if (phase or old.phase) == Phase.FENCING_COMPLETED else Reason.STARTED)
     conditions = without_condition(old.conditions, DISABLED)
+    if reason is not Reason.STARTED and condition_status(conditions, RELEASE_HELD):  # It has stopped.
+        conditions = without_condition(conditions, RELEASE_HELD)
     for type, status in (("Processing", reason is Reason.STARTED), ("Succeeded", _SUCCEEDED[reason])):
         conditions = with_condition(conditions, type, status, reason=reason, message=message, now=seen.now)
     return replace(old, phase=phase or old.phase, last_error=error, conditions=conditions)

@@ -6,7 +6,13 @@ from collections.abc import Callable
 
 from api.machine import Machine
 from api.model import Key, Resource
-from controllers.remediation.names import NODE_NAME_ANNOTATION
+from api.scheduling import Node
+from controllers.remediation.names import (
+    BOOT_ID_ANNOTATION,
+    LATER_BOOT_ID_ANNOTATION,
+    NODE_NAME_ANNOTATION,
+    NODE_UID_ANNOTATION,
+)
 
 
 class NoNodeRef(Exception):
@@ -24,6 +30,23 @@ def owning_machine(remediation: Resource) -> Key | None:
 def named_node(remediation: Resource) -> str:
     """The node of a remediation that has no owning Machine."""
     return remediation.metadata.annotations.get(NODE_NAME_ANNOTATION) or remediation.name
+
+
+def cued_boots(remediation: Resource) -> set[str]:
+    """The IDs of the boots that the remediation asks to end. Upstream's manager notes none."""
+    noted = (remediation.metadata.annotations.get(key) for key in (BOOT_ID_ANNOTATION, LATER_BOOT_ID_ANNOTATION))
+    return {boot_id for boot_id in noted if boot_id}
+
+
+def is_replaced(remediation: Resource, node: Resource) -> bool:
+    """Whether another Node has taken the name since the cue."""
+    return remediation.metadata.annotations.get(NODE_UID_ANNOTATION, node.metadata.uid) != node.metadata.uid
+
+
+def has_restarted(remediation: Resource, node: Node) -> bool:
+    """Whether the node is in another boot than at the cue, or is another Node."""
+    noted, boot_id = remediation.metadata.annotations.get(BOOT_ID_ANNOTATION), node.status.node_info.boot_id
+    return is_replaced(remediation, node) or bool(noted and boot_id and noted != boot_id)
 
 
 def target_node(remediation: Resource, find_machine: Callable[[Key], Machine | None]) -> str | None:

@@ -26,6 +26,7 @@ OVERDUE, MASS = "watchbill_managedclusters_overdue instance=a", "watchbill_mass_
 UNWELL = "watchbill_unwell_objects instance=a"
 PLUGINS = f"{UNWELL} group=deviceplugin.intel.com kind=GpuDevicePlugin"
 REBOOTING = "watchbill_remediations instance=a phase=Pre-Reboot-Completed"
+RELEASES_HELD = "watchbill_remediation_held_releases instance=a"
 INCAPABLE = "watchbill_remediation_incapable_nodes instance=a"
 
 # By series: its value, None for no sample, or a function of the minute.
@@ -49,6 +50,7 @@ WELL = {
     f"{UNWELL} kind=ManagedCluster": 55,
     "watchbill_remediations instance=a phase=Fencing-Completed": 1,
     INCAPABLE: 0,
+    RELEASES_HELD: 0,
     # The standby, whose queue has a key for every object.
     "up instance=b": 1,
     "leader_election_master_status instance=b name=watchbill": 0,
@@ -176,7 +178,12 @@ TROUBLE = {
         "RemovalHeld set=shop/till",
         "The Placements of shop/till have collapsed, and the removal of 4 works is held.",
     ),
-    "a remediation is held": (
+    "a release is held": (
+        {RELEASES_HELD: 2},
+        "ReleaseHeld",
+        "The workloads of 2 nodes are not released, because those nodes may still be running.",
+    ),
+    "a remediation is stuck": (
         {REBOOTING: 1},
         "RemediationStuck phase=Pre-Reboot-Completed",
         "A remediation stays in the phase Pre-Reboot-Completed, so a node's workloads are not released.",

@@ -2,6 +2,7 @@ import pytest
 from click.testing import CliRunner
 
 from charts.generator.files import CHART, generated_files
+from controllers.remediation.names import AGENT_LABELS
 from manager.cli.flags import leases
 from manager.cli.run import run
 from manager.manifests import declared, definitions, rights
@@ -200,6 +201,13 @@ def test_the_alerts_cover_this_release_and_its_controllers_alone():
     assert [group["name"] for group in groups] == ["watchbill", "watchbill-remediation"]
     for expression in (each["expr"] for group in groups for each in group["rules"]):
         assert expression.count("{") == expression.count('{job="watchbill-ops", namespace="home"') > 0
+
+
+def test_the_agents_network_policy_lets_them_reach_one_another():
+    policies = of_kind(render(only(remediation={"namespace": "agents"}) | ALL_ON), "NetworkPolicy")
+    [spec] = [each["spec"] for each in policies if each["metadata"]["namespace"] == "agents"]
+    agents = {"podSelector": {"matchLabels": AGENT_LABELS}}
+    assert spec == agents | {"policyTypes": ["Ingress", "Egress"], "ingress": [{"from": [agents]}], "egress": [{}]}
 
 
 def test_the_drivers_network_policy_is_in_the_drivers_namespace():

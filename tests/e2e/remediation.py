@@ -2,10 +2,12 @@
 
 import json
 from datetime import UTC, datetime
+from functools import partial
 
 from api.remediation import CONFIG_NAME
 from controllers.remediation.names import (
     EXCLUDE_LABEL,
+    PEERS_ANNOTATION,
     REBOOT_CAPABLE_ANNOTATION,
     TIMED_OUT_ANNOTATION,
     WATCHDOG_TIMEOUT_ANNOTATION,
@@ -21,6 +23,10 @@ def now():
 
 def deadline_of(remediation):
     return datetime.fromisoformat(remediation["status"]["timeAssumedRebooted"])
+
+
+def ground_of(remediation):
+    return next(each["reason"] for each in remediation["status"]["conditions"] if each["type"] == "ReleaseAllowed")
 
 
 class Remediations:
@@ -70,6 +76,19 @@ class Remediations:
             return True
 
         eventually(promised, f"the annotations of {node.name}", timeout=60)
+
+    def expect_peers(self):
+        """Waits until each agent has listed the other, since only a listed peer's silence resets a node."""
+
+        def listed(node, boot_id):
+            published = json.loads(node.node()["metadata"]["annotations"][PEERS_ANNOTATION])
+            others = [name for name in self._cluster.nodes if name != node.name]
+            assert (published["bootID"], published["workers"]) == (boot_id, others)
+            return True
+
+        for node in self._cluster.nodes.values():
+            self.agent(node)
+            eventually(partial(listed, node, node.boot_id()), f"{node.name} to list its peer")
 
     def create(self, node):
         return self._admin.create(

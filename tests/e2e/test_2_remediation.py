@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 
 from tests.e2e.cluster import SOFTDOG_SECONDS, WATCHDOG_SECONDS, eventually
-from tests.e2e.remediation import AGENTS, Remediations, deadline_of, now, said
+from tests.e2e.remediation import AGENTS, Remediations, deadline_of, ground_of, now, said
 
 _SOFTWARE_REBOOT_SECONDS = 30
 
@@ -13,8 +13,8 @@ _SOFTWARE_REBOOT_SECONDS = 30
 @pytest.fixture(scope="module")
 def remediations(cluster, beta):
     remediations = Remediations(cluster)
-    # An emulated peer that is busy with an outage can take longer than the default 5 s for a TLS handshake.
-    remediations.configure(apiCheckInterval="8s", peerDialTimeout="20s", peerRequestTimeout="20s")
+    # An emulated agent that is slow to reach the API server would fail its readiness probe, and so hold a release.
+    remediations.configure(apiCheckInterval="8s", apiServerTimeout="15s", peerRequestTimeout="20s")
     yield remediations
     cluster.admin.delete(remediations.config())  # And with it the agents, which later tests do not need.
 
@@ -51,6 +51,7 @@ def test_each_agent_arms_the_watchdog_and_reports_its_true_timeout(cluster, reme
     for node in cluster.nodes.values():
         assert armed(node)
         remediations.expect_promise(node, capable=True, timeout=WATCHDOG_SECONDS)
+    remediations.expect_peers()
 
 
 def test_a_stopped_agent_disarms_and_a_dry_run_reboots_nothing(cluster, beta, remediations):
@@ -73,12 +74,14 @@ def test_a_stopped_agent_disarms_and_a_dry_run_reboots_nothing(cluster, beta, re
 
     remediations.give_up(remediation)
     admin.delete(pod)
+    eventually(lambda: not admin.find("Pod", "rehearsal", cluster.namespace), "the dry run to end")
     remediations.exclude(beta, False)
     remediations.agent(beta)
     remediations.expect_promise(beta, capable=True, timeout=WATCHDOG_SECONDS)
 
 
 def test_when_the_api_server_is_stopped_for_both_neither_resets(cluster, remediations):
+    remediations.expect_peers()
     agents = {node: remediations.agent(node) for node in cluster.nodes.values()}
     resets = {node: node.resets() for node in agents}
     cluster.apiserver.kill()
@@ -99,6 +102,7 @@ def test_when_the_api_server_is_stopped_for_both_neither_resets(cluster, remedia
 
 def test_a_node_that_is_cut_off_resets_itself_before_its_workloads_are_released(cluster, beta, remediations):
     workload, resets, alphas = beta.workload("cut-off"), beta.resets(), cluster.alpha.resets()
+    remediations.expect_peers()
     beta.connect(False)
     remediation = remediations.reach(remediations.create(beta), "Pre-Reboot-Completed")
     released = release_of(cluster, workload)
@@ -106,7 +110,7 @@ def test_a_node_that_is_cut_off_resets_itself_before_its_workloads_are_released(
     assert reset.by_watchdog
     assert reset.at < deadline_of(remediation) <= released
 
-    remediations.reach(remediation, "Fencing-Completed")
+    assert ground_of(remediations.reach(remediation, "Fencing-Completed")) == "NodeFencedItself"
     beta.connect(True)
     beta.wait_until_ready()
     remediations.delete(remediation)
@@ -118,7 +122,7 @@ def test_a_node_that_is_cut_off_resets_itself_before_its_workloads_are_released(
 def test_a_remediation_resets_the_node_once_and_releases_its_pods_after_the_deadline(cluster, beta, remediations):
     workload, resets, boot_id = beta.workload("remediated"), beta.resets(), beta.boot_id()
     # Long enough for an emulated node to be back, with its agent, while the cue still stands.
-    remediations.set_safe_time(200)
+    remediations.set_safe_time(240)
     remediation = remediations.reach(remediations.create(beta), "Pre-Reboot-Completed")
     assert [taint["key"] for taint in beta.node()["spec"]["taints"]] == ["remediation.medik8s.io/self-node-remediation"]
 
@@ -131,7 +135,7 @@ def test_a_remediation_resets_the_node_once_and_releases_its_pods_after_the_dead
     assert now() < deadline_of(remediation) - timedelta(seconds=WATCHDOG_SECONDS), "too slow to show a second reset"
 
     assert reset.at < deadline_of(remediation) <= release_of(cluster, workload)
-    remediations.reach(remediation, "Fencing-Completed")
+    assert ground_of(remediations.reach(remediation, "Fencing-Completed")) == "NodeRebooted"
     assert not cluster.admin.find("Pod", "remediated", "default")
     remediations.delete(remediation)
     assert not beta.node()["spec"].get("taints")

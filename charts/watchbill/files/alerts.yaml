@@ -123,6 +123,13 @@ groups:
         annotations:
           summary: A remediation stays in the phase {{ $labels.phase }}, so a node's workloads are not released.
           runbook: Read its status.lastError and its conditions. Never remove its finalizer or taints while the node may run.
+      - alert: WatchbillReleaseHeld
+        expr: max by (namespace) (watchbill_remediation_held_releases{job="watchbill"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The workloads of {{ $value }} nodes are not released, because those nodes may still be running."
+          runbook: Read the remediation's ReleaseHeld condition. Restart the node, or make sure that it is off and annotate the remediation with watchbill.io/node-is-off=true.
       - alert: WatchbillNodesCannotReboot
         expr: max by (namespace) (watchbill_remediation_incapable_nodes{job="watchbill"}) > 0
         for: 30m

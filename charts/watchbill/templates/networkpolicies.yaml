@@ -14,6 +14,25 @@ spec:
       from: {{ toJson . }}
       {{- end }}
   egress: {{ toJson .egress }}
+{{- if $.Values.controllers.remediation.enabled }}
+{{- $agents := dict "app.kubernetes.io/name" "self-node-remediation" "app.kubernetes.io/component" "agent" }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: self-node-remediation-agents
+  namespace: {{ $.Values.controllers.remediation.namespace | default $.Release.Namespace | toJson }}
+  labels: {{- include "watchbill.labels" $ | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{ toJson $agents }}
+  policyTypes: [Ingress, Egress]
+  # No port is named, because the SelfNodeRemediationConfig can change it.
+  ingress:
+    - from: [{podSelector: {matchLabels: {{ toJson $agents }}}}]
+  # Agents also call the API server, their kubelet and the host that they ping. One that cannot may reset its node.
+  egress: [{}]
+{{- end }}
 {{- if $.Values.controllers.hostpath.enabled }}
 ---
 apiVersion: networking.k8s.io/v1

@@ -162,7 +162,7 @@
   - {"apiGroups": ["self-node-remediation.medik8s.io"], "resources": ["selfnoderemediationconfigs"], "resourceNames": ["self-node-remediation-config"], "verbs": ["get", "list", "watch"]}
   - {"apiGroups": ["self-node-remediation.medik8s.io"], "resources": ["selfnoderemediationconfigs/finalizers"], "resourceNames": ["self-node-remediation-config"], "verbs": ["update"]}
 {{ include "watchbill.role" (list $ "remediation-kube-node-lease" "kube-node-lease") }}
-  - {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get"]}
+  - {"apiGroups": ["coordination.k8s.io"], "resources": ["leases"], "verbs": ["get", "list", "watch"]}
 {{- end }}
 {{- end }}
 {{- with $values := $.Values.controllers.workreplicaset }}

@@ -18,14 +18,18 @@ from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode, read_node
 from controllers.remediation.agent.peers import Directory, Peers
 from controllers.remediation.agent.protocol import Link
+from controllers.remediation.agent.readiness import serve_readiness
 from controllers.remediation.agent.rebooter import Rebooter
 from controllers.remediation.agent.remediations import CueWatch, answer_peer
 from controllers.remediation.agent.settings import AgentSettings
+from controllers.remediation.agent.survey import Survey
 from controllers.remediation.agent.verdict import Answer, Verdict
 from controllers.remediation.names import SECRET_NAME
+from controllers.remediation.quorum import Quorum
 from controllers.remediation.rounds import is_control_plane
 from informers import ApiError, Client, Unreadable
 from informers.endpoint import Endpoint
+from informers.errors import Forbidden, NotFound, Unauthorized
 from informers.transport import Transport
 from manager.events import EventSink, Recorder
 from manager.options import Address
@@ -35,6 +39,8 @@ log = structlog.get_logger()
 _REQUEST_SECONDS = 20
 _RETRY_SECONDS = 5
 _LAST_WORDS_SECONDS = 1
+_RESIGN_SECONDS = 3
+_SURVEY_DEBOUNCE = 1
 
 
 class Agent:
@@ -48,7 +54,9 @@ class Agent:
         self._client = Client(self._transport, timeout=max(_REQUEST_SECONDS, longest))
         self._sink = EventSink(self._client, host.clock)
         self._events = Recorder(self._sink, "SelfNodeRemediation")
-        self._directory = Directory(self._client, settings, host.clock)
+        self._directory = Directory(self._client, settings, host.clock, self._hasten_survey)
+        self._survey_due = anyio.Event()
+        self._check = ApiCheck(self, settings)
         self._link: Link | None = None
         self._pinged_at_start = False
 
@@ -59,6 +67,7 @@ class Agent:
             node = await read_node(self._client, self._settings.node_name)
             if not stop.is_set():
                 self._node = OwnNode(self._client, node, self._host.clock)
+                await self._node.begin(Quorum(boot_id=self._host.boot_id, min_peers=self._settings.min_peers))
                 await self._guard(stop)
         finally:
             await self._transport.drop_idle_connections()
@@ -73,13 +82,50 @@ class Agent:
             tasks.start_soon(self._node.run)
             tasks.start_soon(self._directory.run)
             tasks.start_soon(self._serve_peers, watchdog.timeout if watchdog else 0)
-            tasks.start_soon(CueWatch(self._client, settings, host).run, self._obey)
-            tasks.start_soon(ApiCheck(self, settings, host.clock).run)
+            tasks.start_soon(CueWatch(self._client, settings, host, self._node).run, self._obey)
+            tasks.start_soon(self._check.run)
+            tasks.start_soon(self._list_peers)
+            if settings.readiness_port:
+                address = Address(self._address.host, settings.readiness_port)
+                tasks.start_soon(serve_readiness, self._client, address, settings.api_server_timeout.total_seconds())
             tasks.start_soon(self._note_first_ping)
             tasks.start_soon(self._report_raised_timeout)
             await stop.wait()
             tasks.cancel_scope.cancel()
-        self._rebooter.stop()
+        self._rebooter.stop(disarm=not self._rebooter.triggered and await self._resign())
+
+    async def _resign(self) -> bool:
+        """Whether the manager can know that this agent has stopped. If it cannot, it still counts on the watchdog."""
+        try:
+            with anyio.fail_after(_RESIGN_SECONDS):
+                await self._node.withdraw()
+        except (Unauthorized, Forbidden, NotFound):
+            pass  # The agent is unready then, or has no Node.
+        except (ApiError, TimeoutError) as error:
+            if not self._directory.is_deleted(self._settings.node_name):
+                log.error("cannot tell the manager of this stop, so a watchdog stays armed", error=repr(error))
+                return False
+        return True
+
+    async def _list_peers(self) -> None:
+        survey = Survey(self.ask)
+        while True:
+            with anyio.move_on_after(self._settings.api_check_interval.total_seconds()):
+                await self._survey_due.wait()
+                await anyio.sleep(_SURVEY_DEBOUNCE)
+            self._survey_due = anyio.Event()
+            if self._link and not self._check.failing:
+                await survey.take(peers := self.peers())
+                quorum = Quorum(
+                    boot_id=self._host.boot_id,
+                    min_peers=self._settings.min_peers,
+                    workers=survey.answering(peers.workers),
+                    control_plane=survey.answering(peers.control_plane),
+                )
+                self._node.publish(quorum)
+
+    def _hasten_survey(self) -> None:
+        self._survey_due.set()
 
     async def _serve_peers(self, watchdog_timeout: int) -> None:
         """The node counts as capable only once it can talk to its peers, since it cannot fence itself safely before."""
@@ -89,6 +135,7 @@ class Agent:
                 link = await self._read_link()
                 async with link.serve(self._address, answer):
                     self._link = link
+                    self._hasten_survey()
                     self._node.announce(capable=self._rebooter.capable, watchdog_timeout=watchdog_timeout)
                     log.info("answering peers", address=str(self._address), capable=self._rebooter.capable)
                     await anyio.sleep_forever()
@@ -141,7 +188,10 @@ class Agent:
     def peers(self) -> Peers:
         return self._directory.peers(self._node.last_seen)
 
-    async def api_failure(self) -> str:
+    def quorums(self) -> set[Quorum]:
+        return self._node.quorums
+
+    async def api_failure(self) -> ApiError | None:
         return await api_failure(self._check_transport, self._settings.api_server_timeout.total_seconds())
 
     async def ask(self, address: str) -> Answer | None:
@@ -170,10 +220,5 @@ class Agent:
     def conclude(self, verdict: Verdict) -> None:
         situation = verdict.row.name.lower().replace("_", " ")
         log.info("verdict", healthy=verdict.healthy, row=verdict.row.value, situation=situation)
-        if verdict.healthy:
-            return
-        # Without a working certificate every node hears silence, and an outage would reboot them all.
-        if self._link or self._node.promises_reboot:
+        if not verdict.healthy:
             self._rebooter.trigger(situation)
-        else:
-            log.error("not acting on the verdict: this agent cannot talk to its peers")

@@ -36,6 +36,8 @@ POWERLESS = Power(arm_watchdog=lambda: None, software_reboot=None)
 class Host:
     power: Power
     clock: Clock
+    boot_id: str
+    """The kernel's, which the kubelet reports too."""
     uptime: Callable[[], float]
     """Seconds since the machine booted."""
     ping: Callable[[str], Awaitable[bool]]

@@ -6,6 +6,7 @@ import ctypes
 import os
 import platform
 import time
+from pathlib import Path
 
 import anyio
 import structlog
@@ -43,6 +44,7 @@ def main(*, kubeconfig: str | None, context: str | None, listen_on: str, dry_run
     host = Host(
         power=power,
         clock=Clock(),
+        boot_id=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         uptime=lambda: time.clock_gettime(time.CLOCK_BOOTTIME),
         ping=probes.ping,
         kubelet_answers=probes.kubelet_answers,

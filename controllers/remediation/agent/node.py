@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import anyio
 import structlog
 
 from api.model import Key
 from api.scheduling import Node
-from controllers.remediation.names import MACHINE_ANNOTATION, REBOOT_CAPABLE_ANNOTATION, WATCHDOG_TIMEOUT_ANNOTATION
+from controllers.remediation.names import (
+    MACHINE_ANNOTATION,
+    PEERS_ANNOTATION,
+    REBOOT_CAPABLE_ANNOTATION,
+    WATCHDOG_TIMEOUT_ANNOTATION,
+)
+from controllers.remediation.quorum import Quorum
 from informers import ApiError, Change, Client, Clock, ConfigError, Scope
+from informers.errors import Unreachable
 from informers.informer import Informer
 
 log = structlog.get_logger()
@@ -31,25 +40,41 @@ class OwnNode:
     def __init__(self, client: Client, node: Node, clock: Clock) -> None:
         self._client = client
         self.last_seen = node
+        self.quorums: set[Quorum] = set()
+        """The lists that the Node may have: the last one written, and those since whose writes got no reply."""
         self._informer = Informer(client, Scope(Node, fields={"metadata.name": node.name}), clock)
         self._informer.on_change(self._notice)
-        self._wanted: dict[str, str] = {}
+        self._promise: dict[str, str] = {}
         self._due = anyio.Event()
 
     @property
     def machine(self) -> str:
         return self.last_seen.metadata.annotations.get(MACHINE_ANNOTATION, "").rpartition("/")[2]
 
-    @property
-    def promises_reboot(self) -> bool:
-        return self.last_seen.metadata.annotations.get(REBOOT_CAPABLE_ANNOTATION) == "true"
+    async def begin(self, quorum: Quorum) -> None:
+        """Replaces the last agent's list, which the manager would otherwise take for ours. Raises ConfigError."""
+        self._quorum = quorum
+        try:
+            await self._write()
+        except ApiError as error:
+            raise ConfigError(f"cannot annotate the Node {self.last_seen.name}: {error}") from None
 
     def announce(self, *, capable: bool, watchdog_timeout: int) -> None:
         """Annotates the Node in the background, and keeps trying."""
-        wanted = {REBOOT_CAPABLE_ANNOTATION: str(capable).lower(), WATCHDOG_TIMEOUT_ANNOTATION: str(watchdog_timeout)}
-        if wanted != self._wanted:
-            self._wanted = wanted
+        promise = {REBOOT_CAPABLE_ANNOTATION: str(capable).lower(), WATCHDOG_TIMEOUT_ANNOTATION: str(watchdog_timeout)}
+        if promise != self._promise:
+            self._promise = promise
             self._due.set()
+
+    def publish(self, quorum: Quorum) -> None:
+        """Like `announce`. The old list stays among the `quorums` until the write has succeeded."""
+        if quorum != self._quorum:
+            self._quorum = quorum
+            self._due.set()
+
+    async def withdraw(self) -> None:
+        """Tells the manager that nothing fences this node any more. Raises ApiError."""
+        await self._annotate({REBOOT_CAPABLE_ANNOTATION: "false", PEERS_ANNOTATION: None})
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -58,15 +83,31 @@ class OwnNode:
                 await self._due.wait()
                 self._due = anyio.Event()
                 try:
-                    await self._client.merge_patch(self.last_seen, {"metadata": {"annotations": self._wanted}})
+                    await self._write()
                 except ApiError as error:
                     log.warning("cannot annotate the Node", error=str(error))
                     self._due.set()
                     await anyio.sleep(_RETRY_SECONDS)
 
+    async def _write(self) -> None:
+        quorum, before = self._quorum, self.quorums
+        self.quorums = before | {quorum}
+        try:
+            await self._annotate(self._promise | {PEERS_ANNOTATION: quorum.encode()})
+        except ApiError as error:
+            if isinstance(error, Unreachable) or 400 <= error.code < 500:  # It is certain that nothing was stored.
+                self.quorums = before
+            raise
+        self.quorums = {quorum}
+        if before != self.quorums:
+            log.info("listed peers", workers=quorum.workers, control_plane=quorum.control_plane)
+
+    async def _annotate(self, annotations: Mapping[str, str | None]) -> None:
+        await self._client.merge_patch(self.last_seen, {"metadata": {"annotations": annotations}})
+
     def _notice(self, change: Change[Node]) -> None:
         if change.new:
             self.last_seen = change.new
             # As when the kubelet has registered anew. Other values stay: two agents must not write in turns for ever.
-            if not change.routine and self._wanted.keys() - change.new.metadata.annotations.keys():
+            if not change.routine and {*self._promise, PEERS_ANNOTATION} - change.new.metadata.annotations.keys():
                 self._due.set()

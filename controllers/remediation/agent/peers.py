@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import ipaddress
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from informers.informer import Informer
 
 log = structlog.get_logger()
 
+_MOST_PEERS = 64
 _RETRY_SECONDS = 120
 _NODE_METADATA = metadata_only(Node)
 
@@ -55,9 +57,10 @@ class Place:
 
 @dataclass(frozen=True, slots=True)
 class Peer:
+    name: str
     address: str
     witness: bool = True
-    """Its ApiError counts. That of a peer in our own failure domain may only mean that we are cut off together."""
+    """It may be listed. The ApiError of a peer in our own failure domain may only mean that we are cut off together."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,26 +80,33 @@ def addresses(pods: Iterable[AgentPod]) -> dict[str, str]:
     return found
 
 
-def peers_of(name: str, domain: str | None, places: Mapping[str, Place], addresses: Mapping[str, str]) -> Peers:
-    """Each list begins after `name` and wraps round, so that in an outage not every node asks the same three first."""
-    others = sorted(places.keys() & addresses.keys() - {name}, key=lambda other: (other < name, other))
+def peers_of(
+    name: str, own: Place, places: Mapping[str, Place], addresses: Mapping[str, str], *, min_peers: int
+) -> Peers:
+    """The peers that a node asks. In a large cluster they are a sample, which is each node's own and seldom changes."""
+    others = sorted(places.keys() & addresses.keys() - {name}, key=lambda other: _rank(name, other))
 
-    def listed(names: list[str]) -> tuple[Peer, ...]:
-        near = {other for other in names if domain is not None and places[other].domain == domain}
-        # With nobody outside the domain to ask, an outage could not be told from isolation, and all would reboot.
-        return tuple(Peer(addresses[other], other not in near or len(near) == len(names)) for other in names)
+    def chosen(names: list[str], fewest: int) -> tuple[Peer, ...]:
+        far = {other for other in names if own.domain is None or places[other].domain != own.domain}
+        # With too few outside the domain, the node could never fence itself, so the domain is ignored.
+        peers = (Peer(other, addresses[other], other in far or len(far) < fewest) for other in names)
+        return tuple(sorted(peers, key=lambda peer: not peer.witness)[: max(_MOST_PEERS, fewest)])
 
     return Peers(
-        workers=listed([other for other in others if places[other].worker]),
-        control_plane=listed([other for other in others if places[other].control_plane]),
+        workers=chosen([other for other in others if places[other].worker], max(min_peers, 1)),
+        control_plane=chosen([other for other in others if own.control_plane and places[other].control_plane], 1),
     )
+
+
+def _rank(name: str, other: str) -> bytes:
+    return hashlib.sha256(f"{name} {other}".encode()).digest()
 
 
 class Directory:
     """Watches the agents' Pods, and reads the Nodes now and then: a watch would bring every kubelet's reports."""
 
-    def __init__(self, client: Client, settings: AgentSettings, clock: Clock) -> None:
-        self._client, self._settings = client, settings
+    def __init__(self, client: Client, settings: AgentSettings, clock: Clock, changed: Callable[[], None]) -> None:
+        self._client, self._settings, self._changed = client, settings, changed
         self._places: dict[str, Place] = {}
         self._newcomers: set[str] = set()
         self._arrival = anyio.Event()
@@ -106,8 +116,14 @@ class Directory:
         self._pods.on_change(self._notice)
 
     def peers(self, node: Node) -> Peers:
-        domain = node.metadata.labels.get(self._settings.topology_label)
-        return peers_of(node.name, domain, self._places, addresses(self._pods.store.all()))
+        own = Place.of(node.metadata.labels, self._settings.topology_label)
+        found = addresses(self._pods.store.all())
+        return peers_of(node.name, own, self._places, found, min_peers=self._settings.min_peers)
+
+    def is_deleted(self, node: str) -> bool:
+        """Whether the API server is known to have no agent Pod for this node, but for those that are being deleted."""
+        pods = (pod for pod in self._pods.store.all() if pod.spec.node_name == node)
+        return self._pods.synced and all(pod.deleting for pod in pods)
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -132,6 +148,7 @@ class Directory:
                 for name in self._newcomers - self._places.keys():
                     self._places |= await self._read(Scope(_NODE_METADATA, fields={"metadata.name": name}))
                     self._newcomers.discard(name)
+                self._changed()
                 await self._arrival.wait()
                 self._arrival = anyio.Event()
 
@@ -141,6 +158,8 @@ class Directory:
         return {node.metadata.name: Place.of(node.metadata.labels, self._settings.topology_label) for node in nodes}
 
     def _notice(self, change: Change[AgentPod]) -> None:
+        if not change.routine:
+            self._changed()
         if change.new and (name := change.new.spec.node_name) and name not in self._places:
             self._newcomers.add(name)
             self._arrival.set()

@@ -18,14 +18,20 @@ def real_power(settings: AgentSettings) -> Power:
     if "PYTEST_CURRENT_TEST" in os.environ:
         raise ConfigError("this command reboots its machine, so a test may run it only with --dry-run")
     return Power(
-        arm_watchdog=partial(arm, Path(settings.watchdog_path), load_softdog=_load_softdog, devices=Path("/dev")),
+        arm_watchdog=partial(
+            arm,
+            Path(settings.watchdog_path),
+            load_softdog=_load_softdog,
+            devices=Path("/dev"),
+            sysfs=Path("/sys/class/watchdog"),
+        ),
         software_reboot=_reboot if settings.software_reboot else None,
     )
 
 
 def _load_softdog() -> None:
     """The modules are the host's, so it runs in the mount namespace of the host's first process."""
-    subprocess.run(["nsenter", "-m/proc/1/ns/mnt", "modprobe", "softdog"], check=True, timeout=30)
+    subprocess.run(["nsenter", "-m/proc/1/ns/mnt", "modprobe", "softdog", "nowayout=0"], check=True, timeout=30)
 
 
 def _reboot() -> None:

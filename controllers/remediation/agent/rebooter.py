@@ -37,6 +37,10 @@ class Rebooter:
     def capable(self) -> bool:
         return self._watchdog is not None or self._software_reboot is not None
 
+    @property
+    def triggered(self) -> bool:
+        return self._triggered
+
     async def run(self) -> None:
         """Starts the thread, and keeps showing it that the event loop runs. Cancelling this does not disarm."""
         threading.Thread(target=self._work, name="watchdog", daemon=True).start()
@@ -55,13 +59,13 @@ class Rebooter:
             log.warning("rebooting this node" if self.capable else "this node should reboot, but cannot", why=why)
             self._wake.set()
 
-    def stop(self) -> None:
-        """For an orderly exit. It disarms, unless the node must reboot."""
+    def stop(self, *, disarm: bool = True) -> None:
+        """For an orderly exit. A node that must reboot does so now, and is never disarmed."""
         with self._lock:
             self._stopped = True
             if self._triggered:
                 self._reboot()  # Now, for the next agent would feed the watchdog again.
-            elif self._watchdog:
+            elif self._watchdog and disarm:
                 self._attempt(self._watchdog.disarm, "disarm the watchdog")
         self._wake.set()
 

@@ -10,14 +10,15 @@ import anyio
 import structlog
 
 from api.machine import Machine
-from api.model import Model, Resource, metadata_only
+from api.model import Model, Resource
 from api.remediation import Phase, SelfNodeRemediation
 from api.times import parse_time
 from controllers.remediation.agent.host import Host
+from controllers.remediation.agent.node import OwnNode
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.agent.verdict import Answer
 from controllers.remediation.names import TIMED_OUT_ANNOTATION
-from controllers.remediation.target import NoNodeRef, owning_machine, target_node
+from controllers.remediation.target import NoNodeRef, cued_boots, owning_machine, target_node
 from informers import ApiError, Client, Scope, SetAside, Unreadable
 from informers.informer import Informer
 
@@ -36,15 +37,21 @@ class Cue(Resource, **vars(SelfNodeRemediation.api)):
     status: CueStatus = CueStatus()
 
 
-def calls_for_reboot(cue: Cue, *, now: datetime, uptime: float) -> bool:
-    """Whether the node that it targets must reboot, if it has been up for that many seconds."""
+def calls_for_reboot(cue: Cue, *, boot_id: str, reported_boot_id: str, now: datetime, uptime: float) -> bool:
+    """Whether the node that it targets must reboot. `boot_id` is the kernel's, and the other the kubelet's."""
     if cue.status.phase != Phase.PRE_REBOOT_COMPLETED:
         return False
     # Deletion alone does not stop the manager from releasing the workloads.
     if cue.deleting and TIMED_OUT_ANNOTATION in cue.metadata.annotations:
         return False
+    boots = cued_boots(cue)
+    if boot_id in boots:
+        return True
+    if boots and reported_boot_id not in boots:
+        return False
+    # No boot is named, or the kubelet does not report the kernel's ID. Only the clocks can tell if it has rebooted.
     created = cue.metadata.creation_timestamp
-    return created is None or uptime >= (now - parse_time(created)).total_seconds()  # Else it has rebooted for it.
+    return created is None or uptime >= (now - parse_time(created)).total_seconds()
 
 
 async def _target(client: Client, remediation: Resource) -> str | None:
@@ -72,11 +79,15 @@ async def _first_for(node: str, client: Client, remediations: Iterable[Resource]
 
 
 async def answer_peer(client: Client, timeout: float, node: str, machine: str) -> Answer:
-    """From a live list, since a cache would hide that we are cut off too. Never takes longer than `timeout`."""
+    """From a live list, since a cache would hide that we are cut off too. Never takes longer than `timeout`.
+
+    A remediation counts from its cue on. Before that it may be waiting for its turn.
+    """
     try:
         with anyio.fail_after(timeout):
-            listing = await client.list(Scope(metadata_only(SelfNodeRemediation)))
-            remediations = [Resource(metadata=item.metadata) for item in listing.items]
+            listing = await client.list(Scope(Cue))
+            cued = (item for item in listing.items if isinstance(item, SetAside) or item.status.phase)
+            remediations = [Resource(metadata=item.metadata) for item in cued]
             owners = (owner for remediation in remediations for owner in remediation.metadata.owner_references)
             if any(owner.kind == Machine.api.kind and owner.name == machine for owner in owners):
                 return Answer.UNHEALTHY
@@ -91,8 +102,8 @@ async def answer_peer(client: Client, timeout: float, node: str, machine: str) -
 class CueWatch:
     """Waits for the manager's cue."""
 
-    def __init__(self, client: Client, settings: AgentSettings, host: Host) -> None:
-        self._client, self._settings, self._host = client, settings, host
+    def __init__(self, client: Client, settings: AgentSettings, host: Host, node: OwnNode) -> None:
+        self._client, self._settings, self._host, self._node = client, settings, host, node
         self._informer = Informer(client, Scope(Cue), host.clock)
         self._changed = anyio.Event()
         self._informer.on_change(lambda _: self._changed.set())
@@ -114,12 +125,17 @@ class CueWatch:
         with anyio.move_on_after(self._settings.api_server_timeout.total_seconds() + _LOOK_AGAIN_SECONDS):
             try:
                 cues = await self._current()
-                now, uptime = self._host.clock.now(), self._host.uptime()
-                due = [c for c in cues if c.metadata.uid not in obeyed and calls_for_reboot(c, now=now, uptime=uptime)]
+                due = [cue for cue in cues if cue.metadata.uid not in obeyed and self._calls_for_reboot(cue)]
                 return await _first_for(self._settings.node_name, self._client, due)
             except ApiError as error:
                 log.warning("cannot tell whether a remediation is for this node", error=str(error))
         return None
+
+    def _calls_for_reboot(self, cue: Cue) -> bool:
+        host, reported = self._host, self._node.last_seen.status.node_info.boot_id
+        return calls_for_reboot(
+            cue, boot_id=host.boot_id, reported_boot_id=reported, now=host.clock.now(), uptime=host.uptime()
+        )
 
     async def _current(self) -> list[Cue]:
         """A broken watch backs off for up to a minute, which the safe time has no room for."""

@@ -75,12 +75,15 @@ class AgentSettings(Model):
     max_api_errors: Annotated[
         int, Setting(help="Before workers are asked.", env=Variable.MAX_API_ERROR_THRESHOLD, parse=_integer(1))
     ] = _DEFAULTS.max_api_error_threshold
-    min_peers: Annotated[int, Setting(help="With fewer, none is asked.", env=Variable.MIN_PEERS, parse=_integer(0))] = (
+    min_peers: Annotated[int, Setting(help="With fewer, it stays up.", env=Variable.MIN_PEERS, parse=_integer(0))] = (
         _DEFAULTS.min_peers_for_remediation
     )
     port: Annotated[int, Setting(help="Of every agent.", env=Variable.HOST_PORT, parse=_integer(1, 65535))] = (
         _DEFAULTS.host_port
     )
+    readiness_port: Annotated[
+        int, Setting(help="Of the readiness probe, or 0.", env=Variable.READINESS_PORT, parse=_integer(0, 65535))
+    ] = 0
     ping_host: Annotated[str, Setting(help="For diagnostics.", env=Variable.ENDPOINT)] = ""
     topology_label: Annotated[
         str, Setting(help="Names a failure domain.", env=Variable.TOPOLOGY_LABEL, parse=_label)

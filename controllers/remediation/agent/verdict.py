@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from enum import Enum, IntEnum, auto
 
-from controllers.remediation.rounds import ISOLATED_AFTER
+from controllers.remediation.quorum import Quorum
 
 
 class Answer(IntEnum):
@@ -17,17 +18,17 @@ class Answer(IntEnum):
 
 
 class Row(IntEnum):
-    """The situations, in the order in which they are tried. Logs and the manual give these numbers."""
+    """The situations. Logs and the manual give these numbers."""
 
     CONTROL_PLANE_PEER_SAYS_UNHEALTHY = 0
     UNDER_THRESHOLD = 1
     TOO_FEW_PEERS = 2
-    NO_PEERS = 3
+    CREDENTIALS_REFUSED = 3
     PEER_SAYS_HEALTHY = 4
     PEER_SAYS_UNHEALTHY = 5
     API_SERVER_DOWN = 6
     ISOLATED = 7
-    RECENTLY_ANSWERED = 8
+    CONTROL_PLANE_PEER_ANSWERS = 8
 
 
 @dataclass(frozen=True)
@@ -39,71 +40,45 @@ class Verdict:
 class Missing(Enum):
     """What must be found out before there can be a verdict."""
 
-    NEXT_BATCH = auto()
-    CONTROL_PLANE_ANSWER = auto()
+    ANOTHER_ROUND = auto()
     DIAGNOSTICS = auto()
 
 
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """What is known after a failed check. None is "not found out yet"."""
+    """What is known after a round of questions."""
 
     control_plane: bool
-    errors: int
-    """Failed checks in a row."""
-    threshold: int
-    min_peers: int
-    workers: int
-    """Worker peers."""
-    witnesses: int
-    """Those of them whose ApiError counts."""
-    answers: tuple[Answer, ...] = ()
-    """Of the batches so far, without those that do not count."""
-    all_asked: bool = False
-    silence: float = 0
-    """Seconds since a worker peer last gave an answer that counts."""
+    quorums: Collection[Quorum]
+    """The list on the Node, and any later one whose write may have succeeded. The manager may go by any of them."""
+    answers: Mapping[str, Answer]
+    """By peer, from this round alone: an older ApiError may be from a peer that has the API server again."""
     denounced: bool = False
     """A control-plane peer has answered Unhealthy."""
-    control_plane_answered: bool | None = None
+    refused: bool = False
+    """The API server answered the check with 401 or 403."""
+    out_of_time: bool = False
     diagnostics_pass: bool | None = None
 
 
 def decide(evidence: Evidence) -> Verdict | Missing:
-    row = _situation(evidence)
-    if row is None:
-        return Missing.NEXT_BATCH
-    if row in (Row.CONTROL_PLANE_PEER_SAYS_UNHEALTHY, Row.PEER_SAYS_UNHEALTHY):
-        return Verdict(row, healthy=False)
-    alone = row in (Row.NO_PEERS, Row.ISOLATED)
-    if not evidence.control_plane:
-        return Verdict(row, healthy=not alone)
-
-    # A control-plane node may itself be why the API server is gone, and its own kind can vouch for it.
-    conditions: dict[Missing, bool | None] = {}
-    if row in (Row.TOO_FEW_PEERS, Row.API_SERVER_DOWN):
-        conditions[Missing.DIAGNOSTICS] = evidence.diagnostics_pass
-    if row is Row.TOO_FEW_PEERS or alone:
-        conditions[Missing.CONTROL_PLANE_ANSWER] = evidence.control_plane_answered
-    if False in conditions.values():
-        return Verdict(row, healthy=False)
-    return next((missing for missing, met in conditions.items() if met is None), Verdict(row, healthy=True))
-
-
-def _situation(evidence: Evidence) -> Row | None:
-    if evidence.control_plane and evidence.denounced:
-        return Row.CONTROL_PLANE_PEER_SAYS_UNHEALTHY
-    if evidence.errors < evidence.threshold:
-        return Row.UNDER_THRESHOLD
-    if evidence.workers < evidence.min_peers:
-        return Row.TOO_FEW_PEERS
-    if not evidence.workers:
-        return Row.NO_PEERS
-    if Answer.HEALTHY in evidence.answers:
-        return Row.PEER_SAYS_HEALTHY
-    if Answer.UNHEALTHY in evidence.answers:
-        return Row.PEER_SAYS_UNHEALTHY
-    if evidence.answers.count(Answer.API_ERROR) > evidence.witnesses // 2:
-        return Row.API_SERVER_DOWN
-    if not evidence.all_asked:
-        return None
-    return Row.ISOLATED if evidence.silence > ISOLATED_AFTER.total_seconds() else Row.RECENTLY_ANSWERED
+    if evidence.denounced:
+        return Verdict(Row.CONTROL_PLANE_PEER_SAYS_UNHEALTHY, healthy=False)
+    if Answer.HEALTHY in evidence.answers.values():
+        return Verdict(Row.PEER_SAYS_HEALTHY, healthy=True)
+    if Answer.UNHEALTHY in evidence.answers.values():
+        return Verdict(Row.PEER_SAYS_UNHEALTHY, healthy=False)
+    if evidence.refused:
+        return Verdict(Row.CREDENTIALS_REFUSED, healthy=True)
+    cut_off = evidence.answers.keys()  # Only ApiError answers are left.
+    quorums = [quorum for quorum in evidence.quorums if quorum.can_fence]
+    if not quorums:
+        return Verdict(Row.TOO_FEW_PEERS, healthy=True)
+    if any(quorum.must_fence(cut_off) for quorum in quorums):
+        return Verdict(Row.ISOLATED, healthy=False) if evidence.out_of_time else Missing.ANOTHER_ROUND
+    majority = all(quorum.is_majority(cut_off) for quorum in quorums)
+    row = Row.API_SERVER_DOWN if majority else Row.CONTROL_PLANE_PEER_ANSWERS
+    # A control-plane node may itself be why the API server is gone, unless its workers' silence points elsewhere.
+    if evidence.control_plane and (majority or not any(quorum.has_enough_workers for quorum in quorums)):
+        return Missing.DIAGNOSTICS if evidence.diagnostics_pass is None else Verdict(row, evidence.diagnostics_pass)
+    return Verdict(row, healthy=True)

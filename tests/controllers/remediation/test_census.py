@@ -6,7 +6,7 @@ from api.model import metadata_only
 from api.scheduling import Node
 from controllers.remediation.census import Census
 from controllers.remediation.names import CONTROL_PLANE_LABELS
-from controllers.remediation.occupants import PhasedPod
+from controllers.remediation.occupants import Occupant
 from informers import Clock, Scope
 from informers.informer import Informer
 from informers.wire import decode_object
@@ -20,7 +20,7 @@ CHANGES = st.tuples(st.just("node"), NODES, st.sampled_from(["worker", "control 
 
 @given(st.lists(CHANGES, max_size=30))
 def test_the_peers_are_always_the_other_workers_that_have_an_agent(changes):
-    kinds = {"node": metadata_only(Node), "agent": PhasedPod}
+    kinds = {"node": metadata_only(Node), "agent": Occupant}
     informers = {name: Informer(None, Scope(kind), Clock()) for name, kind in kinds.items()}
     census, latest = Census(*map(Cache, informers.values())), {"node": {}, "agent": {}}
     for kind, name, value in changes:

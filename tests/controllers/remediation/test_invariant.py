@@ -24,11 +24,11 @@ NAMES, STRATEGIES = st.sampled_from("ab"), st.sampled_from([*Strategy, "NodeDele
 
 
 class Remediations(RuleBasedStateMachine):
-    """The manager keeps nothing in memory, so a restart is a pass that ends after some of its writes."""
+    """A kill is a reconcile that ends after some of its writes, and a manager that remembers nothing."""
 
     def __init__(self):
         super().__init__()
-        self.world = World()
+        self.world = World().add_peers("p", "q")
         self.surely_rebooted = {}
 
     @initialize(strategy=STRATEGIES, passes=st.integers(0, 3))
@@ -75,6 +75,7 @@ class Remediations(RuleBasedStateMachine):
     @rule(name=NAMES, writes=st.integers(1, 3))
     def kill_the_manager_during_a_pass(self, name, writes):
         self.run_pass(name, writes)
+        self.world.restart_manager()
 
     @rule(seconds=st.sampled_from([0, 0.5, 60, 81.9, 139.9, 141, 283.9, 399.9]), passes=st.integers(1, 4))
     def time_goes_by(self, seconds, passes):
@@ -91,6 +92,8 @@ class Remediations(RuleBasedStateMachine):
         if step.delete or any(taint.key == OUT_OF_SERVICE.key for taint in taints or ()):
             assert self.surely_rebooted[name] <= world.deadline(name) <= world.now
             assert world.config
+            if "node" in world.leases and not step.gracefully:
+                assert world.seconds - max(world.leases["node"], world.leader.watched_since) >= min(SAFE_TIMES.values())
             assert names.TIMED_OUT_ANNOTATION not in world.remediations[name].metadata.annotations
             assert names.EXCLUDE_LABEL not in world.node.metadata.labels
         world.take(name, step, writes)

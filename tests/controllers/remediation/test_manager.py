@@ -35,10 +35,13 @@ def kube(sandbox, manager, network):
 
 
 class SickNode:
-    def __init__(self, kube):
+    """Without `ready` it has never had a kubelet, and is released at its deadline."""
+
+    def __init__(self, kube, *, ready=None, labels=None):
         self.kube, self.name = kube, unique("node")
-        metadata = {"name": self.name, "annotations": {names.REBOOT_CAPABLE_ANNOTATION: "true"}}
-        status = {"nodeInfo": {"bootID": "first"}, "conditions": [{"type": "Ready", "status": "True"}]}
+        annotations = {names.REBOOT_CAPABLE_ANNOTATION: "true"}
+        metadata = {"name": self.name, "labels": labels or {}, "annotations": annotations}
+        status = {"nodeInfo": {"bootID": "first"}, "conditions": [{"type": "Ready", "status": ready}] if ready else []}
         self.node = kube.create({"kind": "Node", "metadata": metadata, "status": status})
         self.add_pod("agent", NAMESPACE, labels=names.AGENT_LABELS)
         self.workload = self.add_pod("db", "default")
@@ -177,15 +180,47 @@ def test_a_node_is_recovered_even_if_the_machine_that_named_it_is_gone(kube):
     assert (node.taints(), node.pods()) == ([], ["agent", "db"])
 
 
-def test_a_release_is_held_while_the_node_runs_under_the_same_boot_id(kube):
+def test_a_release_is_held_while_the_node_runs_under_the_same_boot_id(kube, manager):
     node = SickNode(kube)
     spec = {"renewTime": format_micro_time(datetime.now(UTC)), "leaseDurationSeconds": 400}
     kube.create({"kind": "Lease", "metadata": {"name": node.name, "namespace": "kube-node-lease"}, "spec": spec})
     node.remediate().reach(Phase.PRE_REBOOT_COMPLETED).move_deadline(-1)
     wait_for(lambda: "has not rebooted" in node.status()["lastError"])
+    wait_for(lambda: manager.metric("watchbill_remediation_held_releases") == 1)
+    wait_for(lambda: "ReleaseHeld" in reasons(kube, node.remediation))
     assert node.pods() == ["agent", "db"]
     kube.set_status(node.node, {"nodeInfo": {"bootID": "second"}})
-    assert node.reach(Phase.FENCING_COMPLETED).pods() == []
+    assert wait_for(lambda: kube.refresh(node.workload)["metadata"]["deletionGracePeriodSeconds"]) == 30
+    assert (node.taints(), node.pods()) == ([FENCE.key], ["agent", "db"])
+    wait_for(lambda: manager.metric("watchbill_remediation_held_releases") == 0)
+    kube.delete(node.workload, gracePeriodSeconds=0)
+    assert node.reach(Phase.FENCING_COMPLETED).pods() == ["agent"]
+
+
+def test_live_nodes_take_turns_and_others_do_not_wait(kube):
+    def cued(nodes):
+        wait_for(lambda: all({"phase", "lastError"} & node.status().keys() for node in nodes))
+        return [node for node in nodes if "phase" in node.status()]
+
+    control_plane = [SickNode(kube, ready="True", labels={names.CONTROL_PLANE_LABELS[1]: ""}) for _ in range(3)]
+    workers = [SickNode(kube, ready="True") for _ in range(11)]
+    dead = [SickNode(kube, ready="Unknown", labels=labels) for labels in ({}, {names.CONTROL_PLANE_LABELS[0]: ""})]
+    for node in control_plane + workers[:4] + dead:
+        node.remediate()
+    [first] = cued(control_plane)
+    assert (len(cued(workers[:4])), cued(dead)) == (2, dead)
+    assert [node.taints() for node in control_plane if node is not first] == [[], []]
+
+    kube.set_status(first.node, {"conditions": [{"type": "Ready", "status": "Unknown"}]})  # It is rebooting.
+    late = SickNode(kube, ready="True", labels={names.CONTROL_PLANE_LABELS[1]: ""}).remediate()
+    assert first.name in wait_for(lambda: late.status()["lastError"])
+    kube.delete(late.remediation)
+    kube.set_status(first.node, {"nodeInfo": {"bootID": "second"}, "conditions": [{"type": "Ready", "status": "True"}]})
+    [second] = wait_for(lambda: [node for node in cued(control_plane) if node is not first])
+    kube.patch(second.remediation, {"metadata": {"annotations": {names.TIMED_OUT_ANNOTATION: ""}}})
+    wait_for(lambda: len(cued(control_plane)) == 3)
+    for node in control_plane + workers + dead:
+        kube.delete(node.node)
 
 
 def test_a_pod_that_cannot_be_deleted_is_reported_and_does_not_keep_the_others(kube, network):
@@ -232,10 +267,14 @@ def test_a_config_without_a_spec_means_the_defaults_and_then_nothing_is_written(
     assert written <= {"selfnoderemediations", "pods"}  # The deadlines of earlier tests may fall due.
 
 
-def test_a_config_that_the_daemonset_cannot_take_draws_a_warning(kube):
-    config = kube.patch(kube.get("SelfNodeRemediationConfig", CONFIG_NAME, NAMESPACE), {"spec": {"hostPort": 70000}})
-    wait_for(lambda: "InvalidConfiguration" in reasons(kube, config))
-    kube.patch(config, {"spec": None})
+def test_a_daemonset_that_the_server_refuses_draws_a_warning_and_is_tried_again(kube, network):
+    refusal = Reply(422, b'{"reason": "Invalid", "message": "denied by a policy"}')
+    network.intercept = lambda seen: refusal if seen.method == "POST" and "/daemonsets" in seen.path else None
+    kube.delete(kube.get("DaemonSet", DAEMONSET_NAME, NAMESPACE))
+    config = kube.get("SelfNodeRemediationConfig", CONFIG_NAME, NAMESPACE)
+    wait_for(lambda: "RequestRefused" in reasons(kube, config))
+    network.intercept = lambda _: None
+    assert wait_for(lambda: agent_pod(kube))["spec"]["containers"][0]["readinessProbe"]["httpGet"]["port"] == 8081
 
 
 def test_a_daemonset_of_an_older_revision_is_replaced(kube):

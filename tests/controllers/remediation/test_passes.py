@@ -15,6 +15,7 @@ from tests.controllers.remediation.world import World, agent, annotated, capable
 OURS = (names.FINALIZER,)
 STARTED = {"Processing": ("True", "RemediationStarted"), "Succeeded": ("Unknown", "RemediationStarted")}
 FINISHED = {
+    "ReleaseAllowed": ("True", "NoKubelet"),
     "Processing": ("False", "RemediationFinishedSuccessfully"),
     "Succeeded": ("True", "RemediationFinishedSuccessfully"),
 }
@@ -225,34 +226,3 @@ def test_evict_early_cordons_and_recovery_puts_back_what_was_there(world, cordon
 def test_recovery_removes_the_taint_and_cordon_that_an_old_release_left(world):
     world.node = replace(world.node, spec=NodeSpec(unschedulable=True, taints=(EVICT_EARLY,)))
     assert world.create(finalizers=OURS, phase=Phase.FENCING_COMPLETED).delete().settle().node == capable_node()
-
-
-def at_the_deadline(world, first_boot="one", boot="one", ready="True", silence=0):
-    world.kubelet_reports(first_boot)
-    world.create().settle().wait(141 - silence).kubelet_reports(boot, ready)
-    return world.wait(silence).settle()
-
-
-def test_a_node_that_has_plainly_not_rebooted_keeps_its_workloads_until_it_has(world):
-    assert "has not rebooted" in at_the_deadline(world).status().last_error
-    assert "db" in world.pod_names
-    world.kubelet_reports("two")
-    assert (world.settle().pod_names, world.status().last_error) == ([], "")
-
-
-@pytest.mark.parametrize(
-    "doubt", [{"boot": "two"}, {"ready": "Unknown"}, {"silence": 41}, {"first_boot": "", "boot": ""}]
-)
-def test_without_plain_evidence_the_deadline_decides(world, doubt):
-    assert at_the_deadline(world, **doubt).pod_names == []
-
-
-def test_a_node_that_outlives_its_deadline_and_then_falls_silent_gets_the_safe_time_again(world):
-    at_the_deadline(world).wait(600).kubelet_reports("one")
-    assert "db" in world.wait(139).settle().pod_names
-    assert world.wait(2).settle().pod_names == []
-
-
-def test_deleting_the_remediation_of_a_node_that_never_rebooted_releases_nothing(world):
-    at_the_deadline(world).delete().settle()
-    assert (world.remediations, world.taints, world.pod_names) == ({}, [], ["agent", "db"])

@@ -13,7 +13,7 @@ from controllers.remediation import names
 from controllers.remediation.certificates import certificate_problem, new_certificates
 from controllers.remediation.daemonset import agent_daemonset
 from controllers.remediation.observer import ServerVersion
-from controllers.remediation.occupants import ContainerEnv
+from controllers.remediation.occupants import Program
 from controllers.remediation.rounds import batches, is_worker
 from controllers.remediation.safetime import minimum_seconds
 from controllers.remediation.target import NoNodeRef, target_node
@@ -69,7 +69,7 @@ def test_only_peers_that_have_an_agent_can_lengthen_the_wait():
 
 
 def test_an_agent_that_still_runs_on_a_slower_config_is_given_its_time():
-    stale = agent(containers=(ContainerEnv(env=container_for(api_check_interval="1m").env),))
+    stale = agent(containers=(Program(env=container_for(api_check_interval="1m").env),))
     assert minimum_seconds(ConfigSpec(), with_watchdog("20"), [stale], workers=3, peers=2) == 3 * 65 + 30 + 50
 
 

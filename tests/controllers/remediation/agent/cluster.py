@@ -6,11 +6,13 @@ from datetime import timedelta
 from functools import partial
 
 import anyio
+import msgspec
 
 from api import replace
 from controllers.remediation.agent.agent import Agent
 from controllers.remediation.agent.settings import AgentSettings
-from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
+from controllers.remediation.names import AGENT_LABELS, PEERS_ANNOTATION, REBOOT_CAPABLE_ANNOTATION
+from controllers.remediation.quorum import Quorum
 from manager.sandbox.processes import free_port
 from manager.sandbox.relay import Relay
 from tests.controllers.remediation.agent.fakes import RecordingMachine
@@ -53,8 +55,12 @@ class Member:
         return self._cluster.admin.get("Node", self.name)["metadata"]["annotations"]
 
     @property
+    def listed(self):
+        return msgspec.json.decode(self.annotations[PEERS_ANNOTATION], type=Quorum)
+
+    @property
     def triggered(self):
-        return self.agent._rebooter._triggered
+        return self.agent._rebooter.triggered
 
     def lose_api_server(self):
         self.api.down = True
@@ -117,8 +123,18 @@ class Cluster(AsyncExitStack):
             await until(
                 lambda m=member: m.machine.armed and m.agent._link and REBOOT_CAPABLE_ANNOTATION in m.annotations
             )
-            await until(lambda m=member: len(known_peers(m)) == len(self.members) - 1)
+            await until(lambda m=member: m.agent.quorums() == {m.listed} and self._lists_everyone(m))
         return self.members
+
+    def _lists_everyone(self, member):
+        others = [other for other in self.members if other is not member]
+        expected = {
+            other.name for other in others if member.agent.is_control_plane() or not other.agent.is_control_plane()
+        }
+        return {*member.listed.workers, *member.listed.control_plane} == expected
+
+    def cue(self, name, **metadata):
+        return self.admin.set_status(self.remediate(name, **metadata), {"phase": "Pre-Reboot-Completed"})
 
     def remediate(self, name, **metadata):
         spec = {"remediationStrategy": "ResourceDeletion"}

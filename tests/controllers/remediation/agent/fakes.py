@@ -35,6 +35,7 @@ class RecordingMachine:
         self.host = Host(
             power=Power(arm_watchdog=self._arm, software_reboot=reboot),
             clock=clock,
+            boot_id="first",
             uptime=lambda: self.uptime,
             ping=self._ping,
             kubelet_answers=self._kubelet_answers,

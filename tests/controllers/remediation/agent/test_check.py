@@ -1,9 +1,7 @@
 """The check's cycle, on virtual time."""
 
-import math
 from datetime import timedelta
 
-import anyio
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -11,68 +9,40 @@ from hypothesis import strategies as st
 from api.model import ObjectMeta, Resource
 from api.remediation import ConfigSpec
 from api.times import format_duration
-from controllers.remediation.agent.check import ApiCheck, in_batches
-from controllers.remediation.agent.peers import Peer, Peers, Place, peers_of
-from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.agent.verdict import Answer
 from controllers.remediation.names import CONTROL_PLANE_LABELS, WATCHDOG_TIMEOUT_ANNOTATION
-from controllers.remediation.rounds import DIAGNOSTICS_SECONDS, batches
+from controllers.remediation.rounds import DIAGNOSTICS_SECONDS
 from controllers.remediation.safetime import minimum_seconds
-from tests.support.virtual_time import FakeClock, on_virtual_time
+from informers.errors import Forbidden, Unauthorized
+from tests.controllers.remediation.agent.outage import Outage as World
 
 HEALTHY, UNHEALTHY, API_ERROR = Answer
 
 
-class World:
-    """The API server's checks time out unless `api_up`, and so does each question that has no answer."""
-
-    def __init__(self, workers=(), control_plane=None, **settings):
-        self.settings, self.clock = AgentSettings(**settings), FakeClock()
-        self.answers = {f"w{number}": answer for number, answer in enumerate(workers)}
-        self.answers |= {f"c{number}": answer for number, answer in enumerate(control_plane or ())}
-        self.known = Peers(
-            workers=tuple(Peer(name) for name in self.answers if name[0] == "w"),
-            control_plane=tuple(Peer(name) for name in self.answers if name[0] == "c"),
-        )
-        self.is_control_plane = lambda: control_plane is not None
-        self.api_up, self.well = lambda: False, True
-        self.delay, self.diagnosing, self.cut_at = 0, 0, math.inf
-        self.asked, self.verdicts = [], []
-
-    def peers(self):
-        return self.known
-
-    async def api_failure(self):
-        if self.api_up():
-            return ""
-        await anyio.sleep(self.settings.api_server_timeout.total_seconds())
-        return "no reply"
-
-    async def ask(self, address):
-        self.asked.append((self.clock.monotonic(), address))
-        answer = self.answers[address] if self.clock.monotonic() + self.delay < self.cut_at else None
-        patience = (self.settings.peer_dial_timeout + self.settings.answer_timeout).total_seconds()
-        await anyio.sleep(self.delay if answer else patience)
-        return answer
-
-    async def diagnostics_pass(self):
-        await anyio.sleep(self.diagnosing)
-        return self.well
-
-    def conclude(self, verdict):
-        self.verdicts.append((self.clock.monotonic(), verdict.row, verdict.healthy))
-
-    @on_virtual_time
-    async def run(self, seconds):
-        with anyio.move_on_after(seconds):
-            await ApiCheck(self, self.settings, self.clock).run()
-        return self.verdicts
+def test_an_isolated_worker_keeps_asking_until_30_s_after_its_first_question():
+    world = World([None] * 2)
+    assert world.run(76) == [(5, 1, True), (25, 1, True), (75, 7, False)]
+    assert sorted(at for at, name in world.asked if name == "w0") == [45, 58, 71]
 
 
-def test_an_isolated_worker_gives_up_after_the_threshold_and_one_round():
-    world = World([None] * 4)
-    assert world.run(70) == [(5, 1, True), (25, 1, True), (69, 7, False)]
-    assert world.asked == [(45, "w0"), (45, "w1"), (45, "w2"), (57, "w3")]
+def test_a_first_round_that_takes_longer_is_awaited():
+    world = World([API_ERROR], max_api_errors=1, peer_request_timeout=timedelta(seconds=55))
+    world.delay = 50
+    assert world.run(56) == [(55, 6, True)]
+    world.answers["w0"] = None
+    assert world.run(66)[-1] == (65, 7, False)
+
+
+def test_a_peer_that_is_slow_to_answer_the_first_time_saves_the_node():
+    world = World([API_ERROR], max_api_errors=1)
+    world.answer = lambda _: API_ERROR if world.clock.monotonic() > 25 else None
+    assert world.run(36) == [(35, 6, True)]
+
+
+def test_an_api_server_that_returns_during_the_questions_ends_them():
+    world = World([None], max_api_errors=1)
+    world.api_up = lambda: world.clock.monotonic() > 15
+    assert world.run(100) == []
 
 
 def test_a_good_check_resets_the_count():
@@ -81,86 +51,51 @@ def test_a_good_check_resets_the_count():
     assert [row for _, row, _ in world.run(100)] == [1, 1, 1, 1]
 
 
-def test_a_healthy_answer_resets_the_count_and_ends_the_round():
-    world = World([HEALTHY] * 9)
-    assert [row for _, row, _ in world.run(110)] == [1, 1, 4, 1, 1, 4]
-    assert {name for _, name in world.asked} == {"w0", "w1", "w2"}
+def test_a_healthy_answer_resets_the_count():
+    assert [row for _, row, _ in World([HEALTHY] * 9).run(110)] == [1, 1, 4, 1, 1, 4]
 
 
-def test_a_batch_is_awaited_whole():
-    assert World([UNHEALTHY, None], max_api_errors=1).run(18) == [(17, 5, False)]
+def test_two_of_seven_that_are_cut_off_together_reset():
+    assert World([API_ERROR, *[None] * 5]).run(76)[-1] == (75, 7, False)
 
 
-def test_api_errors_add_up_over_batches():
-    world = World([API_ERROR] * 9, max_api_errors=1)
-    assert world.run(6) == [(5, 6, True)]
-    assert len(world.asked) == 6
+@pytest.mark.parametrize("min_peers", [0, 1])
+@pytest.mark.parametrize("control_plane", [None, []], ids=["worker", "control plane"])
+@pytest.mark.parametrize("workers", [0, 3], ids=["alone", "the port is blocked"])
+def test_with_no_peer_listed_a_node_rides_out_any_outage(workers, control_plane, min_peers):
+    world = World([None] * workers, control_plane, listed=(), min_peers=min_peers)
+    world.well = False
+    assert {verdict[1:] for verdict in world.run(600)} == {(1, True), (2, True)}
 
 
-def test_silence_counts_from_the_start_and_then_from_the_last_answer():
-    assert World([None], max_api_errors=1).run(50) == [(17, 8, True), (49, 7, False)]
-    world = World([API_ERROR, None, None], max_api_errors=1)
-    world.cut_at = 100
-    assert world.run(114) == [(17, 8, True), (49, 8, True), (81, 8, True), (113, 7, False)]
+def test_a_peer_that_is_not_listed_is_obeyed():
+    assert World([UNHEALTHY], listed=(), max_api_errors=1).run(6) == [(5, 5, False)]
 
 
-def test_a_lone_worker_rides_out_an_outage_unless_the_minimum_is_zero():
-    assert World(max_api_errors=1).run(6) == [(5, 2, True)]
-    assert World(max_api_errors=1, min_peers=0).run(6) == [(5, 3, False)]
+@pytest.mark.parametrize("refusal", [Unauthorized("", 401), Forbidden("", 403)], ids=repr)
+@pytest.mark.parametrize(("answer", "outcome"), [(None, (3, True)), (UNHEALTHY, (5, False))])
+def test_refused_credentials_reset_nothing_but_unhealthy_is_obeyed(refusal, answer, outcome):
+    world = World([answer, None], max_api_errors=1)
+    world.failure = refusal
+    assert {verdict[1:] for verdict in world.run(300)} == {outcome}
 
 
 def test_silent_control_plane_peers_never_lengthen_a_cycle():
-    as_worker = World([None] * 4).run(70)
-    assert World([None] * 4, control_plane=[None, None]).run(70) == as_worker
+    assert World([None] * 4, control_plane=[None, None]).run(76) == World([None] * 4).run(76)
 
 
-def test_an_answer_from_before_a_long_round_does_not_vouch_for_a_control_plane_node():
-    world = World([None] * 30, control_plane=[API_ERROR], max_api_errors=1)
-    world.cut_at = 6
-    assert world.run(126) == [(125, 7, False)]
-
-
-def test_a_control_plane_peer_is_heeded_under_the_threshold_as_soon_as_it_answers():
-    world = World([HEALTHY], control_plane=[None, UNHEALTHY])
-    world.delay = 2
-    assert world.run(20) == [(5, 1, True), (7, 0, False)]
+def test_a_control_plane_peer_is_heeded_under_the_threshold():
+    assert World([HEALTHY], control_plane=[None, UNHEALTHY]).run(20) == [(5, 1, True), (17, 0, False)]
 
 
 @pytest.mark.parametrize(
     ("well", "peer", "outcome"),
-    [(1, API_ERROR, (5, 2, True)), (1, None, (17, 2, False)), (0, API_ERROR, (5, 2, False))],
+    [(1, API_ERROR, (17, 8, True)), (1, None, (35, 7, False)), (0, API_ERROR, (17, 8, False))],
 )
 def test_a_control_plane_node_without_workers_needs_diagnostics_and_a_peer(well, peer, outcome):
     world = World(control_plane=[peer, None], max_api_errors=1)
     world.well = bool(well)
-    assert world.run(18) == [outcome]
-
-
-def racks(near, far, *, label):
-    """Ours is rack `a`. The peers in it have lost the API server."""
-    world = World([API_ERROR] * near + far)
-    places = {name: Place(True, False, "a" if number < near else "b") for number, name in enumerate(world.answers)}
-    world.known = peers_of("w", "a" if label else None, places, {name: name for name in places})
-    return world.run(300)[-1][1:]
-
-
-def test_a_rack_that_is_cut_off_together_fences_itself_only_with_a_topology_label():
-    assert racks(5, [None] * 2, label=False) == (6, True)
-    assert racks(5, [None] * 2, label=True) == (7, False)
-
-
-@pytest.mark.parametrize("far", [0, 1, 9])
-def test_with_a_topology_label_an_outage_still_reboots_nobody(far):
-    assert racks(5, [API_ERROR] * far, label=True) == (6, True)
-
-
-def test_a_round_asks_everyone_once_and_fits_the_time_allowed_for_any_larger_cluster():
-    allowed = math.inf
-    for size in reversed(range(500)):
-        allowed = min(allowed, len(batches(size)))
-        parts = in_batches(range(size))
-        assert [peer for part in parts for peer in part] == list(range(size))
-        assert len(parts) <= allowed
+    assert world.run(36)[0] == outcome
 
 
 def seconds_allowed(world):
@@ -200,4 +135,5 @@ def test_a_node_that_is_cut_off_triggers_within_what_the_manager_allows(
     world = World(before, control_plane, max_api_errors=threshold, min_peers=0, **durations)
     world.api_up, world.cut_at = lambda: world.clock.monotonic() < api_lost, api_lost + peers_lost
     world.diagnosing = DIAGNOSTICS_SECONDS
-    assert not all(healthy for _, _, healthy in world.run(world.cut_at + seconds_allowed(world) + 0.001))
+    verdicts = world.run(world.cut_at + seconds_allowed(world) + 0.001)
+    assert all(healthy for _, _, healthy in verdicts) == (not before and not control_plane)

@@ -11,10 +11,23 @@ DELETED = {"deletionTimestamp": format_time(EPOCH)}
 TIMED_OUT = {"annotations": {"remediation.medik8s.io/nhc-timed-out": ""}}
 
 
-def reboots(phase="Pre-Reboot-Completed", uptime=1000, **metadata):
+def reboots(phase="Pre-Reboot-Completed", uptime=1000, reported="one", **metadata):
     metadata["creationTimestamp"] = format_time(EPOCH - timedelta(seconds=100))
     cue = msgspec.convert({"metadata": metadata, "spec": 1, "status": {"phase": phase, "conditions": 1}}, Cue)
-    return calls_for_reboot(cue, now=EPOCH, uptime=uptime)
+    return calls_for_reboot(cue, boot_id="one", reported_boot_id=reported, now=EPOCH, uptime=uptime)
+
+
+@pytest.mark.parametrize("uptime", [1, 1000])
+def test_the_cue_is_for_the_boots_that_it_names_whatever_the_clocks_say(uptime):
+    earlier = {"watchbill.io/boot-id": "zero"}
+    assert reboots(uptime=uptime, annotations={"watchbill.io/boot-id": "one"})
+    assert not reboots(uptime=uptime, annotations=earlier)
+    assert reboots(uptime=uptime, annotations=earlier | {"watchbill.io/later-boot-id": "one"})
+
+
+def test_the_clocks_decide_if_the_kubelet_reports_the_named_boot_and_the_kernel_another():
+    cue = {"reported": "zero", "annotations": {"watchbill.io/boot-id": "zero"}}
+    assert (reboots(uptime=99, **cue), reboots(uptime=100, **cue)) == (False, True)
 
 
 @pytest.mark.parametrize("phase", ["", "Pre-Reboot-Completed", "Reboot-Completed", "Fencing-Completed", "Other"])

@@ -4,6 +4,7 @@ import base64
 import time
 from datetime import timedelta
 
+import aiohttp
 import pytest
 
 from api import parse_time
@@ -12,6 +13,7 @@ from api.machine import Machine
 from api.model import manifest
 from api.remediation import CONFIG_NAME
 from controllers.remediation.accounts import accounts
+from controllers.remediation.agent import check
 from controllers.remediation.agent.check import api_failure
 from controllers.remediation.agent.remediations import answer_peer
 from controllers.remediation.agent.verdict import Answer
@@ -37,7 +39,6 @@ from tests.support.live import ShiftedClock, connected, endpoint_of, running, un
 
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
 CUE = {"phase": "Pre-Reboot-Completed"}
-LONG_SILENCE = 31
 
 
 def secret(sandbox):
@@ -119,14 +120,15 @@ async def test_a_remediation_stops_that_agent_feeding_and_its_pods_go_only_after
     assert not sick.machine.watchdog.disarmed
 
 
-async def test_a_node_cut_off_from_everyone_triggers_before_the_managers_deadline(sandbox, cluster):
+async def test_a_node_cut_off_from_everyone_triggers_before_the_managers_deadline(sandbox, cluster, monkeypatch):
+    monkeypatch.setattr(check, "ISOLATED_AFTER", timedelta(seconds=3))
     cluster.add(settings={"peer_dial_timeout": timedelta(seconds=2)})  # As in CONFIG. It waits for this to run out.
     sick, *others = await workers(cluster, 2)
     async with running(sandbox, plugin, clock=cluster.clock):
         sick.isolated = True
         sick.lose_api_server()
         deadline = await deadline_of(sandbox, cluster.remediate(sick.name))
-        cluster.clock.skipped = LONG_SILENCE
+        cluster.clock.skipped = 27  # The rest of its real patience.
         assert await sick.next_verdict() == (7, False)
         assert cluster.clock.now() + timedelta(seconds=sick.machine.watchdog.timeout) < deadline
     assert [member.triggered for member in (sick, *others)] == [True, False, False]
@@ -134,10 +136,9 @@ async def test_a_node_cut_off_from_everyone_triggers_before_the_managers_deadlin
 
 async def test_a_node_cut_off_from_the_api_server_alone_follows_its_peers(cluster):
     sick, *_ = await workers(cluster, 3)
-    cluster.clock.skipped = LONG_SILENCE
     sick.lose_api_server()
     assert (await sick.next_verdict(), sick.triggered) == ((4, True), False)
-    cluster.remediate(sick.name)
+    cluster.cue(sick.name)
     await until(lambda: sick.triggered)
     assert sick.agent.verdicts[-1] == (5, False)
 
@@ -146,7 +147,6 @@ async def test_when_the_api_server_is_down_for_everyone_no_agent_triggers(cluste
     for labels in ({}, {}, {}, CONTROL_PLANE, CONTROL_PLANE):
         cluster.add(labels=labels)
     members = await cluster.start()
-    cluster.clock.skipped = LONG_SILENCE
     for member in members:
         member.lose_api_server()
     await until(lambda: all(member.agent.verdicts.count((6, True)) >= 2 for member in members))
@@ -173,7 +173,7 @@ async def test_a_control_plane_node_is_denounced_by_the_name_of_its_machine(sand
     sick = cluster.add(labels=CONTROL_PLANE, annotations={MACHINE_ANNOTATION: "a/b"}, settings={"max_api_errors": 99})
     cluster.add(labels=CONTROL_PLANE)
     await cluster.start()
-    cluster.remediate("other", ownerReferences=[owner("Machine", "b")])
+    cluster.cue("other", ownerReferences=[owner("Machine", "b")])
     sick.lose_api_server()
     await until(lambda: sick.triggered)
     assert (0, False) in sick.agent.verdicts
@@ -190,7 +190,45 @@ async def test_the_node_is_annotated_with_what_the_machine_can_really_do(cluster
     await until(lambda: members[0].annotations[TIMEOUT] == "45")
     members[0].stop.set()
     await members[0].stopped.wait()
-    assert members[0].machine.watchdog.disarmed
+    assert (members[0].machine.watchdog.disarmed, members[0].annotations[CAPABLE]) == (True, "false")
+
+
+@pytest.mark.parametrize("deleted", [False, True])
+async def test_an_agent_that_stops_unknown_to_the_manager_leaves_the_watchdog_armed(cluster, deleted):
+    [member] = await workers(cluster, 1)
+    await until(lambda: member.agent._directory._pods.synced)
+    if deleted:
+        cluster.admin.delete(member.pod)
+        await until(lambda: member.agent._directory.is_deleted(member.name))
+    member.lose_api_server()
+    member.stop.set()
+    await member.stopped.wait()
+    assert member.machine.watchdog.disarmed == deleted
+
+
+async def test_a_peer_counts_until_the_write_that_drops_it_has_succeeded(cluster):
+    member, peer = await workers(cluster, 2)
+    member.api.intercept = lambda request: Reply(500) if request.method == "PATCH" else None
+    cluster.admin.delete(peer.pod, gracePeriodSeconds=0)
+    await until(lambda: {quorum.workers for quorum in member.agent.quorums()} == {(peer.name,), ()})
+    member.api.intercept = lambda request: None
+    await until(lambda: [quorum.workers for quorum in member.agent.quorums()] == [()])
+    assert (member.listed.workers, member.listed.boot_id) == ((), "first")
+
+
+async def test_the_agent_is_ready_only_while_it_can_list_remediations(cluster):
+    member = cluster.add(settings={"readiness_port": (port := free_port())})
+    await cluster.start()
+
+    async def probe():
+        async with aiohttp.request("GET", f"http://{member.address}:{port}/readyz") as response:
+            return response.status
+
+    assert await probe() == 200
+    member.api.intercept = lambda request: Reply(403) if "/selfnoderemediations" in request.path else None
+    assert (await probe(), await member.next_verdict()) == (503, (3, True))
+    member.api.intercept = lambda request: None if "/selfnoderemediations" in request.path else Reply(500)
+    assert await probe() == 200
 
 
 async def test_an_agent_that_cannot_read_its_node_arms_nothing(cluster):
@@ -217,9 +255,9 @@ async def test_without_certificates_a_node_is_not_capable_and_an_outage_does_not
     missing = Reply(404)
     member.api.intercept = lambda request: missing if "/secrets/" in request.path else None
     cluster.launch(member)
-    await until(lambda: member.annotations[CAPABLE] == "false" and not member.agent._node.promises_reboot)
+    await until(lambda: member.annotations[CAPABLE] == "false")
     member.api.intercept = lambda request: Reply(500)
-    assert (await member.next_verdict(), member.triggered) == ((3, False), False)
+    assert (await member.next_verdict(), member.triggered) == ((2, True), False)
     member.api.intercept = lambda request: None
     await until(lambda: member.annotations[CAPABLE] == "true")
 
@@ -274,32 +312,33 @@ async def test_the_check_fails_on_anything_but_200_and_is_not_repeated(transport
 
 
 async def test_the_check_depends_on_no_earlier_connection(transport, relay):
-    assert await api_failure(transport, 60) == ""
+    assert await api_failure(transport, 60) is None
     relay.silence_connections()
-    assert await api_failure(transport, 60) == ""
+    assert await api_failure(transport, 60) is None
     relay.down = True
     assert await api_failure(transport, 60)
 
 
 async def test_a_peer_is_unhealthy_if_any_remediation_is_for_its_node_or_machine(sandbox, cluster, transport):
-    cluster.remediate("by-name")
-    cluster.remediate("renamed", annotations={NODE_NAME_ANNOTATION: "by-annotation"})
-    cluster.remediate("a", ownerReferences=[owner("Machine", machine(sandbox, "by-machine"))])
-    cluster.remediate(
+    cluster.remediate("waiting")
+    cluster.cue("by-name")
+    cluster.cue("renamed", annotations={NODE_NAME_ANNOTATION: "by-annotation"})
+    cluster.cue("a", ownerReferences=[owner("Machine", machine(sandbox, "by-machine"))])
+    cluster.cue(
         "by-checker", ownerReferences=[owner("Machine", machine(sandbox, "outranked")), owner("NodeHealthCheck", "a")]
     )
-    cluster.remediate("no-machine", ownerReferences=[owner("Machine", "gone")])
-    cluster.remediate("no-node", ownerReferences=[owner("Machine", machine(sandbox))])
+    cluster.cue("no-machine", ownerReferences=[owner("Machine", "gone")])
+    cluster.cue("no-node", ownerReferences=[owner("Machine", machine(sandbox))])
     for node in ("by-name", "by-annotation", "by-machine", "by-checker"):
         assert await answer_peer(Client(transport), 60, node, "") is Answer.UNHEALTHY
-    for node in ("renamed", "outranked", "no-machine", "no-node"):
+    for node in ("waiting", "renamed", "outranked", "no-machine", "no-node"):
         assert await answer_peer(Client(transport), 60, node, "") is Answer.HEALTHY
     assert await answer_peer(Client(transport), 60, "any", "gone") is Answer.UNHEALTHY
 
 
 async def test_a_machine_that_cannot_be_read_is_no_proof_of_health(cluster, transport, relay):
-    cluster.remediate("a", ownerReferences=[owner("Machine", "a")])
-    cluster.remediate("b")
+    cluster.cue("a", ownerReferences=[owner("Machine", "a")])
+    cluster.cue("b")
     relay.intercept = lambda request: Reply(500) if "/machines/" in request.path else None
     answers = [await answer_peer(Client(transport), 60, node, "") for node in "bc"]
     assert answers == [Answer.UNHEALTHY, Answer.API_ERROR]
@@ -332,10 +371,11 @@ def test_a_dry_run_logs_its_verdicts_touches_no_device_and_stays_small(sandbox, 
     }
     flags = ["--dry-run", "--bind-address=127.0.0.2", f"--kubeconfig={sandbox.kubeconfig(token, port=relay.port)}"]
     with Replica(sandbox.spawn("agent", [*WATCHBILL, "remediation", "agent", *flags], environ), "", 0, 0) as agent:
-        wait_for(lambda: sandbox.admin.refresh(node)["metadata"]["annotations"] == {CAPABLE: "false", TIMEOUT: "0"})
+        wait_for(lambda: sandbox.admin.refresh(node)["metadata"]["annotations"][TIMEOUT] == "0")
+        assert sandbox.admin.refresh(node)["metadata"]["annotations"][CAPABLE] == "false"
         relay.down = True
         verdict = wait_for(lambda: next((line for line in agent.logs() if line["msg"] == "verdict"), None))
-        assert (verdict["row"], verdict["healthy"]) == (3, False)
+        assert (verdict["row"], verdict["healthy"]) == (2, True)
         assert agent.memory("VmHWM") < 100
         assert agent.process.stop() == 0
     assert not device.read_bytes()

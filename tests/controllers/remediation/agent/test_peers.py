@@ -1,6 +1,9 @@
 import msgspec
 
-from controllers.remediation.agent.peers import AgentPod, Peer, Place, addresses, peers_of
+from controllers.remediation.agent.peers import AgentPod, Peer, Peers, Place, addresses, peers_of
+from controllers.remediation.agent.survey import Survey
+from controllers.remediation.agent.verdict import Answer
+from tests.support.virtual_time import on_virtual_time
 
 WORKER, MASTER = "node-role.kubernetes.io/worker", "node-role.kubernetes.io/master"
 CONTROL_PLANE = "node-role.kubernetes.io/control-plane"
@@ -11,10 +14,12 @@ def pod(node, *ips, phase="Running", **metadata):
     return msgspec.convert({"metadata": metadata, "spec": {"nodeName": node}, "status": status}, AgentPod)
 
 
-def lists(me, nodes, *, without_agent=(), domain=None):
+def lists(me, nodes, *, without_agent=(), min_peers=1):
+    """The workers and the control-plane peers, each with whether it may be listed."""
     places = {name: Place.of(labels, "rack") for name, labels in nodes.items()}
-    peers = peers_of(me, domain, places, {name: name for name in [*nodes, "deleted"] if name not in without_agent})
-    return peers.workers, peers.control_plane
+    found = {name: name for name in [*nodes, "deleted"] if name not in without_agent}
+    peers = peers_of(me, places[me], places, found, min_peers=min_peers)
+    return [{peer.name: peer.witness for peer in kind} for kind in (peers.workers, peers.control_plane)]
 
 
 def test_a_peer_is_at_the_first_address_of_its_pod():
@@ -30,14 +35,43 @@ def test_a_pod_that_is_being_deleted_counts_until_its_successor_has_an_address()
 
 def test_a_node_without_role_labels_is_a_worker_and_one_with_both_is_in_both_lists():
     nodes = {"a": {}, "b": {}, "c": {WORKER: ""}, "d": {MASTER: ""}, "e": {CONTROL_PLANE: "", WORKER: "x"}, "f": {}}
-    assert lists("a", nodes, without_agent="f") == ((Peer("b"), Peer("c"), Peer("e")), (Peer("d"), Peer("e")))
+    assert list(map(set, lists("a", nodes, without_agent="f"))) == [set("bce"), set()]
+    assert list(map(set, lists("d", nodes, without_agent="f"))) == [set("abce"), set("e")]
 
 
-def test_each_node_asks_its_successors_first():
-    assert lists("c", {name: {} for name in "dbcae"})[0] == tuple(map(Peer, "deab"))
+def test_in_a_large_cluster_each_node_has_a_sample_of_its_own_that_one_change_hardly_moves():
+    nodes = {str(number): {} for number in range(1000)}
+    sample, other = (lists(me, nodes)[0].keys() for me in "01")
+    assert (len(sample), len(sample & other) < 16) == (64, True)
+    assert len(sample - lists("0", nodes, without_agent=[min(sample)])[0].keys()) == 1
+    assert len(lists("0", nodes, min_peers=100)[0]) == 100
 
 
-def test_peers_in_the_own_domain_are_no_witnesses_unless_there_are_no_others():
-    nodes = {"a": {"rack": "1"}, "b": {"rack": "2"}, "c": {}, "d": {"rack": "1", MASTER: ""}}
-    assert lists("0", nodes, domain="1") == ((Peer("a", witness=False), Peer("b"), Peer("c")), (Peer("d"),))
-    assert all(peer.witness for peer in lists("0", nodes, domain=None)[0])
+def test_peers_in_the_own_domain_are_no_witnesses_unless_there_are_too_few_others():
+    nodes = {"0": {"rack": "1", MASTER: ""}, "a": {"rack": "1"}, "b": {"rack": "2"}, "c": {}}
+    nodes["d"] = nodes["0"]
+    assert lists("0", nodes) == [{"a": False, "b": True, "c": True}, {"d": True}]
+    assert all(lists("0", nodes, min_peers=3)[0].values())
+    assert all(lists("c", nodes)[0].values())
+
+
+@on_virtual_time
+async def test_a_peer_is_listed_once_it_answers_and_dropped_after_two_misses():
+    peers, reachable, asked = [Peer(name, name) for name in "abcd"], set("abc"), []
+
+    async def ask(address):
+        asked.append(address)
+        return Answer.API_ERROR if address in reachable else None
+
+    async def listed():
+        await survey.take(Peers(workers=(*peers, Peer("near", "a", witness=False))))
+        return "".join(survey.answering(peers))
+
+    survey = Survey(ask)
+    assert await listed() == "abc"
+    reachable.add("d")
+    assert await listed() == "abcd"
+    asked.clear()
+    assert ([await listed() for _ in peers], sorted(asked)) == (["abcd"] * 4, list("abcd"))
+    reachable.clear()
+    assert [await listed(), await listed()] == ["abcd", ""]

@@ -1,5 +1,6 @@
 """The feeder on a manual clock, and the device code on ordinary files."""
 
+import errno
 import os
 import struct
 import subprocess
@@ -103,57 +104,92 @@ async def test_feeding_goes_on_while_the_event_loop_is_blocked():
     rebooter.stop()
 
 
+class Kernel:
+    """Ordinary files that answer as watchdogs, and a folder that describes them as sysfs does."""
+
+    def __init__(self, folder):
+        self.devices, self.sysfs, self.answers = folder / "dev", folder / "sys", {}
+        self.devices.mkdir()
+
+    def add(self, name="watchdog0", *, timeout=45, options=0x8180, **attributes):
+        (self.devices / name).touch()
+        (self.sysfs / name).mkdir(parents=True)
+        for key, value in ({"identity": "iTCO_wdt", "nowayout": "0", "state": "inactive"} | attributes).items():
+            if value is not None:
+                (self.sysfs / name / key).write_text(f"{value}\n")
+        answers = {0x5707: struct.pack("i", timeout), 0x5700: struct.pack("II32s", options, 0, b"")}
+        self.answers[(self.devices / name).stat().st_ino] = answers
+
+    def load_softdog(self):
+        self.add("watchdog1", timeout=60, identity="Software Watchdog")
+
+    def ioctl(self, descriptor, request, buffer):
+        assert request >> 16 & 0x1FFF == len(buffer)
+        return self.answers[os.fstat(descriptor).st_ino][request & 0xFFFF]
+
+    def arm(self, name="watchdog0", load=None):
+        load = load or self.load_softdog
+        return watchdog.arm(self.devices / name, load_softdog=load, devices=self.devices, sysfs=self.sysfs)
+
+    def written(self, name="watchdog0"):
+        return (self.devices / name).read_bytes()
+
+
 @pytest.fixture
-def driver(monkeypatch):
-    """Makes any open file answer as a watchdog with this time-out."""
-
-    def install(timeout):
-        answers = {0x80045707: struct.pack("i", timeout), 0x40045707: struct.pack("i", timeout)}
-        monkeypatch.setattr(watchdog.fcntl, "ioctl", lambda _, request, __: answers[request])
-
-    return install
+def kernel(tmp_path, monkeypatch):
+    kernel = Kernel(tmp_path)
+    monkeypatch.setattr(watchdog.fcntl, "ioctl", kernel.ioctl)
+    return kernel
 
 
-def test_a_device_is_fed_with_anything_but_v_and_disarmed_with_it(tmp_path, driver):
-    driver(45)
-    (path := tmp_path / "dog").touch()
-    device = watchdog.arm(path, load_softdog=pytest.fail, devices=tmp_path)
+@pytest.mark.parametrize("name", ["watchdog0", "watchdog"])
+def test_a_device_is_fed_with_anything_but_v_and_disarmed_with_it(kernel, name):
+    kernel.add()
+    os.link(kernel.devices / "watchdog0", kernel.devices / "watchdog")
+    device = kernel.arm(name, load=pytest.fail)
     device.feed()
     device.disarm()
-    assert (device.timeout, path.read_bytes()) == (45, b"\0V")
+    assert (device.timeout, kernel.written()) == (45, b"\0V")
 
 
-@pytest.mark.parametrize("timeout", [None, 0])
-def test_a_device_that_tells_no_time_out_is_disarmed_and_left(tmp_path, driver, timeout):
-    if timeout is not None:
-        driver(timeout)
-    (path := tmp_path / "dog").touch()
-    assert watchdog.arm(path, load_softdog=pytest.fail, devices=tmp_path) is None
-    assert path.read_bytes() == b"V"
+@pytest.mark.parametrize("fault", [{"timeout": 0}, {"options": 0x8080}], ids=["no time-out", "no magic close"])
+def test_an_unfit_device_is_disarmed_and_softdog_takes_its_place(kernel, fault):
+    kernel.add(**fault)
+    assert (kernel.arm().timeout, kernel.written()) == (60, b"V")
 
 
-def test_a_device_that_exists_but_cannot_be_opened_is_no_watchdog(tmp_path):
-    assert watchdog.arm(tmp_path, load_softdog=pytest.fail, devices=tmp_path) is None
+@pytest.mark.parametrize("nowayout", ["1", None])
+def test_a_device_that_may_be_impossible_to_disarm_is_never_opened(kernel, nowayout):
+    kernel.add(nowayout=nowayout)
+    kernel.answers.clear()  # Whoever opens it asks it something next.
+    assert (kernel.arm().timeout, kernel.written()) == (60, b"")
 
 
-def test_without_the_device_the_newest_one_after_loading_softdog_is_taken(tmp_path, driver):
-    def load():
-        for name, modified in (("watchdog0", 1), ("watchdog1", 3), ("watchdog2", 2), ("zero", 4)):
-            (tmp_path / name).touch()
-            os.utime(tmp_path / name, (modified, modified))
-
-    driver(60)
-    watchdog.arm(tmp_path / "missing", load_softdog=load, devices=tmp_path).disarm()
-    assert [path.name for path in tmp_path.iterdir() if path.read_bytes()] == ["watchdog1"]
+def test_a_nowayout_device_that_an_earlier_agent_has_left_running_is_fed(kernel):
+    kernel.add(nowayout="1", state="active")
+    assert kernel.arm(load=pytest.fail).timeout == 45
 
 
-def test_without_softdog_there_is_no_watchdog(tmp_path):
+def test_softdog_takes_the_place_of_a_device_that_systemd_holds(kernel, monkeypatch):
+    def open_unless_held(path, *arguments, real=os.open):
+        if Path(path).name == "watchdog0":
+            raise OSError(errno.EBUSY, "Device or resource busy")
+        return real(path, *arguments)
+
+    kernel.add(state="active")
+    with monkeypatch.context() as patch:
+        patch.setattr(watchdog.os, "open", open_unless_held)
+        assert kernel.arm().timeout == 60
+
+
+def test_without_the_device_only_softdog_is_taken_and_it_need_not_be_loadable(kernel):
     def fail():
         raise subprocess.CalledProcessError(1, "a loader")
 
-    for load in (fail, lambda: None):
-        assert watchdog.arm(tmp_path / "missing", load_softdog=load, devices=tmp_path) is None
-    assert not list(tmp_path.iterdir())
+    kernel.add("watchdog2")
+    assert kernel.arm(load=fail) is None
+    kernel.load_softdog()
+    assert kernel.arm(load=fail).timeout == 60
 
 
 def test_only_main_imports_the_real_ways_to_reboot():

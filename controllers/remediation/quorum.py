@@ -1,0 +1,48 @@
+"""Whom an agent relies on. It and the manager apply this one rule, so they agree on when a node fences itself."""
+
+from __future__ import annotations
+
+from collections.abc import Set
+
+import msgspec
+
+from api.model import Model, Resource
+from controllers.remediation.names import PEERS_ANNOTATION
+
+
+class Quorum(Model):
+    """The peers that an agent counts, as it publishes them on its Node. They are its *listed* peers."""
+
+    boot_id: str = msgspec.field(name="bootID")
+    min_peers: int = 1
+    workers: tuple[str, ...] = ()
+    control_plane: tuple[str, ...] = ()
+    """Only the agent of a control-plane node lists these."""
+
+    @property
+    def has_enough_workers(self) -> bool:
+        return len(self.workers) >= max(self.min_peers, 1)
+
+    @property
+    def can_fence(self) -> bool:
+        """With too few peers, isolation cannot be told from an outage of the API server, and the node stays up."""
+        return self.has_enough_workers or bool(self.control_plane)
+
+    def is_majority(self, cut_off: Set[str]) -> bool:
+        """Whether the node and these peers are more than half of the node and its listed workers."""
+        return bool(self.workers) and 2 * (1 + len(cut_off & set(self.workers))) > 1 + len(self.workers)
+
+    def must_fence(self, cut_off: Set[str]) -> bool:
+        """Whether the node resets if it has lost the API server, and only these peers answer that they have too."""
+        return self.can_fence and not self.is_majority(cut_off) and cut_off.isdisjoint(self.control_plane)
+
+    def encode(self) -> str:
+        return msgspec.json.encode(self).decode()
+
+
+def published_quorum(node: Resource) -> Quorum | None:
+    """None if the Node has no list, or one that cannot be decoded."""
+    try:
+        return msgspec.json.decode(node.metadata.annotations.get(PEERS_ANNOTATION, ""), type=Quorum)
+    except (msgspec.DecodeError, RecursionError):
+        return None
