@@ -38,6 +38,10 @@ class Fleet:
             self._by_selector[name] = selector, members
         return self._by_selector[name][1]
 
+    def unlabelled(self) -> list[Cluster]:
+        """The clusters whose set label is missing or empty."""
+        return [cluster for label in (None, "") for cluster in self._by_label.get(label, {}).values()]
+
     def forget_set(self, name: str) -> None:
         self._by_selector.pop(name, None)
 

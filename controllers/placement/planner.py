@@ -25,6 +25,7 @@ from controllers.placement.turns import Turns
 from manager import Setup
 
 _LOST_RETRY_SECONDS = 60
+_LABEL_PATIENCE_SECONDS = 10  # No label comes if the managedcluster controller is off.
 
 
 class Unfinished(Exception):
@@ -56,6 +57,7 @@ class _Compiled:
         self.version = placement.metadata.uid, placement.metadata.generation
         self.policy: Policy | None = None
         self.problem, self.valid_until = "", NEVER
+        self.awaits_label_until: float | None = None
         try:
             self.policy = Policy(placement)
         except Misconfigured as error:
@@ -105,6 +107,12 @@ class Planner:
         bound = inputs.bound_sets(placement.metadata.namespace)
         reach = reach_of(placement, bound, inputs.fleet, listed, has_default_set=inputs.has_default_set)
         inputs.triggers.reading(placement.key, reach.followed, policy)
+        if not reach.awaits_label:
+            compiled.awaits_label_until = None
+        else:
+            compiled.awaits_label_until = until = compiled.awaits_label_until or began + _LABEL_PATIENCE_SECONDS
+            if began < until:
+                raise Unfinished(until - began)
         balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
         usage = inputs.usage.apart_from(current) if balanced else {}
 

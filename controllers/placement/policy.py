@@ -64,6 +64,10 @@ class Policy:
         order_matters = spec.number_of_clusters is not None or self.constraints or self.sorts_by_score
         self.prioritizers = prioritizers if order_matters else []
         """Empty if the result cannot depend on scores."""
+        named = {entry.score_coordinate.built_in for entry in spec.prioritizer_policy.configurations}
+        is_steady = any(source == "Steady" and weight > 0 for source, weight in prioritizers)
+        self.rebalances = "Balance" in named or not is_steady
+        """Whether Balance may displace a selected cluster, and not just steer new picks."""
         strategy, path = spec.decision_strategy.group_strategy, "spec.decisionStrategy.groupStrategy"
         self._groups = [
             _matcher(f"{path}.decisionGroups[{index}].groupClusterSelector", group.group_cluster_selector)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 
 from api import InvalidSelector
-from api.cluster import SET_LABEL, ManagedClusterSet
+from api.cluster import ManagedClusterSet
 from api.placement import Placement
 from controllers.placement.cluster import Cluster
 from controllers.placement.fleet import EVERYTHING, Fleet
@@ -21,6 +21,8 @@ class Reach:
     followed: Set[str]
     """The sets, as `Fleet.sets_of` names them, whose clusters' changes matter."""
     candidates: Mapping[str, Cluster]
+    awaits_label: bool = False
+    """Decisions have been lost, and a cluster that they may have listed is about to get the default set label."""
     problem: str
     """An eligible set has an invalid selector."""
 
@@ -29,7 +31,7 @@ def reach_of(
     placement: Placement,
     bound: Mapping[str, ManagedClusterSet | None],
     fleet: Fleet,
-    held: Collection[str],
+    held: Set[str],
     *,
     has_default_set: bool = False,
 ) -> Reach:
@@ -39,8 +41,7 @@ def reach_of(
     candidates: dict[str, Cluster] = {}
     followed, problem = set(eligible), ""
     # With no mutating webhook, a cluster lacks its default set label from a write that drops it until the hub's next.
-    known = (fleet.clusters[name] for name in held if name in fleet.clusters) if has_default_set else ()
-    unlabelled = [cluster.in_default_set for cluster in known if not cluster.labels.get(SET_LABEL)]
+    unlabelled = [cluster.in_default_set for cluster in fleet.unlabelled()] if has_default_set else []
     defaulted: dict[str, Cluster] = {}
     for name in eligible:
         if (cluster_set := bound[name]) is None:
@@ -56,7 +57,17 @@ def reach_of(
             problem = problem or f"ManagedClusterSet {name}: spec.clusterSelector.labelSelector: {error}"
             candidates |= fleet.clusters
             followed.add(EVERYTHING)
+    stated = placement.status.number_of_selected_clusters
+    has_lost_decisions = stated is None or stated > len(held)
+    awaits_label = has_lost_decisions and any(name not in held and name not in candidates for name in defaulted)
     if defaulted:
-        candidates |= defaulted
+        candidates |= {name: cluster for name, cluster in defaulted.items() if name in held}
         followed.add(EVERYTHING)
-    return Reach(bound=bool(bound), sets=eligible, followed=followed, candidates=candidates, problem=problem)
+    return Reach(
+        bound=bool(bound),
+        sets=eligible,
+        followed=followed,
+        candidates=candidates,
+        awaits_label=awaits_label,
+        problem=problem,
+    )

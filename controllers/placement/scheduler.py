@@ -75,17 +75,22 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
         lost["taints"] = len(removed)
 
     totals, expired, deadline = [0] * len(feasible), False, NEVER
+    handicaps = [0] * len(feasible)
     for prioritizer in policy.prioritizers:
         source, weight = prioritizer
         with timed("prioritizer", prioritizer.name):
             scores = scores_from(source, feasible, held=situation.held, usage=situation.usage, now=situation.now)
         totals = [total + weight * value for total, value in zip(totals, scores.values, strict=True)]
         expired, deadline = expired or scores.expired, min(deadline, scores.valid_until)
+        if source == "Balance" and not policy.rebalances:
+            # Other Placements' decisions change by accident too, as when one is lost, so they must not evict here.
+            best, pairs = max(scores.values, default=0), zip(feasible, scores.values, strict=True)
+            handicaps = [best - value if cluster.name in situation.held else 0 for cluster, value in pairs]
 
     avoided = {name for name, effect in effects.items() if effect.avoided}
     # Any comparison is unsound while a selected cluster is unreadable, so then none may displace a selected one.
     pinned = situation.awaited & situation.held if all(map(_readable, feasible)) else situation.held
-    picks = _pick(policy, feasible, totals, avoided, pinned)
+    picks = _pick(policy, feasible, totals, handicaps, avoided, pinned)
     if policy.constraints:
         lost["spread"] = len(feasible) - len(picks)
     return Selection(
@@ -123,14 +128,22 @@ def _matching(policy: Policy, situation: Situation, lost: Counter[str]) -> list[
 
 
 def _pick(
-    policy: Policy, feasible: list[Cluster], totals: Sequence[int], avoided: Set[str], pinned: Set[str]
+    policy: Policy,
+    feasible: list[Cluster],
+    totals: Sequence[int],
+    handicaps: Sequence[int],
+    avoided: Set[str],
+    pinned: Set[str],
 ) -> list[Cluster]:
-    """Takes and gives clusters by name."""
+    """Takes and gives clusters by name. A handicap adds to a cluster's total for the ranking alone."""
     wanted = len(feasible) if policy.spec.number_of_clusters is None else policy.spec.number_of_clusters
     if wanted >= len(feasible) and not policy.constraints:
         return feasible
-    # Both sorts are stable, so names break ties.
-    ranked = [feasible[index] for index in sorted(range(len(feasible)), key=totals.__getitem__, reverse=True)]
+    # The sorts are stable, so names break ties.
+    order = sorted(range(len(feasible)), key=totals.__getitem__, reverse=True)
+    if any(handicaps):
+        order.sort(key=lambda index: totals[index] + handicaps[index], reverse=True)
+    ranked = [feasible[index] for index in order]
     ranked.sort(key=lambda cluster: (cluster.name in avoided) - (cluster.name in pinned))
     picks = spread(ranked, policy.constraints, avoided, wanted, pinned) if policy.constraints else ranked[:wanted]
     return sorted(picks, key=_by_name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -85,6 +85,13 @@ class Inputs:
         since = self._clusters.watched_since
         watched_for = 0 if since is None else self._clock.monotonic() - since
         return Contacts(by_cluster=self._contacts, watched_since=self._clock.now().timestamp() - watched_for)
+
+    async def confirm_selections(self, namespace: str, selections: Mapping[str, Selection]) -> None:
+        """Raises Conflict if a Placement has changed. Behind a stalled watch, an old answer still looks complete."""
+        for name, selection in selections.items():
+            live = await self._client.get(metadata_only(Placement), Key(namespace, name))
+            if live is None or live.metadata.resource_version != selection.version:
+                raise Conflict(f"the cache has yet to hear of a change to the Placement {name}", 409)
 
     async def confirm_in_touch(self, name: str) -> None:
         """Raises Conflict if the cache is behind, as it can be when the scheduler runs in another process."""

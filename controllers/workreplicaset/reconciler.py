@@ -76,6 +76,8 @@ class WorkSetReconciler:
                 work_set = await self._write_status(work_set, status, this_pass)
 
         planned = await make_plan()
+        if any(write.is_inferred for write in planned.writes):
+            await self._inputs.confirm_selections(work_set.metadata.namespace, selections)
         if planned.writes:
             async with anyio.create_task_group() as tasks:
                 if len(planned.writes) > _MANY_WRITES:  # The last rollout's Complete should not stand all that while.
@@ -118,7 +120,7 @@ class WorkSetReconciler:
         deleted: list[tuple[str, Cause]] = []
 
         async def attempt(write: Write) -> None:
-            if write.action == "delete" and write.cause is Cause.NOT_SELECTED:
+            if write.is_inferred:
                 await self._inputs.confirm_in_touch(write.cluster)
             if stored := await carry_out(self._client, work_set, write, self._clock.now()):
                 works[stored.key] = stored

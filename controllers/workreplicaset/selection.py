@@ -16,6 +16,8 @@ class Selection(Model):
     """The default stands for a Placement that does not exist."""
 
     exists: bool = False
+    version: str = ""
+    """The Placement's resourceVersion."""
     groups: tuple[Group, ...] = ()
     """By ascending index. No cluster is in two."""
     clusters: frozenset[str] = frozenset()
@@ -53,6 +55,7 @@ def selection_of(placement: Placement | None, decisions: Sequence[PlacementDecis
     declared = () if outside else spec.decision_strategy.group_strategy.decision_groups
     return Selection(
         exists=True,
+        version=placement.metadata.resource_version,
         groups=groups,
         clusters=clusters,
         stated_clusters=len(clusters) if outside else status.number_of_selected_clusters or 0,

@@ -18,6 +18,10 @@ def parse_percentage(text: str) -> int:
     raise ValueError(f"{text[:40]!r} is not a whole percentage from 0% to 100%")
 
 
+def _normalized(text: str) -> str:
+    return f"{parse_percentage(text)}%"
+
+
 class Settings(Model):
     max_removal: Annotated[
         str,
@@ -25,6 +29,6 @@ class Settings(Model):
             help="The share of its works that a ManifestWorkReplicaSet may lose in ten minutes before"
             " removals are held. A set's annotation watchbill.io/max-removal overrides it.",
             flags=("--max-removal",),
-            parse=lambda text: f"{parse_percentage(text)}%",
+            parse=_normalized,
         ),
     ] = f"{DEFAULT_MAX_REMOVAL}%"

@@ -36,6 +36,11 @@ class Write(Model):
     def task(self) -> Task:
         return self.action, self.cluster
 
+    @property
+    def is_inferred(self) -> bool:
+        """Whether it is a delete that rests on a cluster's absence alone, so the caches must be confirmed first."""
+        return self.action == "delete" and self.cause is Cause.NOT_SELECTED
+
 
 async def carry_out(client: Writer, work_set: WorkSet, write: Write, now: datetime) -> Work | None:
     """The work as it is stored now, or None after a delete. Raises ApiError."""

@@ -11,7 +11,18 @@ from controllers.placement.memory import annotations_for, recall
 from controllers.placement.policy import Policy
 from controllers.placement.reach import reach_of
 from controllers.placement.scheduler import Situation, schedule
-from tests.controllers.placement.builders import NOW, add_on, cluster, fleet, placement, requiring, run, taint, where
+from tests.controllers.placement.builders import (
+    NOW,
+    add_on,
+    built_in,
+    cluster,
+    fleet,
+    placement,
+    requiring,
+    run,
+    taint,
+    where,
+)
 from tests.support.objects import condition
 
 SCHEDULED = {"numberOfSelectedClusters": 1}
@@ -100,6 +111,30 @@ def test_a_selected_cluster_stays_in_the_default_set_until_the_hub_labels_it_aga
         hub.put_cluster(each.name, each.object)
     bound = {"default": ManagedClusterSet(metadata=ObjectMeta(name="default"))}
     assert list(reach_of(placement(), bound, hub, {"a", "c"}, has_default_set=has_default_set).candidates) == candidates
+
+
+@pytest.mark.parametrize(("stated", "waits"), [(None, True), (1, True), (0, False)])
+def test_lost_decisions_are_not_made_again_while_a_cluster_awaits_the_default_set_label(stated, waits):
+    hub = Fleet(lambda *_: None)
+    hub.put_cluster("a", cluster("a").object)
+    bound = {"default": ManagedClusterSet(metadata=ObjectMeta(name="default"))}
+    reach = reach_of(placement(status={"numberOfSelectedClusters": stated}), bound, hub, set(), has_default_set=True)
+    assert (reach.awaits_label, reach.candidates) == (waits, {})
+
+
+@pytest.mark.parametrize(
+    ("held", "configured", "chosen"),
+    [
+        ("a", [], "a"),
+        ("", [], "c"),
+        ("ab", [], "b"),
+        ("a", [built_in("Balance")], "c"),
+        ("a", [built_in("Steady", 0)], "c"),
+    ],
+)
+def test_other_placements_decisions_displace_a_cluster_only_where_that_is_asked_for(held, configured, chosen):
+    spec = {"numberOfClusters": 1, "prioritizerPolicy": {"configurations": configured}}
+    assert run(fleet("abc"), held=held, usage={"a": 2, "b": 1}, **spec).names == [chosen]
 
 
 def test_each_departure_has_the_first_cause_that_applies():

@@ -239,6 +239,18 @@ def test_a_hold_outlasts_a_restart_and_a_partial_return_until_the_annotation_all
         manager.metric("watchbill_held_works", **held)
 
 
+def test_an_old_answer_behind_a_stalled_watch_deletes_nothing(sandbox, kube, network):
+    app = App(sandbox, CLUSTERS).create()
+    before, live_read = app.works(*CLUSTERS), kube.path(app.placement)
+    newer = json.dumps({"metadata": {"name": "p", "resourceVersion": "999999999"}}).encode()
+    network.intercept = lambda request: Reply(200, newer) if request.path == live_read else None
+    app.select("c1", "c2")
+    wait_for(lambda: sum(request.path == live_read for request in network.requests) >= 3, "further reads")
+    assert app.works(*CLUSTERS) == before
+    network.intercept = lambda _: None
+    app.works("c1", "c2")
+
+
 def test_a_block_that_does_not_fit_the_type_is_refused_unless_it_was_stored_already(sandbox, kube):
     misfit, name = {"type": "All", "progressive": {"maxConcurrency": 1}}, "watchbill-rollout-strategies"
 
