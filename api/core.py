@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from api.model import Model, Resource
+from msgspec.structs import force_setattr
+
+from api.model import Model, ObjectMeta, Resource
 from api.times import Timestamp, parse_time
 
 
@@ -91,3 +93,12 @@ class CustomResourceDefinition(
     Resource, api_version="apiextensions.k8s.io/v1", plural="customresourcedefinitions", namespaced=False
 ):
     pass
+
+
+class CrdRevision(Resource, **vars(CustomResourceDefinition.api)):
+    """A CRD's name and resourceVersion alone. Its annotations can hold its whole schema, after `kubectl apply`."""
+
+    def __post_init__(self) -> None:
+        whole = self.metadata
+        kept = ObjectMeta(name=whole.name, uid=whole.uid, resource_version=whole.resource_version)
+        force_setattr(self, "metadata", kept)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, Literal
 
@@ -12,18 +12,22 @@ import anyio.lowlevel
 import msgspec
 
 from api.model import Json, Key, R, Resource, manifest
-from informers.errors import NotFound, Unreadable
+from informers.deadline import Deadline
+from informers.discovery import explain_404
+from informers.errors import ApiError, Invalid, NoSuchPath, NotFound, TransportError, Unreadable, error_from
+from informers.paging import PageSize
 from informers.scope import Scope, collection_path, object_path
 from informers.transport import JSON, Fence, Lane, Request, Transport
+from informers.unknownfields import drop_field, is_built_in, undeclared_fields
 from informers.wire import LineSplitter, Page, SetAside, WatchEvent, decode_envelope, decode_object
 
 if TYPE_CHECKING:
     import aiohttp
 
 FIELD_MANAGER = "watchbill"
-PAGE_SIZE = 500
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
+_INITIAL_EVENTS_END = "k8s.io/initial-events-end"
 _AS_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 # The server parses an apply body as YAML, which refuses or changes these characters unless they are escaped.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
@@ -71,6 +75,9 @@ class Client:
         """Any request, with a body of bytes or of anything that encodes as JSON. `path` must be escaped already."""
         if method in ("POST", "PUT", "PATCH"):
             path += f"{'&' if '?' in path else '?'}fieldManager={FIELD_MANAGER}"
+            # A Lease is sent back whole, perhaps to an older server than it came from, and that must not depose us.
+            if self._lane != "election" and is_built_in(path):
+                path += "&fieldValidation=Strict"
         request = Request(
             method=method,
             path=path,
@@ -81,7 +88,7 @@ class Client:
             timeout=self._timeout,
             fence=None if method == "GET" else self._fence,
         )
-        return await self._transport.send(request)
+        return await self._send(request)
 
     async def get(self, resource: type[R], key: Key) -> R | None:
         """The object as it is now, or None if it or its kind does not exist."""
@@ -93,14 +100,20 @@ class Client:
     async def list(
         self, scope: Scope[R], *, keep: Callable[[R | SetAside], R | SetAside] = lambda item: item
     ) -> Listing[R]:
-        """A consistent snapshot. Raises Gone if it expires between two pages.
+        """A consistent snapshot, in pages. Only silence times it out. Raises Gone if it expires between two pages.
 
         `keep` gets each item as its page arrives, and returns what the listing is to hold for it.
         """
         items: list[R | SetAside] = []
-        token = ""
+        token, size = "", PageSize(self._transport.clock)
         while True:
-            page = await self._page(scope, limit=PAGE_SIZE, **{"continue": token})
+            try:
+                page = await self._page(scope, size.received, limit=size.limit, **{"continue": token})
+            except TransportError:
+                if size.shrink():
+                    continue
+                raise
+            size.completed(len(page.items or ()))
             # Each item gets its own bytes: a field kept as Raw would otherwise hold on to the whole page.
             items.extend(keep(decode_object(bytes(item), scope.resource)) for item in page.items or ())
             if not (token := page.metadata.next_page):
@@ -108,18 +121,44 @@ class Client:
             del page  # Or its megabytes would stay while the next one arrives, and set the peak of memory.
             await anyio.lowlevel.checkpoint()
 
+    async def streaming_list(self, scope: Scope[R], *, keep: Callable[[R | SetAside], R | SetAside]) -> Listing[R]:
+        """Like `list`, but one object at a time. It needs the verb `watch`, and not every server has it."""
+        path = scope.path(
+            watch="true", sendInitialEvents="true", resourceVersionMatch="NotOlderThan", allowWatchBookmarks="true"
+        )
+        items: dict[Key, R | SetAside] = {}
+        deadline = Deadline(self._timeout)
+        with deadline.scope:
+            async with self._stream(scope, path, self._timeout, deadline.renew) as events:
+                async for event in events:
+                    data = bytes(event.object)
+                    if event.type == "ERROR":
+                        raise error_from(data)
+                    if event.type == "BOOKMARK":
+                        metadata = decode_envelope(data, Resource).metadata
+                        if metadata.annotations.get(_INITIAL_EVENTS_END) == "true":
+                            return Listing(metadata.resource_version, [*items.values()])
+                    elif event.type == "DELETED":
+                        items.pop(decode_envelope(data, Resource).key, None)
+                    else:
+                        item = keep(decode_object(data, scope.resource))
+                        items[item.key] = item
+        await self._transport.drop_idle_connections()
+        raise TransportError(f"the streaming list of {scope.resource.api.resource} stopped before its end")
+
     async def latest_version(self, scope: Scope[R]) -> str:
         """The resourceVersion that the server's storage has reached."""
-        return (await self._page(scope, limit=1)).metadata.resource_version
+        return (await self._page(scope, lambda _: None, limit=1)).metadata.resource_version
 
-    @asynccontextmanager
-    async def watch(self, scope: Scope[R], after: str, seconds: int) -> AsyncIterator[AsyncIterator[WatchEvent]]:
-        """The events after a resourceVersion, until the server ends the stream. The caller sets the deadline."""
+    def watch(
+        self, scope: Scope[R], after: str, seconds: int, heard: Callable[[], None] = lambda: None
+    ) -> AbstractAsyncContextManager[AsyncIterator[WatchEvent]]:
+        """The events after a resourceVersion, until the server ends the stream.
+
+        The caller sets the deadline. `heard` is called whenever bytes arrive, if only a part of an event.
+        """
         path = scope.path(watch="true", resourceVersion=after, allowWatchBookmarks="true", timeoutSeconds=seconds)
-        accept = _AS_METADATA.format("") if scope.metadata_only else JSON
-        request = Request(method="GET", path=path, accept=accept, lane="watch", timeout=seconds)
-        async with self._transport.open(request) as response:
-            yield _events(response)
+        return self._stream(scope, path, seconds, heard)
 
     async def drop_idle_connections(self, *, hurry: bool = False) -> None:
         """With `hurry`, requests under way are given up within a few seconds too."""
@@ -140,8 +179,18 @@ class Client:
 
     async def apply(self, obj: R, *, subresource: str = "") -> R:
         """Server-side apply, taking over every field that `obj` sets."""
-        body = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(manifest(obj)).decode())
-        return await self._patch(obj, subresource, body.encode(), "application/apply-patch+yaml", "?force=true")
+        wanted, path = manifest(obj), object_path(obj.api, obj.key)
+        while True:
+            body = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(wanted).decode())
+            try:
+                return await self._patch(obj, subresource, body.encode(), "application/apply-patch+yaml", "?force=true")
+            except ApiError as error:
+                if not (fields := undeclared_fields(str(error))):
+                    raise
+                if is_built_in(path) or not sum(drop_field(wanted, field.split(".")) for field in fields):
+                    raise Invalid(str(error), error.code) from error
+                for field in fields:
+                    self._transport.warnings.add(path, f'unknown field "{field}"')
 
     async def delete(
         self, obj: Resource, *, propagation: Propagation = "Background", grace_seconds: int | None = None
@@ -161,9 +210,37 @@ class Client:
             self._on_write(Write(obj, deleted=True))
         return existed
 
-    async def _page(self, scope: Scope[R], **parameters: str | int) -> Page:
-        accept = _AS_METADATA.format("List") if scope.metadata_only else JSON
-        return decode_envelope(await self.request("GET", scope.path(**parameters), accept=accept), Page)
+    async def _send(self, request: Request) -> bytes:
+        try:
+            return await self._transport.send(request)
+        except NoSuchPath as error:
+            raise await explain_404(error, request.path, self._get) from None
+
+    async def _get(self, path: str) -> bytes:
+        return await self._transport.send(Request(method="GET", path=path, lane=self._lane, timeout=self._timeout))
+
+    async def _page(self, scope: Scope[R], progress: Callable[[int], None], **parameters: str | int) -> Page:
+        request = Request(
+            method="GET",
+            path=scope.path(**parameters),
+            accept=_AS_METADATA.format("List") if scope.metadata_only else JSON,
+            lane=self._lane,
+            timeout=self._timeout,
+            progress=progress,
+        )
+        return decode_envelope(await self._send(request), Page)
+
+    @asynccontextmanager
+    async def _stream(
+        self, scope: Scope[R], path: str, seconds: float, heard: Callable[[], None]
+    ) -> AsyncIterator[AsyncIterator[WatchEvent]]:
+        accept = _AS_METADATA.format("") if scope.metadata_only else JSON
+        request = Request(method="GET", path=path, accept=accept, lane="watch", timeout=seconds)
+        try:
+            async with self._transport.open(request) as response:
+                yield _events(response, heard)
+        except NoSuchPath as error:
+            raise await explain_404(error, path, self._get) from None
 
     async def _patch(self, obj: R, subresource: str, body: Any, content_type: str, query: str = "") -> R:
         path = object_path(obj.api, obj.key, subresource) + query
@@ -190,8 +267,9 @@ def _readable(resource: type[R], data: bytes) -> R:
     return obj
 
 
-async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[WatchEvent]:
+async def _events(response: aiohttp.ClientResponse, heard: Callable[[], None]) -> AsyncIterator[WatchEvent]:
     lines = LineSplitter()
     async for chunk in response.content.iter_any():
+        heard()
         for line in lines.feed(chunk):
             yield decode_envelope(line, WatchEvent)

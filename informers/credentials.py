@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import anyio
 import structlog
 
 from informers.clock import Clock
@@ -20,7 +20,7 @@ log = structlog.get_logger()
 
 _TOKEN_FILE_PERIOD = 60
 _CERTIFICATE_PERIOD = 300
-_FAILURE_PERIOD = 1  # Callers that queued behind a failed plugin share its error instead of each running it again.
+_FAILURE_PERIOD = 1  # A plugin that has failed is not run again for this long.
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Credentials:
 
     def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
         self._endpoint, self._clock = endpoint, clock
-        self._lock = anyio.Lock()
+        self._plugin_run: asyncio.Task[None] | None = None
         self._issued = Issued()
         self._failure: tuple[float, str] = (-math.inf, "")
         try:
@@ -49,26 +49,25 @@ class Credentials:
 
     async def current(self) -> Identity:
         """Raises Unauthorized if a plugin cannot supply the credentials."""
-        if self._due():
-            async with self._lock:
-                if self._due():
-                    await self._refresh()
+        if self.needs_plugin():
+            await self._await_plugin()
+        elif self._clock.monotonic() >= min(self._token_due, self._certificates_due):
+            self._reload()
         return self._identity
+
+    def needs_plugin(self) -> bool:
+        """Whether `current` would now wait for the exec plugin."""
+        return self._endpoint.exec is not None and self._clock.monotonic() >= self._token_due
 
     def rejected(self, identity: Identity) -> None:
         """The server answered 401. Many requests may say so of one identity, and cause one refresh."""
         if identity is self._identity:
             self._token_due = self._certificates_due = -math.inf
 
-    def _due(self) -> bool:
-        return self._clock.monotonic() >= min(self._token_due, self._certificates_due)
-
-    async def _refresh(self) -> None:
+    def _reload(self) -> None:
         now = self._clock.monotonic()
         if not self._endpoint.exec:
             self._token_due = now + _TOKEN_FILE_PERIOD
-        elif now >= self._token_due:
-            await self._run_plugin()
         self._certificates_due = now + _CERTIFICATE_PERIOD
         authorization, tls = self._identity.authorization, self._identity.tls
         try:
@@ -79,16 +78,24 @@ class Credentials:
             log.warning("cannot reload the credentials; keeping the old ones", error=str(error))
         self._identity = Identity(authorization, tls)
 
+    async def _await_plugin(self) -> None:
+        """All callers share one run, in a task of its own, so that a caller that gives up does not kill the plugin."""
+        if self._clock.monotonic() >= self._failure[0] + _FAILURE_PERIOD:
+            if not self._plugin_run or self._plugin_run.done():
+                self._plugin_run = asyncio.create_task(self._run_plugin())  # The event loop cancels it as it closes.
+            await asyncio.shield(self._plugin_run)
+        if why := self._failure[1]:
+            raise Unauthorized(why)
+
     async def _run_plugin(self) -> None:
         assert self._endpoint.exec
-        failed_at, why = self._failure
-        if self._clock.monotonic() < failed_at + _FAILURE_PERIOD:
-            raise Unauthorized(why)
         try:
             self._issued = await run_plugin(self._endpoint.exec, self._endpoint)
         except Unauthorized as error:
             self._failure = (self._clock.monotonic(), str(error))
-            raise
+            return
+        self._failure = (-math.inf, "")
+        self._reload()
         expiry = self._issued.expiration_timestamp
         lifetime = expiry.timestamp() - self._clock.now().timestamp() if expiry else math.inf
         self._token_due = self._clock.monotonic() + max(lifetime, _FAILURE_PERIOD)

@@ -31,6 +31,10 @@ class NotFound(ApiError):
     """The object does not exist, or its kind is not served."""
 
 
+class NoSuchPath(ApiError):
+    """A 404 that names no object. It may come from a proxy or a wrong URL, so by itself it proves no absence."""
+
+
 class AlreadyExists(ApiError):
     """The name is taken."""
 
@@ -84,7 +88,15 @@ _BY_CODE: dict[int, type[ApiError]] = {
 }
 
 
+_STRICT = "strict decoding error: "
+
+
+class _Details(Model):
+    name: str = ""
+
+
 class _Status(Model):
+    details: _Details | None = None
     message: str = ""
     reason: str = ""
     code: int = 0
@@ -98,4 +110,9 @@ def error_from(body: bytes, code: int = 0) -> ApiError:
         status = _Status(message=body[:500].decode(errors="replace").strip())
     code = code or status.code
     error = _BY_REASON.get(status.reason) or _BY_CODE.get(code, ApiError)
+    if error is NotFound and not (status.details and status.details.name):
+        error = NoSuchPath
+    elif code in (400, 422) and _STRICT in status.message:
+        # For a patch the server first quotes the whole object, which may be a Secret.
+        return Invalid(_STRICT + status.message.rpartition(_STRICT)[2], code)
     return error(status.message or f"HTTP {code}", code)

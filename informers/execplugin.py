@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import subprocess
 from datetime import datetime
@@ -13,7 +14,7 @@ from api.model import Json, Model
 from informers.endpoint import Endpoint, ExecPlugin
 from informers.errors import Unauthorized
 
-_DEADLINE = 30
+_DEADLINE_MINUTES = 15  # Someone may be logging in with a browser or a device code.
 
 
 class Issued(Model):
@@ -28,31 +29,46 @@ class _ExecCredential(Model):
 
 
 async def run_plugin(plugin: ExecPlugin, endpoint: Endpoint) -> Issued:
-    """Raises Unauthorized, with the end of what the plugin wrote to stderr."""
+    """As in kubectl, the plugin writes to our stderr, and reads our stdin if it is a terminal. Raises Unauthorized."""
 
     def failure(why: str) -> Unauthorized:
         return Unauthorized(f"credential plugin {plugin.command} {why}".strip())
 
-    if plugin.interactive_mode == "Always":
-        raise failure("needs a terminal (interactiveMode: Always)")
-    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": _spec(plugin, endpoint)}
+    interactive = plugin.interactive_mode != "Never" and os.isatty(0)
+    if plugin.interactive_mode == "Always" and not interactive:
+        raise failure("needs a terminal (interactiveMode: Always), and standard input is not one")
+    spec: Json = {"interactive": interactive}
+    if plugin.provide_cluster_info:
+        spec["cluster"] = _cluster_info(endpoint)
+    request = {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
     env = {
         **os.environ,
         **{variable.name: variable.value for variable in plugin.env or ()},
         "KUBERNETES_EXEC_INFO": msgspec.json.encode(request).decode(),
     }
     try:
-        with anyio.fail_after(_DEADLINE):
-            command = [plugin.command, *(plugin.args or ())]
-            done = await anyio.run_process(command, stdin=subprocess.DEVNULL, env=env, check=False)
-    except TimeoutError:
-        raise failure(f"did not finish within {_DEADLINE} s") from None
+        process = await asyncio.create_subprocess_exec(
+            plugin.command,
+            *(plugin.args or ()),
+            stdin=None if interactive else subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            env=env,
+        )
     except OSError as error:
         raise failure(f"cannot be started: {error.strerror}. {plugin.install_hint}") from None
-    if done.returncode:
-        raise failure(f"exited with {done.returncode}: {done.stderr[-500:].decode(errors='replace')}")
     try:
-        issued = msgspec.json.decode(done.stdout, type=_ExecCredential).status
+        with anyio.fail_after(_DEADLINE_MINUTES * 60):
+            output, _ = await process.communicate()
+    except TimeoutError:
+        raise failure(f"did not finish within {_DEADLINE_MINUTES} minutes") from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    if process.returncode:
+        raise failure(f"exited with {process.returncode}")
+    try:
+        issued = msgspec.json.decode(output, type=_ExecCredential).status
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise failure(f"printed no ExecCredential: {error}") from None
     if not issued.token and not (issued.client_certificate_data and issued.client_key_data):
@@ -60,9 +76,7 @@ async def run_plugin(plugin: ExecPlugin, endpoint: Endpoint) -> Issued:
     return issued
 
 
-def _spec(plugin: ExecPlugin, endpoint: Endpoint) -> Json:
-    if not plugin.provide_cluster_info:
-        return {"interactive": False}
+def _cluster_info(endpoint: Endpoint) -> Json:
     cluster = {
         "server": endpoint.server,
         "tls-server-name": endpoint.tls_server_name,
@@ -71,4 +85,4 @@ def _spec(plugin: ExecPlugin, endpoint: Endpoint) -> Json:
         "proxy-url": endpoint.proxy,
         "config": endpoint.exec_extension,
     }
-    return {"interactive": False, "cluster": {key: value for key, value in cluster.items() if value}}
+    return {key: value for key, value in cluster.items() if value}

@@ -3,15 +3,17 @@
 `python -m informers.kubeconfig CONTEXT FILE...`, where an empty CONTEXT is the current one.
 
 The library resolves the server, the TLS material and static credentials. What it does otherwise
-than kubectl is done here: merging files, token files, exec plugins and impersonation.
+than kubectl is done here: merging files, token files, exec plugins, impersonation and plain HTTP.
 """
 
 from __future__ import annotations
 
 import asyncio
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -28,6 +30,8 @@ from informers.endpoint import Endpoint, ExecPlugin, Pem
 from informers.errors import ConfigError
 
 _EXEC_EXTENSION = "client.authentication.k8s.io/exec"
+# With any of these, client-go does not run the exec plugin.
+_OVERRIDE_EXEC = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
 
 
 class _Entry(Model):
@@ -48,6 +52,11 @@ class _Context(Model):
     cluster: str
     user: str = ""
     namespace: str = "default"
+
+
+class _Cluster(Model):
+    server: str = ""
+    insecure: bool = msgspec.field(default=False, name="insecure-skip-tls-verify")
 
 
 class _User(Model):
@@ -90,8 +99,12 @@ class _Merged:
 
 
 def _parse(path: Path) -> _File:
+    """Like kubectl, it reads only the first document of a file."""
+    data = path.read_bytes()
+    with suppress(json.JSONDecodeError, UnicodeDecodeError):  # JSON may be indented with tabs, which PyYAML refuses.
+        return msgspec.convert(json.loads(data) or {}, _File)
     try:
-        return msgspec.convert(yaml.safe_load(path.read_bytes()) or {}, _File)
+        return msgspec.convert(next(yaml.safe_load_all(data), None) or {}, _File)
     except yaml.MarkedYAMLError as error:  # Its own text would quote the line, which may hold a token.
         line = error.problem_mark.line + 1 if error.problem_mark else 0
         raise ConfigError(f"{path.name} is not valid YAML at line {line}: {error.problem}") from None
@@ -104,15 +117,21 @@ def read(paths: Sequence[Path], context_name: str) -> Endpoint:
     context = msgspec.convert(merged.find("context", context_name)[0], _Context)
     cluster, cluster_file = merged.find("cluster", context.cluster)
     user, user_file = merged.find("user", context.user) if context.user else ({}, cluster_file)
-    if not isinstance(server := cluster.get("server"), str):
+    checked = msgspec.convert(cluster, _Cluster)  # The library would take the text "false" for true.
+    if not (server := checked.server.strip()):
         raise ConfigError(f"cluster {context.cluster!r} has no server")
+    # The library reads the TLS settings only if the address begins with the scheme, in lower case.
+    scheme, address = server.split("://", 1) if "://" in server else ("https", server)
+    cluster["server"] = f"{scheme.lower()}://{address}"
+    if scheme.lower() == "http":  # No credential is sent in clear. Impersonation works through `kubectl proxy`.
+        user = {key: value for key, value in user.items() if key.partition("-")[0] == "as"}
+    elif checked.insecure and cluster.keys() & {"certificate-authority", "certificate-authority-data"}:
+        raise ConfigError(f"cluster {context.cluster!r} has both a certificate-authority and insecure-skip-tls-verify")
     if "auth-provider" in user:
         raise ConfigError("auth-provider is not supported; use an exec plugin, such as kubelogin, in its place")
-    # The library reads the TLS settings only if the address begins with the scheme.
-    cluster["server"] = server.strip() if "://" in server else f"https://{server.strip()}"
     ours = msgspec.convert(user, _User)
     theirs = {key: value for key, value in user.items() if key not in ("exec", "tokenFile")}
-    plugin = ours.exec
+    plugin = None if user.keys() & _OVERRIDE_EXEC else ours.exec
     if plugin and os.sep in plugin.command:
         plugin = replace(plugin, command=str(user_file.parent / plugin.command))
     extensions = {entry.get("name"): entry.get("extension") for entry in cluster.get("extensions", ())}

@@ -13,7 +13,6 @@ import aiohttp
 import anyio
 
 _KEEP_ALIVE = 30
-_UNLIMITED = 1 << 30
 
 
 def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
@@ -40,33 +39,30 @@ class _IgnoreAbandonedHandshakes:
 class Pool:
     """aiohttp cannot close just the idle connections, so the session is retired and closed after its last request."""
 
-    def __init__(self, limit: int = _UNLIMITED) -> None:
-        self._slots = asyncio.Semaphore(limit)
+    def __init__(self) -> None:
         self._current: aiohttp.ClientSession | None = None
         self._users: Counter[aiohttp.ClientSession] = Counter()
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[aiohttp.ClientSession]:
-        """Waits for a free slot."""
-        async with self._slots:
-            if self._current is None:
-                loop = asyncio.get_running_loop()
-                if not isinstance(loop.get_exception_handler(), _IgnoreAbandonedHandshakes):
-                    loop.set_exception_handler(_IgnoreAbandonedHandshakes(loop))
-                self._current = aiohttp.ClientSession(
-                    connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket),
-                    cookie_jar=aiohttp.DummyCookieJar(),
-                    timeout=aiohttp.ClientTimeout(total=None, connect=10),
-                    trust_env=False,
-                )
-            session = self._current
-            self._users[session] += 1
-            try:
-                yield session
-            finally:
-                self._users[session] -= 1
-                if session is not self._current:
-                    await self._close_if_unused(session)
+        if self._current is None:
+            loop = asyncio.get_running_loop()
+            if not isinstance(loop.get_exception_handler(), _IgnoreAbandonedHandshakes):
+                loop.set_exception_handler(_IgnoreAbandonedHandshakes(loop))
+            self._current = aiohttp.ClientSession(
+                connector=aiohttp.TCPConnector(limit=0, socket_factory=_socket),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                timeout=aiohttp.ClientTimeout(total=None, connect=10),
+                trust_env=False,
+            )
+        session = self._current
+        self._users[session] += 1
+        try:
+            yield session
+        finally:
+            self._users[session] -= 1
+            if session is not self._current:
+                await self._close_if_unused(session)
 
     async def drop_idle(self) -> None:
         """No later request uses a connection that exists now. Requests under way go on."""

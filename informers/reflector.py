@@ -11,8 +11,10 @@ import structlog
 
 from api.model import R, Resource
 from informers.backoff import Backoff
-from informers.client import Client
+from informers.client import Client, Listing
 from informers.clock import Clock
+from informers.continuity import OVERTIME, Continuity
+from informers.deadline import Deadline
 from informers.errors import (
     ApiError,
     Forbidden,
@@ -29,11 +31,9 @@ from informers.wire import SetAside, WatchEvent, decode_envelope, decode_object
 
 log = structlog.get_logger()
 
-# HTTP/1.1 has no pings, and silence proves nothing. Short watches are the only way to notice a dead connection.
+# HTTP/1.1 has no pings. A connection is known to be dead only when it is silent for longer than a whole watch.
 _WATCH_SECONDS = (20, 30)
-_OVERTIME = 5
 _HEALTHY_WATCH = 1.0
-_LONGEST_PAUSE = 5.0  # Between two watches that still count as one.
 _ABSENT_RETRY = 30.0
 
 
@@ -68,16 +68,18 @@ class Reflector(Generic[R]):
         self.denied = ""
         """Why the server refuses us, while it does."""
         self.lists = self.errors = 0
+        self.last_error = ""
         self.last_contact = -math.inf
         self._must_list = True
         self._reconnecting = self._was_gone = False
         self._failing_since: float | None = None
         self._watching_since: float | None = None
-        self._unbroken_since = self._unbroken_until = -math.inf
+        self._continuity = Continuity(clock)
         self._backoff = Backoff()
         self._absent_delay = _ABSENT_RETRY
         self._poked = anyio.Event()
-        self._watch_scope: anyio.CancelScope
+        self._silence: Deadline
+        self._restart: anyio.CancelScope
         self._verb = self._last_complaint = ""
 
     @property
@@ -91,15 +93,16 @@ class Reflector(Generic[R]):
     def watched_since(self) -> float | None:
         """The monotonic time since which the scope has been watched without a break, or None during a break.
 
-        A watch that ends cleanly and is followed by the next at once is no break. Any failure is one.
+        A watch that ends on time and is followed by the next at once is no break. Any failure is one. So is a watch
+        that is 5 s behind, until one ends on time again.
         """
-        return self._unbroken_since if self._clock.monotonic() < self._unbroken_until else None
+        return self._continuity.since
 
     def restart_watch(self) -> bool:
         """Gives up on the connection, and goes on from the same position on a new one. False if there is none."""
-        if self._watching_since is None or self._watch_scope.cancel_called:
+        if self._watching_since is None or self._restart.cancel_called:
             return False
-        self._watch_scope.cancel()
+        self._restart.cancel()
         return True
 
     def poke(self) -> None:
@@ -124,7 +127,7 @@ class Reflector(Generic[R]):
         self._verb, began = "list", self._clock.monotonic()
         if self.absent:
             self._poked = anyio.Event()
-        listing = await self._client.list(self._scope, keep=self._sink.prepare)
+        listing = await self._snapshot()
         if self.absent:
             self._log.info("the kind is served now")
         self.lists += 1
@@ -137,6 +140,16 @@ class Reflector(Generic[R]):
         )
         await self._sink.replace(listing.items)
 
+    async def _snapshot(self) -> Listing[R]:
+        """Streaming needs a feature gate and a recent etcd, and a proxy may cut it. Pages work everywhere."""
+        try:
+            return await self._client.streaming_list(self._scope, keep=self._sink.prepare)
+        except (NotFound, Unreachable, Unauthorized, TooManyRequests):
+            raise
+        except ApiError as error:
+            self._log.debug("cannot stream the list; asking for pages", error=str(error))
+        return await self._client.list(self._scope, keep=self._sink.prepare)
+
     async def _notice_restored_storage(self) -> None:
         """After a restore from backup our position lies in the future, and a watch from there stays silent."""
         self._verb = "list"
@@ -147,34 +160,43 @@ class Reflector(Generic[R]):
 
     async def _watch(self) -> None:
         self._verb, seconds, events = "watch", random.randint(*_WATCH_SECONDS), 0
-        ended_cleanly = False
+        due, ended_cleanly = self._clock.monotonic() + seconds, False
+        self._silence, self._restart = Deadline(seconds + OVERTIME), anyio.CancelScope()
         try:
-            with anyio.move_on_after(seconds + _OVERTIME) as self._watch_scope:
-                async with self._client.watch(self._scope, str(self.version), seconds) as stream:
-                    self._watching_since = self.last_contact = self._clock.monotonic()
-                    if self.watched_since is None:
-                        self._unbroken_since = self._watching_since
-                    self._unbroken_until = self._watching_since + seconds + _OVERTIME
+            with self._restart, self._silence.scope:
+                async with self._client.watch(self._scope, str(self.version), seconds, self._heard) as stream:
+                    self._watching_since = self._clock.monotonic()
+                    self._continuity.opened(due)
+                    self._heard()
                     self.denied = ""
                     self._sink.progressed()
                     async for event in stream:
                         self._deliver(event)
                         events += 1
-            if self._watch_scope.cancelled_caught:
+                ended_cleanly = True
+            if not ended_cleanly:
                 self._log.debug("abandoning a silent watch")
+                self._continuity.broke()
                 if self._watching_since is None and self._failing_since is None:
                     self._failing_since = self._clock.monotonic()
-                await self._client.drop_idle_connections(hurry=anyio.current_time() >= self._watch_scope.deadline - 1)
+                await self._client.drop_idle_connections(hurry=not self._restart.cancel_called)
             elif not events and not self._watch_lasted():
                 raise _StreamFailed("the watch ended at once")
             else:
-                ended_cleanly = self.watched_since is not None
+                self._continuity.ended()
+        except BaseException:
+            self._continuity.broke()
+            raise
         finally:
-            self._unbroken_until = self._clock.monotonic() + _LONGEST_PAUSE if ended_cleanly else -math.inf
             if self._watch_lasted():
                 self._backoff.reset()
                 self._failing_since, self._last_complaint = None, ""
             self._watching_since = None
+
+    def _heard(self) -> None:
+        self.last_contact = self._clock.monotonic()
+        self._silence.renew()
+        self._continuity.heard()
 
     def _watch_lasted(self) -> bool:
         return self._watching_since is not None and self._clock.monotonic() - self._watching_since >= _HEALTHY_WATCH
@@ -184,7 +206,6 @@ class Reflector(Generic[R]):
         if event.type == "ERROR":
             error = error_from(data)
             raise error if isinstance(error, Gone | TooManyRequests) else _StreamFailed(str(error))
-        self.last_contact = self._clock.monotonic()
         if event.type == "BOOKMARK":
             self.version = _number(decode_envelope(data, Resource).metadata.resource_version)
         else:
@@ -208,12 +229,13 @@ class Reflector(Generic[R]):
     def _failed(self, error: ApiError) -> float:
         """Decides whether our position still holds, and returns how long to wait."""
         self.errors += 1
+        self.last_error = f"cannot {self._verb} {self._scope.resource.api.resource}: {error}"
         if self._failing_since is None:
             self._failing_since = self._clock.monotonic()
         if isinstance(error, TransportError):
             self._reconnecting = True
         elif isinstance(error, Forbidden | Unauthorized):
-            self.denied = f"cannot {self._verb} {self._scope.resource.api.resource}: {error}"
+            self.denied = self.last_error
             self._sink.progressed()
         elif not isinstance(error, TooManyRequests):
             self._must_list = True

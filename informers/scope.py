@@ -13,6 +13,11 @@ import msgspec
 from api.model import Key, Kind, R, Resource
 from api.selectors import LabelSelector
 
+_RESOURCE_PATH = re.compile(
+    r"/(?:api|apis/(?P<group>[^/?]+))/(?P<version>[^/?]+)"
+    r"(?P<namespace>/namespaces/[^/?]+(?!/(?:status|finalize)(?:\?|$)))?/(?P<plural>[^/?]+)"
+)
+
 
 def _segment(text: str, what: str) -> str:
     # An empty name would turn a DELETE of one object into a DELETE of them all.
@@ -32,6 +37,31 @@ def collection_path(kind: Kind, namespace: str | None) -> str:
 def object_path(kind: Kind, key: Key, subresource: str = "") -> str:
     path = f"{collection_path(kind, key.namespace)}/{_segment(key.name, 'name')}"
     return f"{path}/{subresource}" if subresource else path
+
+
+@dataclass(frozen=True)
+class Target:
+    """The kind that the path of a request leads to."""
+
+    group: str
+    version: str
+    plural: str
+    in_namespace: bool
+
+    @staticmethod
+    def of(path: str) -> Target | None:
+        """None for a path such as `/version`."""
+        if not (found := _RESOURCE_PATH.match(path)):
+            return None
+        return Target(found["group"] or "", found["version"], found["plural"], bool(found["namespace"]))
+
+    @property
+    def root(self) -> str:
+        return f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
+
+    @property
+    def resource(self) -> str:
+        return f"{self.plural}.{self.group}".rstrip(".")
 
 
 @dataclass(frozen=True)

@@ -9,18 +9,12 @@ from typing import Any
 import anyio
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from api.core import CustomResourceDefinition
-from api.model import Kind, ObjectMeta, R, replace
+from api.core import CrdRevision
+from api.model import Kind, R
 from informers.client import Client
 from informers.clock import Clock
 from informers.informer import Change, Informer
 from informers.scope import Scope
-
-
-def _name_only(crd: CustomResourceDefinition) -> CustomResourceDefinition:
-    """`kubectl apply` copies a CRD's whole schema into an annotation."""
-    kept = crd.metadata
-    return replace(crd, metadata=ObjectMeta(name=kept.name, uid=kept.uid, resource_version=kept.resource_version))
 
 
 class SharedInformers:
@@ -50,9 +44,7 @@ class SharedInformers:
 
     def follow_crds(self) -> None:
         """Lets an absent kind be noticed the moment that its CRD arrives. Without this it takes up to 30 s."""
-        crds = self.declare(Scope(CustomResourceDefinition))
-        crds.transform = _name_only
-        crds.on_change(self._crd_changed)
+        self.declare(Scope(CrdRevision)).on_change(self._crd_changed)
 
     async def run(self) -> None:
         self._started = True
@@ -60,7 +52,7 @@ class SharedInformers:
             for informer in self:
                 tasks.start_soon(informer.run)
 
-    def _crd_changed(self, change: Change[CustomResourceDefinition]) -> None:
+    def _crd_changed(self, change: Change[CrdRevision]) -> None:
         if change.new:
             for informer in self._by_resource.get(change.new.name, ()):
                 informer.reflector.poke()

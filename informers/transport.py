@@ -5,8 +5,9 @@ from __future__ import annotations
 import asyncio
 import os
 import ssl
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
@@ -21,9 +22,11 @@ from yarl import URL
 
 from informers.clock import Clock
 from informers.credentials import Credentials
+from informers.deadline import Deadline
 from informers.endpoint import Endpoint
 from informers.errors import TransportError, Unreachable, error_from
 from informers.pool import Pool
+from informers.serverwarnings import ServerWarnings
 
 log = structlog.get_logger()
 
@@ -32,7 +35,9 @@ Lane = Literal["watch", "ordinary", "election"]
 Fence = Callable[[], None]
 """Raises if this process may not write at this instant."""
 
+_REQUESTS_PER_SHARE = 32
 _MAX_RESENDS = 10
+_STARTING_SECONDS = 1
 _SUSPECT_SECONDS = 5
 _DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 
@@ -50,6 +55,8 @@ class Request:
     fence: Fence | None = None
     once: bool = False
     """Whatever goes wrong, it is not sent again. For a probe, whose first answer is the one that counts."""
+    progress: Callable[[int], None] | None = None
+    """Gets the size of each piece of the reply, and may raise to abandon it. With it, `timeout` limits only silence."""
 
 
 class _FencedBody(aiohttp.BytesPayload):
@@ -82,17 +89,24 @@ def _describe(error: Exception) -> str:
 
 
 class Transport:
-    """Three pools that never share a connection, so that neither watches nor a burst of writes can delay the Lease."""
+    """Three pools that never share a connection, so that neither watches nor a burst of writes can delay the Lease.
+
+    Ordinary requests are limited for each share, so that those of one controller never wait for those of another.
+    """
 
     def __init__(self, endpoint: Endpoint, clock: Clock, registry: CollectorRegistry | None = None) -> None:
         self.registry = registry = registry or CollectorRegistry()
         """Where its metrics are, and those of whoever uses it."""
-        self._endpoint, self._clock = endpoint, clock
+        self._endpoint, self.clock = endpoint, clock
         self._credentials = Credentials(endpoint, clock)
-        self._pools: dict[Lane, Pool] = {"watch": Pool(), "ordinary": Pool(32), "election": Pool()}
+        self._pools: dict[Lane, Pool] = {"watch": Pool(), "ordinary": Pool(), "election": Pool()}
+        self.current_share: Callable[[], str] = lambda: ""
+        """Names the share that the calling task's requests count against."""
+        self._shares: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_REQUESTS_PER_SHARE))
+        self.warnings = ServerWarnings()
         self._headers = (("User-Agent", f"watchbill/{version('watchbill')}"), *endpoint.impersonation)
         self._reachable = True
-        self._under_way: dict[anyio.CancelScope, float] = {}
+        self._under_way: set[Deadline] = set()
         requests = Counter(
             "rest_client_requests", "Requests to the API server.", ("code", "method", "host"), registry=registry
         )
@@ -109,23 +123,31 @@ class Transport:
 
     async def send(self, request: Request) -> bytes:
         """The body of a successful reply. Raises ApiError, or what the fence raises."""
-        began = asyncio.get_running_loop().time()
-        with anyio.CancelScope(deadline=began + request.timeout) as deadline:
-            self._under_way[deadline] = began
+        deadline = Deadline(request.timeout)
+        with deadline.scope:
+            self._under_way.add(deadline)
             try:
-                async with self.open(request) as response:
-                    return await response.read()
+                async with self.open(request, deadline) as response:
+                    if not request.progress:
+                        return await response.read()
+                    pieces = []
+                    async for piece in response.content.iter_any():
+                        deadline.renew()
+                        request.progress(len(piece))
+                        pieces.append(piece)
+                    return b"".join(pieces)
             finally:
-                del self._under_way[deadline]
+                self._under_way.remove(deadline)
         await self._pools[request.lane].drop_idle()
-        raise TransportError(f"{request.method} {request.path}: no reply within {deadline.deadline - began:.3g} s")
+        raise TransportError(f"{request.method} {request.path}: no reply within {deadline.allowed:.3g} s")
 
     @asynccontextmanager
-    async def open(self, request: Request) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful reply, still to be read. The caller sets the deadline."""
+    async def open(self, request: Request, deadline: Deadline | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
+        """A successful reply, still to be read. The caller's `deadline` is suspended while a credential plugin runs."""
+        turn = self._shares[self.current_share()] if request.lane == "ordinary" else nullcontext()
         try:
-            async with self._pools[request.lane].session() as session:
-                response = await self._answer(session, request)
+            async with turn, self._pools[request.lane].session() as session:
+                response = await self._answer(session, request, deadline)
                 try:
                     yield response
                 finally:
@@ -143,20 +165,23 @@ class Transport:
             raise TransportError(f"{request.method} {request.path}: {_describe(error)}") from error
 
     def hurry(self) -> None:
-        """A connection has died silently, so a request under way may be on another such. Each gets 5 s in all."""
-        for deadline, began in self._under_way.items():
-            deadline.deadline = min(deadline.deadline, began + _SUSPECT_SECONDS)
+        """A connection has died silently, so a request under way may be on another such. Each gets 5 s of silence."""
+        for deadline in self._under_way:
+            deadline.shorten(_SUSPECT_SECONDS)
 
     async def drop_idle_connections(self) -> None:
         """Later requests get new connections. This is also how a transport is closed."""
         for pool in self._pools.values():
             await pool.drop_idle()
 
-    async def _answer(self, session: aiohttp.ClientSession, request: Request) -> aiohttp.ClientResponse:
-        give_up = self._clock.monotonic() + request.timeout
+    async def _answer(
+        self, session: aiohttp.ClientSession, request: Request, deadline: Deadline | None
+    ) -> aiohttp.ClientResponse:
+        give_up = self.clock.monotonic() + request.timeout
         resends, refreshed = 0, False
         while True:
-            identity = await self._credentials.current()
+            with deadline.suspended() if deadline and self._credentials.needs_plugin() else nullcontext():
+                identity = await self._credentials.current()
             response = await self._exchange(session, request, identity.authorization, identity.tls)
             if 200 <= response.status < 300:
                 return response
@@ -167,7 +192,7 @@ class Transport:
                 if not request.once:
                     continue
             delay = None if request.once else _retry_after(request.method, response)
-            if delay is None or resends == _MAX_RESENDS or self._clock.monotonic() + delay >= give_up:
+            if delay is None or resends == _MAX_RESENDS or self.clock.monotonic() + delay >= give_up:
                 raise error
             resends += 1
             await anyio.sleep(delay)
@@ -182,7 +207,7 @@ class Transport:
             headers.append(("Content-Type", request.content_type))
         if request.fence:
             request.fence()
-        began, code = self._clock.monotonic(), "<error>"
+        began, code = self.clock.monotonic(), "<error>"
         try:
             response = await session.request(
                 request.method,
@@ -198,7 +223,9 @@ class Transport:
             code = str(response.status)
         finally:
             self._requests(code, request.method).inc()
-            self._durations(request.method).observe(self._clock.monotonic() - began)
+            self._durations(request.method).observe(self.clock.monotonic() - began)
+        if warnings := response.headers.getall("Warning", None):
+            self.warnings.add_headers(request.path, warnings)
         if not self._reachable:
             log.info("the API server answers again")
             self._reachable = True
@@ -209,4 +236,7 @@ def _retry_after(method: str, response: aiohttp.ClientResponse) -> int | None:
     """A POST that got a 5xx may have created something, and is never sent again."""
     retriable = response.status == 429 or (response.status >= 500 and method != "POST")
     seconds = response.headers.get("Retry-After", "")
-    return int(seconds) if retriable and seconds.isdecimal() and len(seconds) < 10 else None
+    if not (retriable and seconds.isdecimal() and len(seconds) < 10):
+        return None
+    # A starting server answers 503 and asks for 5 s, but is ready in about one. Load is shed with 429, which is obeyed.
+    return min(int(seconds), _STARTING_SECONDS) if response.status == 503 else int(seconds)

@@ -11,6 +11,7 @@ import msgspec
 
 from api.model import Key, M, Model, ObjectMeta, R, Resource
 from informers.errors import ApiError
+from informers.nesting import MAX_DEPTH, too_deep, truncated
 
 MAX_LINE = 64 << 20
 """etcd takes objects of 1.5 MiB by default, and JSON can make one six times longer."""
@@ -49,12 +50,17 @@ _decoder = cache(msgspec.json.Decoder)
 def decode_envelope(data: bytes, shape: type[M]) -> M:
     """Raises ApiError, since what is broken is then the reply and not one object in it."""
     try:
-        return cast(M, _decoder(shape).decode(data))
+        try:
+            return cast(M, _decoder(shape).decode(data))
+        except RecursionError:
+            return cast(M, _decoder(shape).decode(truncated(data)))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise ApiError(f"the reply is not what an API server sends: {error}") from None
 
 
 def decode_object(data: bytes, resource: type[R]) -> R | SetAside:
+    if too_deep(data):
+        return SetAside(decode_envelope(data, Resource).metadata, f"it is nested more than {MAX_DEPTH} levels deep")
     try:
         return cast(R, _decoder(resource).decode(data))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gc
 import os
 import signal
-import sys
 import threading
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING
@@ -28,8 +27,6 @@ _LAST_WORDS_SECONDS = 2
 # The middle one: at the default of 10, a large hub piles up enough there for a pause of over 100 ms.
 # The old one: once in 132 collections at most, as by default.
 _COLLECTION_THRESHOLDS = (20_000, 1, 43)
-# The API server takes JSON that is nested 10,000 deep, and one such object must not make a whole list undecodable.
-_RECURSION_LIMIT = 12_000
 
 
 def run_process(build: Callable[[], Manager]) -> int:
@@ -47,7 +44,6 @@ def run_process(build: Callable[[], Manager]) -> int:
 def run_program(name: str, run: Callable[[anyio.Event], Awaitable[None]]) -> int:
     """`run` gets an event that SIGTERM and SIGINT set. Returns the exit status. Raises ConfigError."""
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
-    sys.setrecursionlimit(_RECURSION_LIMIT)
     try:
         anyio.run(_main, run, backend_options={"use_uvloop": True})
     except Exception as error:

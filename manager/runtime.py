@@ -61,6 +61,7 @@ class Manager:
         self.registry = transport.registry
         self._metrics = Metrics(self.registry)
         self._transport = transport
+        transport.current_share = lambda: run.controller if (run := current_run.get()) else ""
         self.informers = SharedInformers(Client(self._transport), clock)
         self._election = Election([self._lock(key) for key in options.leases], clock, self._metrics.leading)
         self.events = EventSink(Client(self._transport, fence=self._election.fence), clock, self.registry)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import msgspec
 
 from api import Key, Model, Resource
-from api.core import CustomResourceDefinition
+from api.core import CrdRevision, CustomResourceDefinition
 from api.model import R
 from manager import Cache, Setup
 
@@ -46,10 +46,10 @@ class ConditionSupport:
     def __init__(self, setup: Setup, kind: type[R], resources: Cache[R]) -> None:
         self._client, self._version, self._key = setup.client, kind.api.version, Key("", kind.api.resource)
 
-        def affected(definition: CustomResourceDefinition) -> Iterable[Key]:
+        def affected(definition: CrdRevision) -> Iterable[Key]:
             return [each.key for each in resources.all()] if definition.key == self._key else []
 
-        self._definitions = setup.watches(CustomResourceDefinition, affected)  # The manager has this cache anyway.
+        self._definitions = setup.watches(CrdRevision, affected)  # The manager has this cache anyway.
         self._read_at: str | None = None
         self._kept = False
 

@@ -41,6 +41,7 @@ def as_text(plan: Plan) -> Iterator[str]:
         yield ""
     yield from _section("This plan cannot see further", plan.unseen)
     yield from _section("The manager would warn", plan.warnings)
+    yield from _section("The API server warns", plan.server_warnings)
     yield from _section("Disruptions", plan.disruptions)
     blockers = [line for blocker in plan.blockers for line in (blocker.what, f"  $ {blocker.command}")]
     yield from _section("In the way of a take-over", blockers)

@@ -26,7 +26,7 @@ from manager.plugin import Plugin
 from manager.runtime import Manager
 from manager.workers import Workers
 
-_SYNC_SECONDS = 120
+_FAILING_SECONDS = 10
 
 
 @dataclass
@@ -36,6 +36,8 @@ class Plan:
     blockers: list[Blocker] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     """The Warning Events that the manager would record."""
+    server_warnings: list[str] = field(default_factory=list)
+    """The API server's Warning headers."""
     unseen: list[str] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
 
@@ -119,8 +121,7 @@ class Planner:
 
     async def _rehearse(self, workers: Workers) -> None:
         name, sources = workers.controller.name, workers.sources
-        with anyio.move_on_after(_SYNC_SECONDS):
-            await sources.wait_until_settled()
+        failing = await self._wait_for_lists(workers)
         if sources.usable:
             self._report(name, await Rehearsal(workers, self._transport).run())
         elif absent := sources.absent():
@@ -128,7 +129,19 @@ class Planner:
             unserved = (each.scope.resource.api for each in self._manager.informers if each.reflector.absent)
             self._unserved.update(kind.resource for kind in unserved if kind.kind in sources.kinds())
         else:
-            self._plan.errors.append(f"{name} was not run: {sources.problem()}")
+            self._plan.errors.append(f"{name} was not run: {failing or sources.problem()}")
+
+    async def _wait_for_lists(self, workers: Workers) -> str:
+        """Waits for as long as the lists make progress. If one keeps failing instead, it returns why."""
+        kinds = workers.sources.kinds()
+        informers = [each for each in self._manager.informers if each.scope.resource.api.kind in kinds]
+        while True:
+            with anyio.move_on_after(1):
+                await workers.sources.wait_until_settled()
+                return ""
+            for reflector in (each.reflector for each in informers if not each.synced):
+                if not reflector.denied and reflector.errors > 1 and reflector.failing_for >= _FAILING_SECONDS:
+                    return reflector.last_error
 
     def _report(self, name: str, outcome: Outcome) -> None:
         self._plan.unseen += [f"{name} {key}: {why}" for key, why in sorted(outcome.stuck.items())]
@@ -154,6 +167,7 @@ class Planner:
             for event in self._manager.events.unsent
             if event.type == "Warning"
         ]
+        plan.server_warnings = sorted(self._transport.warnings)
         for informer in self._manager.informers:
             kind = informer.scope.resource.api.kind
             plan.unseen += [f"{kind} {item.key} cannot be read: {item.error}" for item in informer.store.unreadable()]

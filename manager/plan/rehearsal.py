@@ -16,7 +16,7 @@ from api.model import Json, Key
 from informers.clock import Clock
 from informers.dryrun import DryRunTransport
 from informers.endpoint import Endpoint
-from informers.errors import AlreadyExists, ApiError, Conflict, Invalid, NotFound, Unreadable
+from informers.errors import AlreadyExists, ApiError, Conflict, Invalid, NoSuchPath, NotFound, Unreadable
 from informers.transport import Request
 from manager.plan.findings import PlannedWrite
 from manager.reconcile import Run, TerminalError, current_run
@@ -55,7 +55,7 @@ class RecordingTransport(DryRunTransport):
                 if path
                 else None
             )
-        except NotFound:
+        except (NotFound, NoSuchPath):
             return None
 
 

@@ -28,7 +28,8 @@ class Seen:
 
     @property
     def is_watch(self) -> bool:
-        return "watch=true" in self.path
+        """A streaming list counts as a list."""
+        return "watch=true" in self.path and "sendInitialEvents=true" not in self.path
 
 
 @dataclass(frozen=True)

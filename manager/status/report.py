@@ -34,6 +34,7 @@ class Report(Generic[R]):
     def assess(self, obj: R, now: datetime) -> Health:
         """One odd object, such as one with a time in the year 0, must neither hide the others nor fail a scrape."""
         try:
-            return self.health(obj, now)
-        except ValueError as error:
-            return Health("Unreadable", str(error), well=False)
+            health = self.health(obj, now)
+        except Exception as error:
+            return Health("Unreadable", str(error) if isinstance(error, ValueError) else repr(error), well=False)
+        return health if isinstance(health, Health) else Health("Unreadable", f"its health is {health!r}", well=False)

@@ -121,5 +121,7 @@ def _problem(informer: Informer[Any]) -> str:
     if reflector.absent:
         return _NOT_SERVED
     if reflector.failing_for:
-        return reflector.denied or "the API server does not answer, so this may be out of date"
+        return (
+            reflector.denied or f"this may be out of date: {reflector.last_error or 'the API server does not answer'}"
+        )
     return ""

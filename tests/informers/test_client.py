@@ -117,7 +117,8 @@ async def test_names_and_selector_values_stay_text(sandbox, client, ns):
 
 
 async def test_a_list_is_consistent_paged_and_can_be_metadata_only(sandbox, client, ns, relay, monkeypatch):
-    monkeypatch.setattr("informers.client.PAGE_SIZE", 2)
+    monkeypatch.setattr("informers.paging._FIRST_LIMIT", 2)
+    monkeypatch.setattr("informers.paging._MAX_LIMIT", 2)
     for name in "abcde":
         sandbox.admin.create(config_map(name, ns, text="large"))
     listing = await client.list(Scope(metadata_only(ConfigMap), ns))
@@ -229,6 +230,6 @@ async def test_requests_are_counted_by_code_and_a_refused_one_as_an_error(sandbo
     for port, code in ((sandbox.port, "404"), (free_port(), "<error>")):
         async with connected(endpoint_of(sandbox, port), registry=(registry := CollectorRegistry())) as transport:
             with pytest.raises(ApiError):
-                await Client(transport).list(Scope(Unserved))
+                await Client(transport).request("GET", "/nowhere")
         labels = {"code": code, "method": "GET", "host": f"127.0.0.1:{port}"}
         assert registry.get_sample_value("rest_client_requests_total", labels) == 1

@@ -1,6 +1,9 @@
 import asyncio
 import base64
 import json
+import os
+import pty
+import subprocess
 import sys
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -13,14 +16,17 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from informers import Client, ConfigError, TransportError, Unauthorized
 from informers.endpoint import ExecPlugin, Pem, find_endpoint
 from manager.certificates import KeyPair, issue
-from tests.support.live import ShiftedClock, connected, endpoint_of, in_background
+from manager.sandbox.plane import WATCHBILL
+from tests.support.live import ShiftedClock, connected, endpoint_of, in_background, until
 
 PLUGIN = """
-import json, os, pathlib, sys
+import json, os, pathlib, sys, time
 folder = pathlib.Path(sys.argv[1])
 with (folder / "calls").open("a") as calls:
     print(os.environ["KUBERNETES_EXEC_INFO"], file=calls)
-sys.stderr.write("x" * 400_000 + " the end")
+sys.stderr.write("Enter the code ABCD")
+while (folder / "wait").exists():
+    time.sleep(0.01)
 if not (folder / "status").exists():
     sys.exit(3)
 print(json.dumps({"kind": "ExecCredential", "status": json.loads((folder / "status").read_text())}))
@@ -91,16 +97,45 @@ async def test_a_plugin_runs_once_for_concurrent_callers_and_again_when_its_toke
     assert base64.b64decode(cluster["certificate-authority-data"]) == sandbox.certificate_authority.read_bytes()
 
 
-async def test_a_plugin_that_fails_is_quoted_and_tried_again_and_may_give_a_certificate(sandbox, tmp_path):
+async def test_a_plugin_that_fails_is_heard_and_tried_again_and_may_give_a_certificate(sandbox, tmp_path, capfd):
     clock = ShiftedClock()
     async with connected(with_plugin(sandbox, tmp_path), clock) as transport:
-        with pytest.raises(Unauthorized, match=r"exited with 3: x+ the end"):
+        with pytest.raises(Unauthorized, match="exited with 3"):
             await whoami(transport)
+        assert "Enter the code ABCD" in capfd.readouterr().err
         pair = client_certificate(sandbox, "certified")
         status = {"clientCertificateData": pair.certificate_pem.decode(), "clientKeyData": pair.key_pem.decode()}
         (tmp_path / "status").write_text(json.dumps(status))
         clock.skipped += 2
         assert await whoami(transport) == "certified"
+
+
+async def test_a_slow_plugin_outlives_a_caller_that_gives_up_and_uses_none_of_a_requests_time(sandbox, tmp_path):
+    (tmp_path / "status").write_text(json.dumps({"token": sandbox.token}))
+    (tmp_path / "wait").touch()
+    async with connected(with_plugin(sandbox, tmp_path)) as transport:
+        async with in_background(lambda: whoami(transport)):
+            await until((tmp_path / "calls").exists)
+        request = asyncio.ensure_future(Client(transport, lane="election", timeout=1).request("GET", "/version"))
+        await anyio.sleep(1.2)
+        (tmp_path / "wait").unlink()
+        assert b"gitVersion" in await request
+    assert len((tmp_path / "calls").read_text().splitlines()) == 1
+
+
+@pytest.mark.parametrize("command", ["status", "plan"])
+def test_on_a_terminal_a_plugin_can_prompt_and_read_the_answer(sandbox, command):
+    script = """
+        case "$KUBERNETES_EXEC_INFO" in *'"interactive":true'*) echo Token? >&2;; *) exit 1;; esac
+        read token; printf '{"status": {"token": "%s"}}' "$token"
+    """
+    plugin = {"command": "sh", "args": ["-c", script], "apiVersion": "v1", "interactiveMode": "Always"}
+    argv = [*WATCHBILL, command, "--controllers=placement", f"--kubeconfig={sandbox.kubeconfig(user={'exec': plugin})}"]
+    keyboard, terminal = pty.openpty()
+    with os.fdopen(keyboard, "wb", buffering=0) as keys, os.fdopen(terminal, "rb") as stdin:
+        keys.write(f"{sandbox.token}\n".encode())
+        done = subprocess.run(argv, stdin=stdin, capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stderr) == (0, "Token?\n")
 
 
 async def test_a_renewed_client_certificate_is_used_within_five_minutes(sandbox, tmp_path):

@@ -1,6 +1,9 @@
 """Finding the cluster. Nothing here connects."""
 
+import json
+
 import pytest
+import yaml
 
 from informers import ConfigError
 from informers.endpoint import find_endpoint
@@ -18,6 +21,7 @@ contexts:
 - name: {name}
   context: {{cluster: {name}, user: {name}, namespace: team}}
 """
+EXEC = "exec: {command: ./login, apiVersion: v1, env: null}"
 
 
 @pytest.fixture
@@ -64,12 +68,44 @@ def test_a_file_saved_on_windows_reads_the_same(write, encoding):
     assert read([write("windows", clean.read_text().replace("\n", "\r\n"), encoding)], "") == read([clean], "")
 
 
+@pytest.mark.parametrize(
+    "respell",
+    [
+        lambda text: json.dumps(yaml.safe_load(text), indent="\t"),
+        lambda text: "\ufeff" + json.dumps(yaml.safe_load(text), indent="\t").replace("\n", "\r\n"),
+        lambda text: f"---\n{text}---\n",
+        lambda text: f"{text}---\ncurrent-context: ignored\n",
+    ],
+)
+def test_what_kubectl_reads_the_same_reads_the_same(write, respell):
+    clean = write("clean")
+    assert read([write("other", respell(clean.read_text()))], "") == read([clean], "")
+
+
+@pytest.mark.parametrize(
+    "static",
+    ["token: t", "tokenFile: t", "username: u, password: p", "client-certificate-data: eA==, client-key-data: eA=="],
+)
+def test_with_a_static_credential_the_plugin_is_not_run(write, static):
+    text = write("clean").read_text().replace("token: secret-a", f"{static}, {EXEC}")
+    assert read([write("both", text)], "").exec is None
+
+
+@pytest.mark.parametrize("credential", ["token: t", "tokenFile: t", "username: u, password: p", EXEC])
+@pytest.mark.parametrize("scheme", ["http", "HTTP"])
+def test_no_credential_goes_to_a_server_without_tls(write, credential, scheme):
+    text = write("clean").read_text().replace("token: secret-a", f"{credential}, as: visitor").replace("https", scheme)
+    endpoint = read([write("plain", text)], "")
+    assert (endpoint.authorization, endpoint.token_file, endpoint.exec) == ("", "", None)
+    assert endpoint.impersonation == (("Impersonate-User", "visitor"),)
+
+
 def test_paths_are_relative_to_the_file_that_names_them(write, tmp_path):
     write("a b/ca.crt", "x")
     text = write("plain").read_text().replace("server:", "certificate-authority: ca.crt, server:")
-    text = text.replace("token: secret-a", "tokenFile: token, exec: {command: ./login, apiVersion: v1, env: null}")
-    endpoint = read([write("a b/config", text)], "")
-    paths = (endpoint.certificate_authority.path, endpoint.token_file, endpoint.exec.command)
+    with_file = read([write("a b/config", text.replace("token: secret-a", "tokenFile: token"))], "")
+    with_plugin = read([write("a b/config", text.replace("token: secret-a", EXEC))], "")
+    paths = (with_file.certificate_authority.path, with_file.token_file, with_plugin.exec.command)
     assert paths == tuple(str(tmp_path / "a b" / name) for name in ("ca.crt", "token", "login"))
 
 
@@ -84,6 +120,8 @@ def test_paths_are_relative_to_the_file_that_names_them(write, tmp_path):
         ("token: secret-a", "auth-provider: {name: oidc}", "exec plugin"),
         ("server:", "proxy-url: 'socks5://127.0.0.1:9', server:", "socks5"),
         ("server:", "certificate-authority: gone.crt, server:", "gone.crt"),
+        ("server:", "insecure-skip-tls-verify: 'false', server:", "Expected `bool`.*insecure-skip-tls-verify"),
+        ("server:", "insecure-skip-tls-verify: true, certificate-authority-data: eA==, server:", "has both"),
         ("clusters:\n", "clusters: 3\nx:\n", "clusters"),
     ],
 )

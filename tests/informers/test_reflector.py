@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from api import Key, LabelSelector, ObjectMeta, Resource, with_metadata
 from api.model import OwnerReference
-from informers import ApiError, Forbidden, Gone, NotFound, Scope, TooManyRequests, TransportError, Unreadable
+from informers import ApiError, Forbidden, Gone, Invalid, NotFound, Scope, TooManyRequests, TransportError, Unreadable
 from informers.client import Listing, Write
 from informers.errors import Unreachable
 from informers.informer import Informer
@@ -36,7 +36,7 @@ class Log:
     def __init__(self):
         self.history, self.compacted, self.uids = [], 0, itertools.count()
         self.calls, self.fail, self.deaf, self.drops = [], None, False, 0
-        self.interruption = None
+        self.interruption, self.lag, self.hurried = None, 0, False
         self.news = asyncio.Event()
 
     @property
@@ -80,18 +80,28 @@ class Log:
         items = [keep(decode_object(msgspec.json.encode(obj), Thing)) for obj in self.objects.values()]
         return Listing(str(len(self.history)), items)
 
+    async def streaming_list(self, scope, keep):
+        raise Invalid("sendInitialEvents is forbidden")
+
     async def latest_version(self, scope):
         await self._call("probe")
         return str(len(self.history))
 
     async def drop_idle_connections(self, hurry):
         self.drops, self.deaf = self.drops + 1, False
+        self.hurried |= hurry
 
     @asynccontextmanager
-    async def watch(self, scope, after, seconds):
+    async def watch(self, scope, after, seconds, heard):
         await self._call("watch", int(after), seconds)
         self.interruption = None
-        yield self._stream(int(after), clock.monotonic() + seconds)
+
+        async def stream():
+            async for event in self._stream(int(after), clock.monotonic() + seconds):
+                heard()
+                yield event
+
+        yield stream()
 
     async def _stream(self, position, end):
         def event(type, obj):
@@ -99,7 +109,7 @@ class Log:
 
         if position < self.compacted:
             yield event("ERROR", {"code": 410, "reason": "Expired"})
-        while clock.monotonic() < end or self.deaf:
+        while clock.monotonic() < end + self.lag or self.deaf:
             if isinstance(self.interruption, Exception):
                 raise self.interruption
             if isinstance(self.interruption, int):
@@ -174,6 +184,48 @@ async def test_the_watched_time_starts_afresh_after_a_dead_connection():
     assert cache.watched_since > cut
 
 
+async def keep_busy(log, seconds):
+    for second in range(seconds):
+        log.put("a", second)
+        await asyncio.sleep(1)
+        yield second
+
+
+@pytest.mark.parametrize("lag", [6, 60])
+@on_virtual_time
+async def test_a_watch_that_delivers_late_is_kept_but_does_not_count_as_watched_until_it_catches_up(lag):
+    log = Log()
+    cache = Cache(await started(log))
+    log.lag = lag
+    async for second in keep_busy(log, 300):
+        assert second < 35 or cache.watched_since is None
+    assert (log.drops, log.hurried, set(log.verbs())) == (0, False, {"watch"})
+    log.lag, caught_up = 0, clock.monotonic()
+    async for _ in keep_busy(log, 35):
+        pass
+    assert cache.watched_since >= caught_up
+
+
+@on_virtual_time
+async def test_a_watch_that_the_server_ends_early_is_a_break():
+    log = Log()
+    cache = Cache(await started(log))
+    log.interrupt("clean")
+    ended = clock.monotonic()
+    await asyncio.sleep(1)
+    assert cache.watched_since >= ended
+
+
+@on_virtual_time
+async def test_a_watch_that_we_restart_is_a_break_but_hurries_no_request():
+    log = Log()
+    informer = await started(log)
+    restarted = clock.monotonic()
+    assert informer.reflector.restart_watch()
+    await asyncio.sleep(1)
+    assert (informer.reflector.watched_since >= restarted, log.drops, log.hurried) == (True, 1, False)
+
+
 @on_virtual_time
 async def test_a_silent_watch_is_abandoned_within_35_seconds_with_the_idle_connections():
     log = Log()
@@ -181,7 +233,7 @@ async def test_a_silent_watch_is_abandoned_within_35_seconds_with_the_idle_conne
     log.deaf = True
     log.put("a")
     await asyncio.sleep(34)
-    assert (len(informer.store), log.drops) == (1, 1)
+    assert (len(informer.store), log.drops, log.hurried) == (1, 1, True)
     assert "list" not in log.verbs()
 
 
