@@ -28,7 +28,7 @@ def _add_cluster(sandbox: Sandbox) -> Json:
     return sandbox.admin.create({"kind": "ManagedCluster", "metadata": {"name": next(_names)}, "spec": {}})
 
 
-def _until_work_is_done(sandbox: Sandbox) -> float:
+def until_work_is_done(sandbox: Sandbox) -> float:
     began, cluster = time.monotonic(), _add_cluster(sandbox)
     wait_for(lambda: sandbox.admin.refresh(cluster)["spec"].get("taints"), interval=0.005, timeout=120)
     return time.monotonic() - began
@@ -36,7 +36,7 @@ def _until_work_is_done(sandbox: Sandbox) -> float:
 
 def _working(sandbox: Sandbox, *flags: str, port: int | None = None) -> Replica:
     replica = sandbox.start_manager("managedcluster", *flags, port=port)
-    _until_work_is_done(sandbox)
+    until_work_is_done(sandbox)
     replica.wait_until_idle()
     return replica
 
@@ -47,7 +47,7 @@ def _hand_over(sandbox: Sandbox, ending: int) -> float:
         began = time.monotonic()
         leader.process.signal(ending)
         wait_for(lambda: standby.leading, interval=0.02)  # Or the old leader might still do the work.
-        _until_work_is_done(sandbox)
+        until_work_is_done(sandbox)
         return time.monotonic() - began
 
 
@@ -68,7 +68,7 @@ def frozen(sandbox: Sandbox) -> float:
         leader.process.signal(signal.SIGSTOP)
         for _ in range(49):
             _add_cluster(sandbox)
-        _until_work_is_done(sandbox)
+        until_work_is_done(sandbox)
         woken = datetime.now(UTC)
         leader.process.signal(signal.SIGCONT)
         if (status := leader.process.wait()) != 1:
@@ -84,21 +84,21 @@ def restart(sandbox: Sandbox) -> float:
         time.sleep(10)
         sandbox.apiserver.start()
         sandbox.wait_until_ready()
-        return _until_work_is_done(sandbox)
+        return until_work_is_done(sandbox)
 
 
 def reset(sandbox: Sandbox) -> float:
     """Every connection is reset: seconds"""
     with Relay(sandbox) as relay, _working(sandbox, port=relay.port):
         relay.reset_connections()
-        return _until_work_is_done(sandbox)
+        return until_work_is_done(sandbox)
 
 
 def silence(sandbox: Sandbox) -> float:
     """Every connection silently stops delivering: seconds"""
     with Relay(sandbox) as relay, _working(sandbox, port=relay.port):
         relay.silence_connections()
-        return _until_work_is_done(sandbox)
+        return until_work_is_done(sandbox)
 
 
 def late_crds(sandbox: Sandbox) -> float:
@@ -111,7 +111,7 @@ def late_crds(sandbox: Sandbox) -> float:
         wait_for(lambda: "is not served" in replica.probe()[1])
         began = time.monotonic()
         sandbox.admin.apply(crd(ManagedCluster))
-        _until_work_is_done(sandbox)
+        until_work_is_done(sandbox)
         return time.monotonic() - began
 
 

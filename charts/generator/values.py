@@ -138,6 +138,10 @@ def manager_values(controllers: Tree) -> Tree:
             "The node labels over which the replicas are spread. DoNotSchedule makes that a requirement.",
         ),
         "podDisruptionBudget": {"enabled": Value(True, _SWITCH)},
+        "flowSchema": {
+            "enabled": Value(True, _SWITCH, "Keeps the Lease from waiting behind the manager's own writes."),
+            "priorityLevel": Value("leader-election", _matching(_NAME)),
+        },
         "affinity": Value({}, _record(dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), _OBJECT))),
         "nodeSelector": Value({}, _TEXTS),
         "tolerations": Value([], _OBJECTS),

@@ -111,6 +111,11 @@ spread: {"kubernetes.io/hostname": "ScheduleAnyway", "topology.kubernetes.io/zon
 podDisruptionBudget:
   enabled: true
 
+flowSchema:
+  # Keeps the Lease from waiting behind the manager's own writes.
+  enabled: true
+  priorityLevel: "leader-election"
+
 affinity: {}
 
 nodeSelector: {}

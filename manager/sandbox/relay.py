@@ -95,6 +95,8 @@ class Relay:
         """While set, what watches deliver is kept back."""
         self.holding_only = ""
         """Narrows that to the watches with this in their path."""
+        self.bytes_per_second = 0
+        """If set, how fast each connection delivers."""
         self.tearing = False
         """The next thing that any watch delivers is cut in the middle, and this is cleared."""
 
@@ -192,6 +194,8 @@ class Relay:
         while chunk := await answers.read(1 << 16):
             while self._holds(link):  # noqa: ASYNC110 (another thread sets it)
                 await asyncio.sleep(0.01)
+            if self.bytes_per_second:
+                await asyncio.sleep(len(chunk) / self.bytes_per_second)
             if link.silent:
                 continue
             if chunk.startswith(b"HTTP/1.1 2"):

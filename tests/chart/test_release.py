@@ -3,7 +3,10 @@
 import base64
 import shlex
 import shutil
+import ssl
+from contextlib import closing
 from functools import partial
+from http.client import HTTPSConnection
 
 import pytest
 
@@ -181,3 +184,22 @@ def test_a_release_runs_upgrades_its_crds_and_leaves_what_the_nodes_need(sandbox
 
     assert "left as they are" not in on_cluster("install", "watchbill", CHART, values=only("remediation"))
     assert "newer" not in admin.get(CRD, REMEDIATIONS)["spec"]["names"]["shortNames"]
+
+
+def test_only_the_managers_leases_are_renewed_at_the_priority_of_leader_election(sandbox, on_cluster):
+    values = only("placement") | {"leaderElection": {"extraLeases": ["default/original"]}}
+    on_cluster("install", "watchbill", CHART, values=values)
+    level = sandbox.admin.get("PriorityLevelConfiguration", "leader-election")["metadata"]["uid"]
+    headers = {"Authorization": f"Bearer {sandbox.token_for('watchbill', 'home')}"}
+    tls = ssl.create_default_context(cafile=sandbox.certificate_authority)
+
+    def favoured(method, path):
+        with closing(HTTPSConnection("127.0.0.1", sandbox.port, context=tls)) as connection:
+            connection.request(method, path, headers=headers)
+            return connection.getresponse().headers["X-Kubernetes-PF-PriorityLevel-UID"] == level
+
+    leases = "/apis/coordination.k8s.io/v1/namespaces/{}/leases/{}".format
+    wait_for(lambda: favoured("PUT", leases("home", "watchbill")))
+    assert favoured("GET", leases("default", "original"))
+    assert not favoured("GET", leases("cluster-1", "managed-cluster-lease"))
+    assert not favoured("POST", "/api/v1/namespaces/home/events")

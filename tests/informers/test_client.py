@@ -5,9 +5,11 @@ import pytest
 from kubernetes_asyncio import client as independent
 from kubernetes_asyncio import config as independent_config
 from prometheus_client import CollectorRegistry
+from structlog.testing import capture_logs
 
-from api import Key, LabelSelector, ObjectMeta, Resource, metadata_only, with_metadata
+from api import Key, LabelSelector, Model, ObjectMeta, Resource, metadata_only, with_metadata
 from api.core import ConfigMap
+from api.crd import crd
 from informers import (
     AlreadyExists,
     ApiError,
@@ -147,6 +149,52 @@ async def test_after_a_5xx_a_post_is_never_resent_but_a_patch_is(client, ns, rel
     with pytest.raises(ApiError, match="<html>"):
         await client.create(page(ns, "other"))
     assert (await client.merge_patch(stored, {"data": {"a": "b"}})).data == {"a": "b"}
+
+
+async def test_a_starting_server_is_asked_again_after_a_second_however_long_it_asks_us_to_wait(client, ns, relay):
+    relay.intercept = first(1, Reply(503, b"not all paths are installed", {"Retry-After": "600"}))
+    assert (await client.list(Scope(ConfigMap, ns))).items == []
+
+
+async def test_a_field_that_a_built_in_kind_lacks_is_an_error_that_names_it_and_quotes_nothing_else(client, ns):
+    class Misspelt(Resource, api_version="v1", kind="ConfigMap", plural="configmaps"):
+        cluster_ip: str = ""
+
+    stored = await client.create(page(ns, password="hunter2"))
+    wrong = Misspelt(metadata=ObjectMeta(name="other", namespace=ns), cluster_ip="None")
+    for write in (
+        client.create(wrong),
+        client.apply(wrong),
+        client.merge_patch(stored, {"clusterIp": "None", "data": {"a": "b"}}),
+        client.json_patch(stored, [{"op": "add", "path": "/clusterIp", "value": "None"}]),
+    ):
+        with pytest.raises(Invalid, match="clusterIp") as raised:
+            await write
+        assert "hunter2" not in str(raised.value)
+    assert (await client.list(Scope(ConfigMap, ns))).items == [stored]
+
+
+async def test_under_an_older_crd_the_rest_is_written_with_one_warning(sandbox, client, ns):
+    class OldPart(Model):
+        size: int = 0
+
+    class Part(OldPart):
+        colour: str = ""
+
+    class OldKit(Resource, api_version="example.test/v1", kind="Kit", plural="kits"):
+        parts: tuple[OldPart, ...] = ()
+
+    class Kit(Resource, api_version="example.test/v1", plural="kits"):
+        parts: tuple[Part, ...] = ()
+
+    sandbox.admin.apply(crd(OldKit))
+    with capture_logs() as logs:
+        for name, write in (("a", client.create), ("b", client.create), ("c", client.apply)):
+            kit = Kit(metadata=ObjectMeta(name=name, namespace=ns), parts=(Part(size=1, colour="red"),) * 2)
+            assert (await write(kit)).parts == (Part(size=1),) * 2
+    [line] = logs
+    assert (line["log_level"], line["resource"]) == ("warning", "kits.example.test")
+    assert line["warning"].startswith('unknown field "parts[*].colour"')
 
 
 async def test_a_reset_connection_is_retried_for_get_alone(client, ns, relay):

@@ -8,7 +8,7 @@ import anyio
 import pytest
 from structlog.testing import capture_logs
 
-from api import Key, Resource, child_of, replace
+from api import Key, ObjectMeta, Resource, child_of, replace
 from api.core import ConfigMap, Secret
 from api.crd import crd
 from informers import Conflict, Forbidden
@@ -236,3 +236,27 @@ async def test_a_runtime_task_that_dies_takes_the_manager_with_it(sandbox, ns, m
         async with running(sandbox, scripted(ns)[0]):
             await anyio.sleep_forever()
     assert raised.group_contains(ZeroDivisionError)
+
+
+async def test_a_controller_whose_requests_hang_takes_no_connection_from_another(sandbox, ns, relay):
+    async def flood(state, key):
+        async with anyio.create_task_group() as tasks:
+            for _ in range(40):
+                tasks.start_soon(state.setup.client.create, Secret(metadata=ObjectMeta(name="stuck", namespace=ns)))
+
+    async def mark(state, key):
+        await state.setup.client.merge_patch(state.pages.get(key), {"data": {"seen": "yes"}})
+
+    def stuck():
+        return sum("/secrets" in request.path for request in relay.requests)
+
+    relay.intercept = lambda request: Reply(429, b"", {"Retry-After": "50"}) if "/secrets" in request.path else None
+    other_ns = new_namespace(sandbox)
+    (greedy, _), (modest, _) = scripted(ns, flood), scripted(other_ns, mark)
+    modest = Plugin(controllers=[Controller("modest", modest.controllers[0].build)])
+    async with running(sandbox, greedy, modest, port=relay.port, graceful_shutdown=timedelta()):
+        sandbox.admin.create(config_map("a", ns))
+        await until(lambda: stuck() >= 32)
+        page = sandbox.admin.create(config_map("b", other_ns))
+        await until(lambda: sandbox.admin.refresh(page)["data"]["seen"])
+        assert stuck() == 32

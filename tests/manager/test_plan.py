@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from api import Key, ObjectMeta, child_of, replace
+from api import Key, ObjectMeta, Resource, child_of, replace
 from api.core import ConfigMap, Secret
 from api.times import format_micro_time
 from informers import Clock
@@ -16,6 +16,7 @@ from manager.plan.output import as_json, as_text
 from manager.plan.planner import Planner, restarts
 from manager.plan.takeover import missing_crds
 from manager.sandbox import wait_for
+from manager.sandbox.relay import Reply
 from tests.support.live import endpoint_of, new_namespace
 from tests.support.objects import cluster, config_map
 from tests.support.shell import Shell
@@ -217,3 +218,23 @@ def test_list_items_are_followed_by_name_and_only_a_changed_template_restarts_po
     write = PlannedWrite(controller="c", before=daemon_set("a", "b"), after=after)
     assert [field.path for field in changed_fields(write)] == paths
     assert bool(list(restarts([write]))) == restart
+
+
+async def test_the_servers_warnings_are_shown(sandbox):
+    class Endpoints(Resource, api_version="v1", plural="endpoints"):
+        pass
+
+    def build(setup):
+        setup.reconciles(Endpoints, namespace="default")
+
+    plan = await plan_for(sandbox, Plugin(controllers=[Controller("old", build)]))
+    assert "endpoints: v1 Endpoints is deprecated" in "\n".join(as_text(plan))
+    assert len(as_json(plan)["server_warnings"]) == 1
+
+
+async def test_a_list_that_keeps_failing_is_an_error_with_its_cause(sandbox, relay, monkeypatch):
+    monkeypatch.setattr("manager.plan.planner._FAILING_SECONDS", 0)
+    relay.intercept = lambda request: Reply(404) if "/configmaps" in request.path else None
+    plugins, options = {"busy": busy_plugin("default")}, Options(namespace=sandbox.namespace)
+    plan = await Planner(plugins, endpoint_of(sandbox, relay.port), options, None, Clock()).run()
+    assert [line.startswith("busy was not run: cannot list configmaps") for line in plan.errors] == [True]

@@ -111,3 +111,24 @@ async def test_watching_follows_the_cluster(sandbox):
             await until(lambda: "first" in states)
             sandbox.admin.patch(page, {"data": {"state": "second"}})
             await until(lambda: "second" in states)
+
+
+def test_it_exits_with_1_if_a_proxy_answers_404(sandbox, relay):
+    relay.intercept = lambda request: Reply(404, b"404 page not found")
+    done = sandbox.watchbill("status", "--controllers=placement", f"--kubeconfig={sandbox.kubeconfig(port=relay.port)}")
+    assert (done.returncode, "not installed" in done.stdout, "discovery" in done.stdout) == (1, False, True)
+
+
+def test_status_and_plan_name_an_object_that_is_nested_too_deeply(sandbox):
+    sandbox.install("managedcluster,placement,workreplicaset")
+    manifest = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, "data": "DEEP"}
+    spec = {"placementRefs": [{"name": "a"}], "manifestWorkTemplate": {"workload": {"manifests": [manifest]}}}
+    work_set = {"apiVersion": "work.open-cluster-management.io/v1alpha1", "kind": "ManifestWorkReplicaSet"}
+    text = json.dumps(work_set | {"metadata": {"name": "deep"}, "spec": spec})
+    (file := sandbox.folder / "deep.json").write_text(text.replace('"DEEP"', "[" * 1500 + "]" * 1500))
+    path = f"/apis/{work_set['apiVersion']}/namespaces/default/manifestworkreplicasets"
+    sandbox.kubectl("create", f"--raw={path}", f"--filename={file}")
+    for command in ("status", "plan"):
+        done = sandbox.watchbill(command, "--controllers=workreplicaset")
+        assert (done.returncode, done.stderr) == (0, "")
+        assert "nested more than 200 levels" in done.stdout

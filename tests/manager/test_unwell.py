@@ -43,3 +43,15 @@ async def test_the_registry_gives_the_current_count_before_and_after_a_scrape():
         assert registry.get_sample_value("unwell") == 2
     store.put(ConfigMap(metadata=ObjectMeta(name="new", namespace="default")))
     assert registry.get_sample_value("unwell") == 3
+
+
+async def test_a_health_that_raises_or_returns_nothing_counts_as_unwell_and_fails_no_scrape():
+    def health(obj, now):
+        return {"0": Health("Up"), "1": None}[obj.name]
+
+    registry, report = CollectorRegistry(), Report(ConfigMap, health)
+    count = UnwellCount(report, [store := store_of(range(3))], Gauge("unwell", "", registry=registry), Clock())
+    assert registry.get_sample_value("unwell") == 2
+    async with count.taken_in_turns():
+        assert registry.get_sample_value("unwell") == 2
+    assert report.assess(store.all()[2], Clock().now()).detail == "KeyError('2')"
