@@ -1,4 +1,4 @@
-# Any image with Python 3.11 or later (with venv), glibc, libstdc++ and util-linux will do.
+# Any image with Python 3.11 to 3.14 (with venv), glibc 2.28 or later, libstdc++ and util-linux will do.
 ARG BASE_IMAGE=docker.io/library/python:3.11-slim
 
 FROM ${BASE_IMAGE} AS build
