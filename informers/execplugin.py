@@ -64,7 +64,8 @@ async def run_plugin(plugin: ExecPlugin, endpoint: Endpoint) -> Issued:
     finally:
         if process.returncode is None:
             process.kill()
-            await process.wait()
+            with anyio.move_on_after(1):  # A child of the plugin may keep its output open.
+                await process.wait()
     if process.returncode:
         raise failure(f"exited with {process.returncode}")
     try:
