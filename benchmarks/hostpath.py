@@ -83,8 +83,6 @@ def main(count: int, runs: int) -> None:
         for what, each in costs.items():
             click.echo(f"A driver Pod {what}: median {statistics.median(each):.1f} ms of CPU, worst {max(each):.1f}")
         click.echo(f"Writes meanwhile: {len(sandbox.writes(replica)) - writes}")
-        cached = replica.metric("watchbill_informer_objects", kind="Pod")
-        click.echo(f"Pods cached: {cached:.0f} of {len(kube.list('Pod'))}, with {count} drivers among them")
         lag = replica.metric("watchbill_event_loop_lag_seconds")
         click.echo(f"Peak memory: {replica.memory('VmHWM'):.0f} MiB. Longest recent stall: {lag * 1000:.0f} ms")
 
