@@ -21,7 +21,9 @@ class Condition(Model):
     reason: Annotated[str, Schema(min_length=1, max_length=1024, pattern=r"^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$")]
     message: Annotated[str, Schema(max_length=_LONGEST_MESSAGE)]
     last_transition_time: Annotated[Timestamp, "When the status last changed."]
-    observed_generation: Annotated[Int64, Schema(minimum=0), "The generation that this was judged on."] = 0
+    observed_generation: Annotated[
+        Int64, Schema(minimum=0, omit_zero=True), "The generation that this was judged on."
+    ] = 0
 
 
 Conditions = Annotated[tuple[Condition, ...], Schema(list_map_keys=("type",))]

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_typ
 
 import msgspec
 
-from api.model import Json, Model, ObjectMeta, Resource
+from api.model import Json, Model, Resource
 from api.schema import Rule, Schema
 from api.times import Timestamp
 
@@ -23,7 +23,6 @@ _LEAVES: dict[Any, Json] = {
     bytes: {"type": "string", "format": "byte"},
     datetime: {"type": "string", "format": "date-time"},
     Timestamp: {"type": "string", "format": "date-time"},
-    ObjectMeta: {"type": "object"},
     Any: {_OPEN: True},
     Json: {"type": "object", _OPEN: True},
     msgspec.Raw: {"type": "object", _OPEN: True},
@@ -35,6 +34,8 @@ def crd(resource: type[Resource]) -> Json:
     kind = resource.api
     root = _constrain(schema_of(resource), Schema(rules=kind.rules))
     root["properties"] = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}, **root["properties"]}
+    # The server has its own schema for an object's metadata. Metadata further down is pruned to what we describe.
+    root["properties"]["metadata"] = {"type": "object"}
     version: Json = {"name": kind.version, "served": True, "storage": True, "schema": {"openAPIV3Schema": root}}
     if kind.status_subresource:
         version["subresources"] = {"status": {}}

@@ -6,17 +6,17 @@ are, inside list items too, where a PUT or a merge patch would erase them.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from difflib import SequenceMatcher
-from functools import cache
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import msgspec
+from msgspec.json import encode
+from msgspec.structs import astuple
 
-from api.model import Json, M, Model
+from api.model import Field, Json, M, Model, fields_of, origin, passed_fields, to_wire
+from api.pairing import pair_items
 
-_IDENTIFYING_FIELDS = ("name", "type", "key")
-_LONGEST_ALIGNED_LIST = 256  # Aligning is quadratic at worst. A longer list whose members change is sent whole.
+_LISTS = (tuple, list)
 
 
 def json_patch(old: M, new: M) -> list[Json]:
@@ -24,68 +24,135 @@ def json_patch(old: M, new: M) -> list[Json]:
     return list(_fields("", old, new))
 
 
-@cache
-def _layout(model: type[Model]) -> list[tuple[str, str, Any]]:
-    return [
-        (field.name, field.encode_name, field.default_factory() if callable(field.default_factory) else field.default)
-        for field in msgspec.structs.fields(model)
-    ]
+def same(one: Any, other: Any) -> bool:
+    """Equality as JSON has it: `1` is not `true`, and a tuple is a list."""
+    if one is other:
+        return True
+    if not isinstance(one, (Model, dict, *_LISTS)):
+        return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+    if one == other and encode(one) == encode(other):  # This settles the usual case without a walk in Python.
+        return True
+    if isinstance(one, Model):
+        return type(one) is type(other) and all(map(same, astuple(one), astuple(other)))
+    if isinstance(one, dict):
+        return isinstance(other, dict) and one.keys() == other.keys() and all(same(one[k], other[k]) for k in one)
+    return isinstance(other, _LISTS) and len(one) == len(other) and all(map(same, one, other))
+
+
+def holds_models(value: Any) -> bool:
+    """Whether the stored form of `value` may have fields that decoding skipped."""
+    if isinstance(value, (dict, *_LISTS)):
+        return any(map(holds_models, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Model)
 
 
 def _fields(path: str, old: Model, new: Model) -> Iterator[Json]:
-    for name, wire_name, default in _layout(type(old)):
-        before, after, here = getattr(old, name), getattr(new, name), f"{path}/{wire_name}"
-        if before == after:
+    for field in fields_of(type(new)):
+        before, after = getattr(old, field.name, field.default), getattr(new, field.name)
+        if same(before, after):
             continue
-        # A struct that merely equals the default was decoded, so it is stored, perhaps with fields that we skip.
-        if before is default or (before == default and not isinstance(before, Model)):
-            yield {"op": "add", "path": here, "value": after}
-        elif after == default and not isinstance(after, Model):
+        here = f"{path}/{_escaped(field.wire_name)}"
+        if _may_be_absent(field, before):
+            yield {"op": "add", "path": here, "value": to_wire(after)}
+        elif field.is_empty(after) or _is_left_out(new, field):
             yield {"op": "remove", "path": here}
         else:
             yield from _change(here, before, after)
 
 
-def _change(path: str, old: Any, new: Any) -> Iterator[Json]:
-    if old == new:
+def _may_be_absent(field: Field, value: Any) -> bool:
+    if value is field.default:
+        return True
+    # A model that equals the default but was decoded is stored, perhaps with fields that we skip.
+    stored = origin(value) is not None if isinstance(value, Model) else holds_models(value)
+    return not stored and same(value, field.default)
+
+
+def _is_left_out(model: Model, field: Field) -> bool:
+    """Whether the field is at its default because nobody set it. Then the server's own default is to apply."""
+    value, decoded = getattr(model, field.name), origin(model)
+    if isinstance(value, Model) or field.name in passed_fields(model) or not same(value, field.default):
+        return False
+    return decoded is None or not same(value, getattr(decoded, field.name))
+
+
+def _change(path: str, old: Any, new: Any, *, in_list: bool = False) -> Iterator[Json]:
+    if same(old, new):
         return
-    if isinstance(old, Model) and type(old) is type(new):
+    if isinstance(old, Model) and isinstance(new, Model) and (isinstance(new, type(old)) or isinstance(old, type(new))):
         yield from _fields(path, old, new)
     elif isinstance(old, dict) and isinstance(new, dict):
         yield from _entries(path, old, new)
-    elif isinstance(old, tuple) and isinstance(new, tuple):
+    elif isinstance(old, _LISTS) and isinstance(new, _LISTS) and holds_models(old):
         yield from _items(path, old, new)
     else:
-        yield {"op": "replace", "path": path, "value": new}
+        # On a key, `add` overwrites whatever is there, null included. In a list it would insert.
+        yield {"op": "replace" if in_list else "add", "path": path, "value": to_wire(new)}
+
+
+def _escaped(key: object) -> str:
+    return str(key).replace("~", "~0").replace("/", "~1")
 
 
 def _entries(path: str, old: Json, new: Json) -> Iterator[Json]:
     for key in old | new:
-        here = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
+        here = f"{path}/{_escaped(key)}"
         if key not in new:
             yield {"op": "remove", "path": here}
         elif key not in old:
-            yield {"op": "add", "path": here, "value": new[key]}
+            yield {"op": "add", "path": here, "value": to_wire(new[key])}
         else:
             yield from _change(here, old[key], new[key])
 
 
-def _identity(item: Any) -> str | None:
-    return next((str(getattr(item, name)) for name in _IDENTIFYING_FIELDS if hasattr(item, name)), None)
-
-
-def _items(path: str, old: tuple[Any, ...], new: tuple[Any, ...]) -> Iterator[Json]:
-    before, after = [*map(_identity, old)], [*map(_identity, new)]
-    if None in before or (before != after and len(before) > _LONGEST_ALIGNED_LIST):
-        yield {"op": "replace", "path": path, "value": new}
+def _items(path: str, old: Sequence[Any], new: Sequence[Any]) -> Iterator[Json]:
+    pairs = pair_items(old, new)
+    if not pairs:
+        yield {"op": "replace", "path": path, "value": to_wire(new)}
         return
-    same = [("equal", 0, len(old), 0, len(new))]
-    blocks = same if before == after else SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
-    # From the front: whatever precedes a block already stands where `new` has it.
-    for tag, old_start, old_end, start, end in blocks:
-        if tag == "equal":
-            for index in range(start, end):
-                yield from _change(f"{path}/{index}", old[old_start + index - start], new[index])
+    waiting = sorted(pairs.values())
+    for position in sorted(set(range(len(old))).difference(waiting), reverse=True):
+        yield {"op": "remove", "path": f"{path}/{position}"}
+    # At each step the stored list is the items of `new` so far, followed by those that are still waiting.
+    for position, item in enumerate(new):
+        here = f"{path}/{position}"
+        if position not in pairs:
+            yield {"op": "add", "path": here, "value": to_wire(item)}
+            continue
+        if ahead := bisect_left(waiting, pairs[position]):
+            yield {"op": "move", "from": f"{path}/{position + ahead}", "path": here}
+        del waiting[ahead]
+        yield from _change(here, old[pairs[position]], item, in_list=True)
+
+
+def condensed(stored: Json, operations: Sequence[Json]) -> list[Json]:
+    """The effect of a patch from `json_patch` on `stored`, as one operation for each top-level field that it touches.
+
+    `stored` is the whole object as the server has it, and is changed in place.
+    """
+    for operation in operations:
+        value = operation.get("value")
+        if operation["op"] == "move":
+            source, step = _locate(stored, operation["from"])
+            value = source.pop(step)
+        parent, step = _locate(stored, operation["path"])
+        if operation["op"] == "remove":
+            del parent[step]
+        elif isinstance(parent, list) and operation["op"] != "replace":
+            parent.insert(step, value)
         else:
-            yield from ({"op": "remove", "path": f"{path}/{start}"} for _ in range(old_start, old_end))
-            yield from ({"op": "add", "path": f"{path}/{index}", "value": new[index]} for index in range(start, end))
+            parent[step] = value
+    paths = dict.fromkeys("/" + operation["path"].split("/")[1] for operation in operations)
+    return [
+        {"op": "add", "path": path, "value": stored[name]} if name in stored else {"op": "remove", "path": path}
+        for path in paths
+        for name in [_locate(stored, path)[1]]
+    ]
+
+
+def _locate(document: Any, path: str) -> tuple[Any, Any]:
+    """The list or map that holds `path`, and the position or key in it."""
+    *steps, last = (step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:])
+    for step in steps:
+        document = document[int(step) if isinstance(document, list) else step]
+    return document, int(last) if isinstance(document, list) else last

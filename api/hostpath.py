@@ -163,8 +163,8 @@ class PoolClaim(Model):
 class PoolStatus(Model):
     name: str
     phase: Annotated[str, "Preparing until its claims are bound, Mounting until they are mounted, and then Ready."]
-    desired_ready: Annotated[int, "How many mounters the pool has."] = 0
-    current_ready: Annotated[int, "How many of them are ready."] = 0
+    desired_ready: Annotated[int, Schema(omit_zero=True), "How many mounters the pool has."] = 0
+    current_ready: Annotated[int, Schema(omit_zero=True), "How many of them are ready."] = 0
     claim_statuses: Annotated[tuple[PoolClaim, ...], Schema(list_type="atomic")] = ()
 
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
-from typing import Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar, cast, dataclass_transform
 
 import msgspec
 
-from api.schema import Column, Rule
+from api.schema import Column, Rule, Schema
 from api.times import Timestamp
 
 Json = dict[str, Any]
@@ -26,10 +26,35 @@ class _ModelMeta(msgspec.StructMeta):
             cast("type[Resource]", cls).api = _describe(cls, **options)
         return cls
 
+    if not TYPE_CHECKING:
+
+        def __call__(cls, *arguments, **fields):
+            # Decoding does not come through here, so it costs the caches no time.
+            model = super().__call__(*arguments, **fields)
+            _set_provenance(model, (tuple(fields), None))
+            return model
+
+
+class _Traced:
+    """Remembers how code made a model, which its values cannot show: `replicas=0` equals a default of 0.
+
+    The slot holds the names of the fields that were passed, and the decoded model that `replace` started from, if
+    any. It is empty in a decoded model, and has no part in equality.
+    """
+
+    __slots__ = ("_provenance",)
+
+
+_set_provenance = vars(_Traced)["_provenance"].__set__
+
+
+def _provenance(model: Model) -> tuple[Collection[str], Model | None]:
+    return getattr(model, "_provenance", ((), model))
+
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(msgspec.field,))
-class Model(msgspec.Struct, metaclass=_ModelMeta, frozen=True):
-    """A frozen struct whose fields are camelCase on the wire and are left out while at their default.
+class Model(msgspec.Struct, _Traced, metaclass=_ModelMeta, frozen=True):
+    """A frozen struct whose fields are camelCase on the wire. A field that nobody set is left out.
 
     Model only the fields in use: the rest are skipped while decoding. A field for which the server
     sends `null` must allow `None`. Never change the dicts inside one, since all readers share them.
@@ -48,7 +73,79 @@ M = TypeVar("M", bound=Model)
 
 def replace(model: M, /, **changes: Any) -> M:
     """A copy of `model` with some fields changed."""
-    return msgspec.structs.replace(model, **changes)
+    passed, decoded = _provenance(model)
+    copy = msgspec.structs.replace(model, **changes)
+    _set_provenance(copy, ({*passed, *changes}, decoded))
+    return copy
+
+
+def unset(model: M, /, *names: str) -> M:
+    """A copy of `model` in which these fields are as if nobody had set them, so that a patch removes them."""
+    passed, decoded = _provenance(model)
+    defaults = {field.name: field.default for field in fields_of(type(model)) if field.name in names}
+    copy = msgspec.structs.replace(model, **defaults)
+    _set_provenance(copy, ({*passed}.difference(names), decoded))
+    return copy
+
+
+def origin(model: Model) -> Model | None:
+    """The decoded model that this one is, or that `replace` made it from. None if a constructor made it."""
+    return _provenance(model)[1]
+
+
+def passed_fields(model: Model) -> Collection[str]:
+    """The fields that were named in the model's constructor or in `replace`."""
+    return _provenance(model)[0]
+
+
+class Field(NamedTuple):
+    name: str
+    wire_name: str
+    default: Any
+    """`msgspec.NODEFAULT` if the field is required."""
+    hint: Any
+    omit_zero: bool
+
+    def is_empty(self, value: Any) -> bool:
+        """Whether `value` is a default that stands for "nothing". Zero and False do so only if the schema says it."""
+        if isinstance(value, (str, bytes, tuple, list, dict)):
+            return not value and isinstance(self.default, (str, bytes, tuple, list, dict)) and not self.default
+        return value is self.default and (value is None or value is msgspec.UNSET or (self.omit_zero and not value))
+
+
+@cache
+def fields_of(model: type[Model]) -> tuple[Field, ...]:
+    return tuple(
+        Field(
+            each.name,
+            each.encode_name,
+            each.default_factory() if callable(each.default_factory) else each.default,
+            each.type,
+            any(map(_omits_zero, getattr(each.type, "__metadata__", ()))),
+        )
+        for each in msgspec.structs.fields(model)
+    )
+
+
+def _omits_zero(note: object) -> bool:
+    return isinstance(note, Schema) and (note.omit_zero or (note.minimum or 0) > 0)
+
+
+def to_wire(value: Any) -> Any:
+    """What to encode for `value`. Unlike msgspec, it keeps a field that was set to its default, as in `replicas=0`."""
+    if isinstance(value, Model):
+        passed = passed_fields(value)
+        return {
+            field.wire_name: to_wire(item)
+            for field in fields_of(type(value))
+            if ((item := getattr(value, field.name)) is not field.default or field.name in passed)
+            and not field.is_empty(item)
+        }
+    if isinstance(value, (tuple, list)):
+        return [*map(to_wire, value)]
+    if isinstance(value, dict):
+        return dict(zip(value, map(to_wire, value.values()), strict=True))
+    return value
 
 
 def share_recent(model: Model, /, *fields: str) -> None:
@@ -220,7 +317,12 @@ def owned_by(owner: Resource) -> OwnerReference:
 def child_of(
     owner: Resource, name: str, *, namespace: str | None = None, labels: Mapping[str, str] | None = None
 ) -> ObjectMeta:
-    """Metadata for an object that `owner` controls, by default in the owner's namespace."""
+    """Metadata for an object that `owner` controls, by default in the owner's namespace.
+
+    Raises ValueError for another namespace than the owner's, where the garbage collector would delete the child.
+    """
+    if owner.metadata.namespace and namespace not in (None, owner.metadata.namespace):
+        raise ValueError(f"{name} must be in the namespace of its owner, {owner.api.kind} {owner.key}")
     return ObjectMeta(
         name=name,
         namespace=owner.metadata.namespace if namespace is None else namespace,
@@ -232,4 +334,5 @@ def child_of(
 def manifest(obj: Resource) -> Json:
     """`obj` as plain JSON values, with its `apiVersion` and `kind`."""
     # Through bytes, which turns tuples into lists and parses the fields that are kept as `msgspec.Raw`.
-    return {"apiVersion": obj.api.api_version, "kind": obj.api.kind, **msgspec.json.decode(msgspec.json.encode(obj))}
+    fields = msgspec.json.decode(msgspec.json.encode(to_wire(obj)))
+    return {"apiVersion": obj.api.api_version, "kind": obj.api.kind, **fields}

@@ -168,7 +168,7 @@ class Placement(
 class ClusterDecision(Model):
     cluster_name: str
     reason: str
-    score: Annotated[Int64, "The cluster's total, if the Placement sorts by score."] = 0
+    score: Annotated[Int64, Schema(omit_zero=True), "The cluster's total, if the Placement sorts by score."] = 0
 
 
 class PlacementDecisionStatus(Model):

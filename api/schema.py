@@ -46,10 +46,12 @@ class Schema:
     A field is required if it has no Python default, and a Python default that is a non-zero number,
     string or `True` is the schema's default too. `required` and `default` cover the other cases.
     `list_map_keys` makes a list a map. `extra` is merged into the schema as it is.
+    With `omit_zero`, or a `minimum` above 0, a default of 0 or False means "unset" and is never written.
     """
 
     required: bool = False
     default: Any = None
+    omit_zero: bool = False
     nullable: bool | None = None
     format: str | None = None
     pattern: str | None = None

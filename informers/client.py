@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal
 import anyio.lowlevel
 import msgspec
 
-from api.model import Json, Key, R, Resource, manifest
+from api.model import Json, Key, R, Resource, manifest, to_wire
 from informers.deadline import Deadline
 from informers.discovery import explain_404
 from informers.errors import ApiError, Invalid, NoSuchPath, NotFound, TransportError, Unreadable, error_from
@@ -193,12 +193,22 @@ class Client:
                     self._transport.warnings.add(path, f'unknown field "{field}"')
 
     async def delete(
-        self, obj: Resource, *, propagation: Propagation = "Background", grace_seconds: int | None = None
+        self,
+        obj: Resource,
+        *,
+        propagation: Propagation = "Background",
+        grace_seconds: int | None = None,
+        if_unchanged: bool = False,
     ) -> bool:
-        """Deletes this very object, never a later one of its name (Conflict). False if it was gone already."""
+        """Deletes this very object, never a later one of its name (Conflict). False if it was gone already.
+
+        With `if_unchanged`, any change since `obj` was read is a Conflict too.
+        """
         if not obj.metadata.uid:
             raise ValueError(f"cannot delete {obj.api.kind} {obj.key} without its uid; read it first")
         options: Json = {"preconditions": {"uid": obj.metadata.uid}, "propagationPolicy": propagation}
+        if if_unchanged:
+            options["preconditions"]["resourceVersion"] = obj.metadata.resource_version
         if grace_seconds is not None:
             options["gracePeriodSeconds"] = grace_seconds
         try:
@@ -255,9 +265,7 @@ class Client:
 
 def _typed(obj: Resource) -> bytes:
     """The object's JSON with its kind in front. Fields kept as Raw pass through byte for byte."""
-    head = msgspec.json.encode({"apiVersion": obj.api.api_version, "kind": obj.api.kind})
-    fields = msgspec.json.encode(obj)
-    return head if fields == b"{}" else head[:-1] + b"," + fields[1:]
+    return msgspec.json.encode({"apiVersion": obj.api.api_version, "kind": obj.api.kind, **to_wire(obj)})
 
 
 def _readable(resource: type[R], data: bytes) -> R:

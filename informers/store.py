@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, KeysView
+from types import FunctionType
 from typing import Generic
 
 from api.model import Key, R, Resource
@@ -42,6 +43,14 @@ class Index(Generic[R]):
                 del self._buckets[value]
 
 
+def _same_function(one: object, other: object) -> bool:
+    """Each evaluation of a `lambda` makes a new function object, so this compares the code and what it captured."""
+    if isinstance(one, FunctionType) and isinstance(other, FunctionType) and one.__code__ is other.__code__:
+        captured = ("__closure__", "__defaults__", "__kwdefaults__")
+        return all(getattr(one, name) == getattr(other, name) for name in captured)
+    return one == other
+
+
 def _controller_uid(obj: Resource | SetAside) -> tuple[str, ...]:
     owner = obj.metadata.controller
     return (owner.uid,) if owner else ()
@@ -58,17 +67,23 @@ class Store(Generic[R]):
         self._resource = resource
         self._objects: dict[Key, R] = {}
         self._set_aside: dict[Key, SetAside] = {}
-        self._indexes: dict[str, Index[R]] = {}
+        self._indexes: list[Index[R]] = []
         self._by_namespace = self.index("namespace", lambda obj: (obj.metadata.namespace,) * resource.api.namespaced)
         self._by_owner = self.index("owner", _controller_uid)
 
     def index(self, name: str, values: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Declares an index, before the informer starts. Those who share a store share an index by its name."""
-        if name not in self._indexes:
-            if self._objects:
-                raise RuntimeError(f"the index {name!r} must be declared before the informer starts")
-            self._indexes[name] = Index(values)
-        return self._indexes[name]
+        """Declares an index, before the informer starts. Those who pass the same function share one index."""
+        for index in self._indexes:
+            if _same_function(index._values, values):
+                return index
+        if self._objects:
+            raise RuntimeError(f"the index {name!r} must be declared before the informer starts")
+        self._indexes.append(index := Index(values))
+        return index
+
+    @property
+    def resource(self) -> type[R]:
+        return self._resource
 
     def __len__(self) -> int:
         return len(self._objects)
@@ -109,7 +124,7 @@ class Store(Generic[R]):
         self.remove(key)
         if not isinstance(item, SetAside):
             try:
-                entries = [(index, tuple(index._values(item))) for index in self._indexes.values()]
+                entries = [(index, tuple(index._values(item))) for index in self._indexes]
             except Exception as error:
                 item = SetAside(item.metadata, f"it cannot be indexed: {error!r}")
             else:
@@ -124,5 +139,5 @@ class Store(Generic[R]):
         """For the informer alone."""
         self._set_aside.pop(key, None)
         if (old := self._objects.pop(key, None)) is not None:
-            for index in self._indexes.values():
+            for index in self._indexes:
                 index._remove(key, old)

@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from manager.cache import Cache, Children, adopt, restore, restore_workload
+    from manager.cache import Cache
+    from manager.children import Children, NotOurs, any_object, left_by, uncontrolled
     from manager.events import Recorder
+    from manager.merge import adopt, overwrite, restore, restore_workload
     from manager.parallel import attempt_each
     from manager.plan.findings import Blocker, Original, PlannedWrite
     from manager.plugin import Controller, Plugin
@@ -26,6 +28,7 @@ __all__ = [
     "Children",
     "Controller",
     "Health",
+    "NotOurs",
     "Original",
     "PlannedWrite",
     "Plugin",
@@ -37,11 +40,15 @@ __all__ = [
     "TerminalError",
     "Writer",
     "adopt",
+    "any_object",
     "attempt_each",
     "generation_changed",
+    "left_by",
     "only_status_changed",
+    "overwrite",
     "restore",
     "restore_workload",
+    "uncontrolled",
 ]
 
 _MODULES = (
@@ -51,6 +58,8 @@ _MODULES = (
     "reconcile",
     "settings",
     "cache",
+    "merge",
+    "children",
     "events",
     "parallel",
     "setup",

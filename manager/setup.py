@@ -16,7 +16,8 @@ from informers.clock import Clock
 from informers.informer import Informer
 from informers.scope import Scope
 from informers.shared import SharedInformers
-from manager.cache import Cache, Children
+from manager.cache import Cache
+from manager.children import Children
 from manager.events import Recorder
 from manager.permissions import Permissions
 from manager.sources import Delay, Filter, Sources, Trigger
@@ -96,11 +97,17 @@ class Setup:
         return Cache(informer)
 
     def owns(
-        self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
+        self,
+        kind: type[R],
+        keys: Callable[[R], Iterable[Key]] | None = None,
+        *,
+        adopt_if: Callable[[R], bool] | None = None,
+        **options: Unpack[Declaration[R]],
     ) -> Children[R]:
         """A kind that this controller creates, patches and deletes.
 
         A change enqueues the object's controlling owner or, for objects without owner references, what `keys` gives.
+        `adopt_if(live)` widens what counts as ours: see `Children`.
         """
         informer = self._declare(kind, options, "create patch delete")
         if keys:
@@ -109,7 +116,7 @@ class Setup:
             self._sources.enqueue_owner(informer, _trigger(options))
         if not keys and (owner := self._sources.primary):
             self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
-        return Children(informer, self.client)
+        return Children(informer, self.client, self.events, lambda: self._sources.primary_store, adopt_if)
 
     def watches(
         self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]

@@ -13,6 +13,7 @@ import anyio
 from api.model import Key, ObjectMeta, R, Resource, replace
 from informers.errors import Unreadable
 from informers.informer import Change, Informer
+from informers.store import Store
 from informers.wire import SetAside
 from manager.workqueue import LOW_PRIORITY, WorkQueue
 
@@ -87,6 +88,10 @@ class Sources:
             return self._primary.store.get(key) if self._primary else None
         except Unreadable:
             return None
+
+    @property
+    def primary_store(self) -> Store[Any] | None:
+        return self._primary.store if self._primary else None
 
     @property
     def usable(self) -> bool:

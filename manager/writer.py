@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
 
 from api.conditions import ConditionStatus, with_condition
-from api.diff import json_patch
-from api.model import Json, Model, R, Resource, replace, with_metadata
+from api.diff import condensed, json_patch
+from api.model import Json, Model, R, Resource, metadata_only, replace, with_metadata
 from informers.client import Client, Propagation, Write
 from informers.clock import Clock
-from informers.errors import Conflict, Invalid, NotFound
+from informers.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
+from informers.scope import object_path
 from informers.transport import Fence, Transport
 from manager.damping import Changes, Damper, changed_fields, creation, patched_fields
 
 # All that the server says when a JSON patch does not fit the object.
 _PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
+# The server refuses a patch of over 10,000 operations, and a request of over 3 MiB.
+_MOST_OPERATIONS, _LARGEST_PATCH = 10_000, 2 << 20
 
 
 class Vanished(NotFound, Conflict):
@@ -45,16 +51,23 @@ class Writer(Client):
         return stored
 
     async def delete(
-        self, obj: Resource, *, propagation: Propagation = "Background", grace_seconds: int | None = None
+        self,
+        obj: Resource,
+        *,
+        propagation: Propagation = "Background",
+        grace_seconds: int | None = None,
+        if_unchanged: bool = False,
     ) -> bool:
-        existed = await super().delete(obj, propagation=propagation, grace_seconds=grace_seconds)
+        existed = await super().delete(
+            obj, propagation=propagation, grace_seconds=grace_seconds, if_unchanged=if_unchanged
+        )
         self._damper.forget(obj)
         return existed
 
     async def recreate(self, live: R, desired: R) -> R:
         """Deletes the object and creates it again, for a change to an immutable field."""
         self._damper.admit(desired, creation(desired))
-        await super().delete(live)
+        await super().delete(live, if_unchanged=True)
         return await self.create(desired)
 
     async def patch(self, live: R, changed: R, *, subresource: str = "") -> R:
@@ -64,6 +77,8 @@ class Writer(Client):
         """
         if not (operations := json_patch(live, changed)):
             return live
+        if len(operations) >= _MOST_OPERATIONS or len(msgspec.json.encode(operations)) > _LARGEST_PATCH:
+            operations = condensed(await self._stored(live), operations)
         return await self._patch_damped(live, operations, changed_fields(live, changed), subresource)
 
     async def patch_at_version(self, live: R, operations: list[Json], *, subresource: str = "") -> R:
@@ -87,6 +102,10 @@ class Writer(Client):
         try:
             return await self.json_patch(live, [guard, *operations], subresource=subresource)
         except NotFound as error:
+            if await self._still_exists(live):
+                what = f"its subresource {subresource}, which the CRD may lack," if subresource else "it"
+                message = f"{live.api.kind} {live.key} exists, but a patch of {what} got 404: {error}"
+                raise ApiError(message, error.code) from error
             raise Vanished(str(error), error.code) from error
         except Invalid as error:
             if _PATCH_DID_NOT_APPLY in str(error):
@@ -94,6 +113,22 @@ class Writer(Client):
                 if now is None or now.metadata.resource_version != version:
                     raise Conflict(f"{live.api.kind} {live.key} has changed since it was read", 409) from error
             raise
+
+    async def _still_exists(self, live: Resource) -> bool:
+        with suppress(Forbidden):  # A controller may be allowed to patch a kind that it cannot read.
+            now = await self.get(metadata_only(type(live)), live.key)
+            return now is not None and now.metadata.uid == live.metadata.uid
+        return False
+
+    async def _stored(self, live: Resource) -> Json:
+        """`live` with all of its fields, modelled or not."""
+        try:
+            stored: Json = msgspec.json.decode(await self.request("GET", object_path(live.api, live.key)))
+        except NotFound as error:
+            raise Vanished(str(error), error.code) from error
+        if stored["metadata"]["resourceVersion"] != live.metadata.resource_version:
+            raise Conflict(f"{live.api.kind} {live.key} has changed since it was read", 409)
+        return stored
 
     async def patch_status(self, live: R, status: Model) -> R:
         """Writes the status if it differs, through the subresource if the kind has one."""

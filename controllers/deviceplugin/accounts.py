@@ -8,7 +8,7 @@ from api import Key, ObjectMeta
 from api.core import ServiceAccount
 from api.rbac import ClusterRole, ClusterRoleBinding, RoleRef, Subject, binds_another_role
 from controllers.deviceplugin.adapter import P, SharedAccount
-from manager import Cache, Setup
+from manager import Cache, Setup, overwrite, uncontrolled
 
 _NO_RESOURCE = Key("", "(account)")
 """No object can have this name, so its reconcile does nothing but look after the account."""
@@ -25,10 +25,17 @@ class Accounts(Generic[P]):
         self._resources = resources
         self._by_need = resources.index("needs the account", lambda resource: (shared.needed_by(resource),))
         self._accounts = setup.owns(
-            ServiceAccount, lambda _: (_NO_RESOURCE,), namespace=namespace, fields={"metadata.name": shared.name}
+            ServiceAccount,
+            lambda _: (_NO_RESOURCE,),
+            namespace=namespace,
+            fields={"metadata.name": shared.name},
+            adopt_if=uncontrolled,
         )
         self._bindings = setup.owns(
-            ClusterRoleBinding, lambda _: (_NO_RESOURCE,), fields={"metadata.name": shared.binding}
+            ClusterRoleBinding,
+            lambda _: (_NO_RESOURCE,),
+            fields={"metadata.name": shared.binding},
+            adopt_if=uncontrolled,
         )
         setup.uses(ClusterRole, "bind", names=[shared.cluster_role])
 
@@ -36,8 +43,8 @@ class Accounts(Generic[P]):
         """For one resource or, with None, for any. So a failure holds up only those that need the account."""
         needy = self._by_need.keys(True)
         if resource.key in needy if resource else needy:
-            await self._accounts.ensure(self._account)
-            await self._bindings.ensure(self._binding, replace_if=binds_another_role)
+            await self._accounts.ensure(self._account, update=overwrite)
+            await self._bindings.ensure(self._binding, update=overwrite, replace_if=binds_another_role)
 
     async def remove_if_unneeded(self) -> None:
         if not self._by_need.keys(True) and not self._resources.unreadable():

@@ -31,7 +31,7 @@ from controllers.deviceplugin.status import (
 )
 from controllers.deviceplugin.update import updated
 from informers import Conflict, Forbidden, Invalid, NotFound
-from manager import Cache, Controller, Setup, only_status_changed
+from manager import Cache, Controller, Setup, any_object, only_status_changed
 
 _LEAST_DELAY, _DELAY_PER_POD = timedelta(milliseconds=250), timedelta(milliseconds=0.5)
 
@@ -116,7 +116,7 @@ class Reconciler(Generic[P]):
             check_claim(live, wanted)  # It may be newer than what the cache had above.
             return updated(self._adapter, resource, live, wanted)
 
-        return (await self._daemon_sets.ensure(wanted, update=update)).object
+        return (await self._daemon_sets.ensure(wanted, update=update, adopt_if=any_object)).object
 
     async def _confirm_alive(self, resource: P) -> None:
         """The garbage collector's work on a DaemonSet can reach our caches before the deletion that caused it.

@@ -10,9 +10,10 @@ import anyio
 import anyio.lowlevel
 
 from api import Key, Resource
+from api.hostpath import HostPathProvisioner
 from api.model import R
 from informers.errors import ApiError, Conflict, Unreachable, Unreadable
-from manager import Children, Writer, restore
+from manager import Children, Writer, left_by, overwrite
 
 T = TypeVar("T")
 _WRITES_AT_ONCE = 8
@@ -48,7 +49,7 @@ class Ledger:
         children: Children[R],
         wanted: R,
         *,
-        update: Callable[[R, R], R] = restore,
+        update: Callable[[R, R], R] = overwrite,
         replace_if: Callable[[R, R], bool] | None = None,
     ) -> R | None:
         """`Children.ensure`. None if it did not succeed."""
@@ -57,7 +58,9 @@ class Ledger:
         with suppress(Unreadable):  # Then it exists, and `ensure` says what is wrong with it.
             verb = "update" if children.get(wanted.key) else "create"
         with self._noting(verb, subject):
-            ensured = await children.ensure(wanted, update=update, replace_if=replace_if)
+            ensured = await children.ensure(
+                wanted, update=update, replace_if=replace_if, adopt_if=left_by(HostPathProvisioner)
+            )
             if ensured.action:
                 self.done[ensured.action].append(subject)
             return ensured.object

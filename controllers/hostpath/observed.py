@@ -30,7 +30,7 @@ from controllers.hostpath.users import (
 from informers.errors import Unreadable
 from informers.informer import Change
 from informers.scope import Scope
-from manager import Cache, Children, Setup
+from manager import Cache, Children, Setup, any_object
 
 _LEAST_DELAY, _DELAY_PER_OBJECT = timedelta(milliseconds=100), timedelta(milliseconds=0.5)
 _MOUNTERS = LabelSelector(match_expressions=(Requirement(key=MOUNTER_LABEL, operator="Exists"),))
@@ -126,10 +126,15 @@ class PoolWatches:
         )
         # With no selector: a claim that has lost its labels is still in use.
         self.claims = setup.owns(
-            PersistentVolumeClaim, the_install, delay=self.delay, namespace=namespace, writes="create patch"
+            PersistentVolumeClaim,
+            the_install,
+            delay=self.delay,
+            namespace=namespace,
+            writes="create patch",
+            adopt_if=any_object,
         )
         self._volumes = setup.watches(PersistentVolume, the_install, delay=self.delay, writes="patch")
-        self.classes = setup.owns(StorageClass, the_install, writes="create")
+        self.classes = setup.owns(StorageClass, the_install, writes="create", adopt_if=any_object)
         self.deployments: Children[Deployment] = setup.owns(
             Deployment, the_install, delay=self.delay, namespace=namespace
         )

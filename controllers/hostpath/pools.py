@@ -31,7 +31,7 @@ from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, RollingUpdat
 from controllers.hostpath import names
 from controllers.hostpath.install import Install
 from controllers.hostpath.names import short
-from manager import restore_workload
+from manager import overwrite
 
 NODE_ANNOTATION = f"{names.DRIVER}/node"
 """The affinity holds the Node's hostname label, which need not be its name."""
@@ -122,14 +122,16 @@ def mounter(
 
 
 def restore_mounter(live: Deployment, wanted: Deployment, *, keep_pod: bool = False) -> Deployment:
-    """`restore_workload`, with the claim as a further owner. With `keep_pod` the template stays as it is."""
-    restored = restore_workload(live, wanted)
+    """`overwrite`, and no earlier claim stays an owner. With `keep_pod` the template stays as it is."""
+    restored = overwrite(live, wanted)
     if keep_pod:
         restored = replace(restored, spec=replace(restored.spec, template=live.spec.template))
     claim = wanted.metadata.owner_references[-1]
-    owners = restored.metadata.owner_references
-    if claim not in owners:
-        owners = (*(each for each in owners if not each.is_a(PersistentVolumeClaim.api)), claim)
+    owners = tuple(
+        each
+        for each in restored.metadata.owner_references
+        if each.uid == claim.uid or not each.is_a(PersistentVolumeClaim.api)
+    )
     return with_metadata(restored, owner_references=owners)
 
 

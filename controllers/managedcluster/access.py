@@ -26,7 +26,7 @@ from controllers.managedcluster.rbac import (
 )
 from controllers.managedcluster.settings import Settings
 from informers import Forbidden
-from manager import Cache, Children, Setup
+from manager import Cache, Children, Setup, any_object, overwrite
 
 _OURS = has_label(NAME_LABEL)
 
@@ -44,10 +44,10 @@ class Access:
 
         self._client, self._labels = setup.client, setup.settings(Settings).labels
         self._shared_roles = shared_roles(self._labels)
-        self._namespaces = setup.owns(Namespace, owner, labels=_OURS, writes="create patch")
-        self._roles = setup.owns(ClusterRole, owner, labels=_OURS)
-        self._role_bindings = setup.owns(ClusterRoleBinding, owner, labels=_OURS)
-        self._bindings = setup.owns(RoleBinding, owner, labels=_OURS)
+        self._namespaces = setup.owns(Namespace, owner, labels=_OURS, adopt_if=any_object, writes="create patch")
+        self._roles = setup.owns(ClusterRole, owner, labels=_OURS, adopt_if=any_object)
+        self._role_bindings = setup.owns(ClusterRoleBinding, owner, labels=_OURS, adopt_if=any_object)
+        self._bindings = setup.owns(RoleBinding, owner, labels=_OURS, adopt_if=any_object)
         self._granted: dict[str, str] = {}
         """The versions in which each cluster's objects were last known to be right."""
         setup.needs(*GRANTED_RULES)
@@ -106,7 +106,7 @@ class Access:
     async def _grant(self, grant: Grant, failures: Failures) -> list[Resource]:
         kept: list[Resource] = []
         with failures.noted():
-            kept.append(namespace := (await self._namespaces.ensure(grant.namespace())).object)
+            kept.append(namespace := (await self._namespaces.ensure(grant.namespace(), update=overwrite)).object)
             if namespace.deleting:
                 raise Forbidden(f"the namespace {grant.name} is being deleted")
         has_namespace = not failures
@@ -177,7 +177,7 @@ class SharedRoles:
         self._clusters: Cache[ManagedCluster] = setup.watches(
             ManagedCluster, self._key_if_first_or_last, when=lambda old, new: False
         )
-        self._roles = setup.owns(ClusterRole, self._key_if_shared, labels=_OURS)
+        self._roles = setup.owns(ClusterRole, self._key_if_shared, labels=_OURS, adopt_if=any_object)
         setup.always(self._KEY)
 
     def _key_if_first_or_last(self, cluster: ManagedCluster) -> Iterable[Key]:

@@ -30,7 +30,7 @@ from controllers.managedcluster.names import NAME_LABEL
 from controllers.managedcluster.settings import Settings
 from controllers.managedcluster.silence import Silence
 from informers import ApiError, Change, Unreadable
-from manager import Requeue, Setup, adopt
+from manager import Requeue, Setup, adopt, any_object
 
 log = structlog.get_logger()
 
@@ -121,7 +121,7 @@ class Heartbeat:
             self._silence.put_lease(cluster.name, renewed=False)
         metadata = ObjectMeta(name=LEASE, namespace=cluster.name, labels={NAME_LABEL: cluster.name})
         spec = LeaseSpec(holder_identity=LEASE, renew_time=format_micro_time(self._clock.now()))
-        await self._leases.ensure(Lease(metadata=metadata, spec=spec), update=adopt)
+        await self._leases.ensure(Lease(metadata=metadata, spec=spec), update=adopt, adopt_if=any_object)
 
     async def _report_clock(self, cluster: ManagedCluster) -> ManagedCluster:
         if clock := self._unreported_clocks.get(cluster.key):

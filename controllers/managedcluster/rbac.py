@@ -12,7 +12,7 @@ from api import Key, ObjectMeta, Resource, addon, certificates, cluster, rbac, r
 from api.core import Namespace
 from api.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, RoleRef, Subject, allow
 from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_GROUP, SHARED_ROLES, WORK_FINALIZER
-from manager import adopt, restore
+from manager import adopt, overwrite
 
 Binding = TypeVar("Binding", RoleBinding, ClusterRoleBinding)
 
@@ -119,11 +119,11 @@ def _meaning(rules: tuple[PolicyRule, ...] | None) -> set[tuple[frozenset[str], 
 
 
 def restore_role(live: ClusterRole, wanted: ClusterRole) -> ClusterRole:
-    """`restore`, but the same rules in another order are no difference."""
+    """`overwrite`, but the same rules in another order are no difference."""
     same = live.rules == wanted.rules or _meaning(live.rules) == _meaning(wanted.rules)
-    return adopt(live, wanted) if same else restore(live, wanted)
+    return adopt(live, wanted) if same else overwrite(live, wanted)
 
 
 def restore_binding(live: Binding, wanted: Binding) -> Binding:
-    """`restore`, but the same subjects in another order are no difference."""
-    return adopt(live, wanted) if set(live.subjects) == set(wanted.subjects) else restore(live, wanted)
+    """`overwrite`, but the same subjects in another order are no difference."""
+    return adopt(live, wanted) if set(live.subjects) == set(wanted.subjects) else overwrite(live, wanted)

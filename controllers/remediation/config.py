@@ -16,7 +16,7 @@ from controllers.remediation.daemonset import DAEMONSET_NAME, agent_daemonset, i
 from controllers.remediation.names import SECRET_NAME
 from controllers.remediation.settings import RemediationSettings, agent_namespace
 from informers.errors import AlreadyExists
-from manager import Requeue, Setup, TerminalError, restore_workload
+from manager import Requeue, Setup, TerminalError, left_by, overwrite
 from manager.image import own_image
 
 
@@ -40,6 +40,7 @@ class ConfigReconciler:
             lambda _: [key],
             namespace=namespace,
             fields={"metadata.name": DAEMONSET_NAME},
+            adopt_if=left_by(SelfNodeRemediationConfig),
         )
         setup.always(key)
         self._first_run = True
@@ -62,7 +63,7 @@ class ConfigReconciler:
         except ValueError as error:
             self._events.warning(config, "InvalidConfiguration", f"The agents cannot be given this config: {error}")
             raise TerminalError(str(error)) from error
-        await self._daemonsets.ensure(wanted, update=restore_workload, replace_if=is_outdated)
+        await self._daemonsets.ensure(wanted, update=overwrite, replace_if=is_outdated)
         return Requeue(after=timedelta(hours=1))
 
     async def _certificates(self, namespace: str) -> Secret:

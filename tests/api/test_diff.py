@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from api import Model
-from api.diff import json_patch
+from api.diff import condensed, json_patch
 
 
 class Item(Model):
@@ -21,15 +21,21 @@ class Whole(Model):
     maybe: Item | None = None
 
 
+def located(parent, path):
+    *steps, last = (step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:])
+    for step in steps:
+        parent = parent[int(step) if isinstance(parent, list) else step]
+    return parent, int(last) if isinstance(parent, list) else last
+
+
 def applied(document, operations):
     """RFC 6902, as strict as the API server about paths that do not exist."""
     document = copy.deepcopy(document)
     for operation in msgspec.json.decode(msgspec.json.encode(operations)):
-        *steps, last = (step.replace("~1", "/").replace("~0", "~") for step in operation["path"].split("/")[1:])
-        parent = document
-        for step in steps:
-            parent = parent[int(step) if isinstance(parent, list) else step]
-        last = int(last) if isinstance(parent, list) else last
+        if operation["op"] == "move":
+            parent, last = located(document, operation["from"])
+            operation |= {"op": "add", "value": parent.pop(last)}
+        parent, last = located(document, operation["path"])
         if operation["op"] != "add":
             del parent[last]
         if operation["op"] != "remove" and isinstance(parent, list):
@@ -61,6 +67,7 @@ def test_the_patch_turns_the_stored_object_into_the_wanted_one(stored, wanted):
     operations = json_patch(old, new)
     assert msgspec.convert(applied(stored, operations), Whole) == new
     assert bool(operations) == (old != new)
+    assert applied(stored, condensed(copy.deepcopy(stored), operations)) == applied(stored, operations)
 
 
 def test_fields_that_are_not_modelled_survive_in_the_items_that_stay():

@@ -9,7 +9,7 @@ from api.core import ConfigMap
 from api.pods import Container, PodSpec, PodTemplate, TemplateMeta, default_pull_policy, env_from_field
 from api.workloads import DaemonSet, DaemonSetSpec, selects_other_pods
 from informers import Conflict
-from manager import Controller, Plugin, restore_workload
+from manager import Controller, Plugin, overwrite, uncontrolled
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map
 
@@ -58,7 +58,7 @@ async def test_an_object_outside_the_cache_is_adopted_and_keeps_what_is_not_ours
     theirs = config_map("a", tools.ns, labels={"team": "blue"}, text="old") | {"binaryData": {"logo": "AA=="}}
     sandbox.admin.create(theirs)
     wanted = ConfigMap(metadata=ObjectMeta(name="a", namespace=tools.ns, labels=OURS), data={"text": "new"})
-    assert (await tools.pages.ensure(wanted)).action == "updated"
+    assert (await tools.pages.ensure(wanted, adopt_if=uncontrolled)).action == "updated"
     stored = sandbox.admin.refresh(theirs)
     assert stored["metadata"]["labels"] == {"team": "blue", **OURS}
     assert (stored["data"], stored["binaryData"]) == ({"text": "new"}, {"logo": "AA=="})
@@ -78,13 +78,13 @@ async def test_server_defaults_are_no_drift_and_real_drift_is_repaired_in_place(
         {"op": "add", "path": "/spec/template/metadata/annotations", "value": {"restarted/at": "now"}},
     ]
     await cached(tools.daemons, sandbox.admin.patch(stored, drift))
-    assert (await tools.daemons.ensure(wanted, update=restore_workload)).action == "updated"
+    assert (await tools.daemons.ensure(wanted, update=overwrite)).action == "updated"
     template = (repaired := sandbox.admin.refresh(stored))["spec"]["template"]
     expected = stored["spec"]["template"]["spec"]
     assert template["spec"] == expected
     assert template["metadata"]["annotations"] == {"restarted/at": "now"}
     await cached(tools.daemons, repaired)
-    assert (await tools.daemons.ensure(wanted, update=restore_workload)).action is None
+    assert (await tools.daemons.ensure(wanted, update=overwrite)).action is None
 
 
 async def test_an_immutable_difference_replaces_the_child_and_an_unwanted_one_goes(sandbox, tools):

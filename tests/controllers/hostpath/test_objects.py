@@ -19,7 +19,7 @@ from controllers.hostpath.monitoring import monitoring
 from controllers.hostpath.names import short
 from controllers.hostpath.settings import Settings
 from informers.errors import ConfigError
-from manager import restore_workload
+from manager import overwrite
 from manager.settings import read_settings
 from tests.controllers.hostpath.support import CLAIM, OWNER, backed, claim_of, install, mounter_of, plain
 
@@ -85,7 +85,7 @@ def test_what_someone_else_adds_to_the_pod_is_removed(field, value):
     edited["spec"]["template"]["spec"][field] = value
     live = msgspec.convert(edited, DaemonSet)
     undo = {"op": "remove", "path": f"/spec/template/spec/{field}"}
-    assert json_patch(live, restore_workload(live, wanted)) == [undo]
+    assert json_patch(live, overwrite(live, wanted)) == [undo]
 
 
 def test_another_kubelet_directory_reaches_every_path_and_the_mounter():
