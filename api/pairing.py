@@ -41,7 +41,7 @@ def pair_items(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
                 pairs[position] = found.popleft()
 
     pair_by(id)
-    pair_by(lambda item: id(origin(item) or item) if isinstance(item, Model) else None)
+    pair_by(_source)
     pair_by(repr)
     pair_by(key_of)
     for model in dict.fromkeys(type(item) for item in old if isinstance(item, Model)):
@@ -49,6 +49,13 @@ def pair_items(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
             pair_by(partial(_keyless_value, model, field), if_unique=True)
     pair_by(lambda item: None if isinstance(item, Model) else "a list or map of models, which goes by its order")
     return pairs
+
+
+def _source(item: Any) -> int | None:
+    """Identifies the stored model that `replace` made the item from. A nested list or map goes by its first model."""
+    if isinstance(item, (dict, tuple, list)):
+        return next(filter(None, map(_source, item.values() if isinstance(item, dict) else item)), None)
+    return id(origin(item) or item) if isinstance(item, Model) else None
 
 
 def _keyless_value(model: type[Model], field: Field, item: Any) -> str | None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, NoReturn
 
-from api.core import ObjectReference, reference_to
+from api.core import ObjectReference
 from api.model import Key, R, Resource
 from api.selectors import LabelSelector
 from informers.errors import AlreadyExists, ApiError, Conflict
@@ -101,12 +101,15 @@ class Children(Cache[R]):
         if live.deleting:
             return Ensured(live, None)
         if replace_if and replace_if(live, wanted):
+            await self._confirm_adoption(live, wanted)
             try:
                 return Ensured(await self._client.recreate(live, new()), "created")
             except AlreadyExists as error:  # A finalizer holds the old one.
                 raise Conflict(str(error), error.code) from error
+        changed = update(live, wanted)
+        await self._confirm_adoption(live, changed)
         try:
-            stored = await self._client.patch(live, update(live, wanted))
+            stored = await self._client.patch(live, changed)
         except WriteSlowed:  # The rest of the reconcile goes on, with the child as it is.
             return Ensured(live, None)
         return Ensured(
@@ -123,9 +126,9 @@ class Children(Cache[R]):
         live = self.get(key)
         if live is None or live.deleting:
             return False
-        about = reference_to(owner) if owner else self._reconciled()
-        if not self._is_ours(live, about.uid if about else self._absent_owner(live), adopt_if):
-            self._refuse(live, about)
+        owner = owner or self._reconciled()
+        if not self._is_ours(live, owner.metadata.uid if owner else self._absent_owner(live), adopt_if):
+            self._refuse(live, owner)
         return await self._client.delete(live, if_unchanged=True)
 
     def _check(self, wanted: R) -> None:
@@ -140,8 +143,19 @@ class Children(Cache[R]):
         if self._scope.fields.get("metadata.name", wanted.name) != wanted.name:
             raise ValueError(f"{child} does not have the declared name {self._scope.fields['metadata.name']}")
         owner = self._owner_of(wanted) if metadata.controller else None
-        if owner and owner.namespace not in ("", metadata.namespace):
-            raise ValueError(f"{child} must be in the namespace of its owner, {owner.namespace}")
+        if isinstance(owner, Resource) and owner.metadata.namespace not in ("", metadata.namespace):
+            raise ValueError(f"{child} must be in the namespace of its owner, {owner.api.kind} {owner.key}")
+
+    async def _confirm_adoption(self, live: R, changed: R) -> None:
+        """Asks the server whether the owner still exists, since a child can be orphaned before our cache sees it go.
+
+        Adopting what `kubectl delete --cascade=orphan` has just released would get it deleted after all.
+        """
+        adopter = None if live.metadata.controller else changed.metadata.controller
+        if adopter and (owner := self._reconciled()) and owner.metadata.uid == adopter.uid:
+            now = await self._client.get(type(owner), owner.key)
+            if now is None or now.metadata.uid != adopter.uid or now.deleting != owner.deleting:
+                raise Conflict(f"{owner.api.kind} {owner.key} has been deleted since it was read", 409)
 
     def _is_ours(self, live: R, owner_uid: str | None, adopt_if: Callable[[R], bool] | None) -> bool:
         if controller := live.metadata.controller:
@@ -152,7 +166,7 @@ class Children(Cache[R]):
             ours = not owner_uid and ANNOTATION in live.metadata.annotations
         return ours or any(claims(live) for claims in (self._adopt_if, adopt_if) if claims)
 
-    def _refuse(self, live: R, owner: ObjectReference | None) -> NoReturn:
+    def _refuse(self, live: R, owner: Resource | ObjectReference | None) -> NoReturn:
         if other := live.metadata.controller:
             why = f"it is controlled by {other.kind} {other.name} with the uid {other.uid}"
         elif self._labels:
@@ -160,15 +174,17 @@ class Children(Cache[R]):
         else:
             why = "it has no controller"
         message = f"{live.api.kind} {live.key} is not ours and was left alone: {why}"
-        if owner:
-            self._events.warning(owner, "NotOurs", message, related=live)
+        if isinstance(owner, Resource):
+            self._events.warn_once(owner, "NotOurs", message)
+        elif owner:
+            self._events.warning(owner, "NotOurs", message)
         raise NotOurs(message, 409)
 
-    def _reconciled(self) -> ObjectReference | None:
+    def _reconciled(self) -> Resource | None:
         """The object of the running reconcile, if the cache has it."""
         run, owners = current_run.get(), self._owners()
         found = owners.peek(run.key) if run and owners is not None else None
-        return reference_to(found) if isinstance(found, Resource) else None
+        return found if isinstance(found, Resource) else None
 
     def _absent_owner(self, live: R) -> str | None:
         """The uid of the object's controller, if that is of our primary kind and no other key is being reconciled."""
@@ -178,9 +194,10 @@ class Children(Cache[R]):
         key = Key(live.metadata.namespace if owners.resource.api.namespaced else "", controller.name)
         return controller.uid if run is None or run.key == key else None
 
-    def _owner_of(self, wanted: R) -> ObjectReference | None:
+    def _owner_of(self, wanted: R) -> Resource | ObjectReference | None:
+        """The controller of `wanted` or, if it has none, the object being reconciled."""
         reconciled, controller = self._reconciled(), wanted.metadata.controller
-        if controller is None or (reconciled and reconciled.uid == controller.uid):
+        if controller is None or (reconciled and reconciled.metadata.uid == controller.uid):
             return reconciled
         return ObjectReference(
             api_version=controller.api_version,

@@ -25,6 +25,7 @@ from api.model import (
     with_metadata,
 )
 from api.pairing import pair_items
+from api.pods import Container, default_pull_policy
 from api.quantity import Quantity, parse_quantity
 from manager.fieldrecord import SHARED_MAPS, item_names, part, record_on, set_fields, with_record
 
@@ -98,6 +99,8 @@ def _keep_annotations(live: Any, wanted: Any) -> Any:
 
 def _model(live: M, wanted: Model | None, record: Json, skip: Sequence[str] = ()) -> M:
     ours = {field.name: value for field, value in set_fields(wanted)} if wanted is not None else {}
+    if isinstance(wanted, Container) and ours.get("image_pull_policy") == "":
+        ours["image_pull_policy"] = default_pull_policy(wanted.image)  # Removed, it would come back as this.
     recorded = {*record, *(alias for name, alias in _ALIASES.items() if name in record)}
     fields = [field for field in fields_of(type(live)) if field.name not in skip]
     changes, dropped = {}, []

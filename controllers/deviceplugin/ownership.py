@@ -8,10 +8,6 @@ from api import Key
 from api.workloads import DaemonSet, selects_other_pods
 
 
-class NameTaken(Exception):
-    """Someone else's DaemonSet has the name that a resource needs."""
-
-
 def preferred(owned: Sequence[DaemonSet], regular: Key) -> DaemonSet | None:
     """The one to keep: that with the regular name, or else the oldest. One that is on its way out comes last."""
 
@@ -21,12 +17,6 @@ def preferred(owned: Sequence[DaemonSet], regular: Key) -> DaemonSet | None:
     return min(owned, key=rank, default=None)
 
 
-def check_claim(live: DaemonSet, wanted: DaemonSet) -> None:
-    """Raises NameTaken unless `live` has the controller of `wanted`, or is an orphan that selects the same Pods."""
-    theirs, ours = live.metadata.controller, wanted.metadata.controller
-    if theirs and ours and theirs.uid == ours.uid:
-        return
-    if theirs:
-        raise NameTaken(f"DaemonSet {live.key} is controlled by {theirs.kind} {theirs.name} with the uid {theirs.uid}")
-    if selects_other_pods(live, wanted):
-        raise NameTaken(f"DaemonSet {live.key} exists with another selector")
+def is_matching_orphan(live: DaemonSet, *, wanted: DaemonSet) -> bool:
+    """Whether `live` may be adopted: it has no controller, and selects the same Pods."""
+    return live.metadata.controller is None and not selects_other_pods(live, wanted)

@@ -17,7 +17,7 @@ from controllers.deviceplugin.adapter import Adapter, P
 from controllers.deviceplugin.census import Census
 from controllers.deviceplugin.images import Images, replacements
 from controllers.deviceplugin.overlap import Overlaps
-from controllers.deviceplugin.ownership import NameTaken, check_claim, preferred
+from controllers.deviceplugin.ownership import is_matching_orphan, preferred
 from controllers.deviceplugin.pruning import ConditionSupport
 from controllers.deviceplugin.render import daemon_set_for
 from controllers.deviceplugin.settings import PluginSettings
@@ -31,7 +31,7 @@ from controllers.deviceplugin.status import (
 )
 from controllers.deviceplugin.update import updated
 from informers import Conflict, Forbidden, Invalid, NotFound
-from manager import Cache, Controller, Setup, any_object, only_status_changed
+from manager import Cache, Controller, NotOurs, Setup, only_status_changed
 
 _LEAST_DELAY, _DELAY_PER_POD = timedelta(milliseconds=250), timedelta(milliseconds=0.5)
 
@@ -89,7 +89,7 @@ class Reconciler(Generic[P]):
         own = preferred(owned, wanted.key)
         try:
             kept = await self._ensure(resolved, wanted, own)
-        except NameTaken as error:
+        except NotOurs as error:
             return await self._report_obstacle(resource, None, Readiness("DaemonSetConflict", str(error)))
         except (Invalid, Forbidden, NotFound) as error:
             if not isinstance(error, Conflict):
@@ -107,21 +107,15 @@ class Reconciler(Generic[P]):
     async def _ensure(self, resource: P, wanted: DaemonSet, own: DaemonSet | None) -> DaemonSet:
         if own:
             wanted = with_metadata(wanted, name=own.name, namespace=own.metadata.namespace)
-        else:
-            if holder := self._daemon_sets.get(wanted.key):
-                check_claim(holder, wanted)
+        elif self._daemon_sets.get(wanted.key) is None:
             await self._confirm_alive(resource)
-
-        def update(live: DaemonSet, wanted: DaemonSet) -> DaemonSet:
-            check_claim(live, wanted)  # It may be newer than what the cache had above.
-            return updated(self._adapter, resource, live, wanted)
-
-        return (await self._daemon_sets.ensure(wanted, update=update, adopt_if=any_object)).object
+        update, adopt_if = partial(updated, self._adapter, resource), partial(is_matching_orphan, wanted=wanted)
+        return (await self._daemon_sets.ensure(wanted, update=update, adopt_if=adopt_if)).object
 
     async def _confirm_alive(self, resource: P) -> None:
         """The garbage collector's work on a DaemonSet can reach our caches before the deletion that caused it.
 
-        Adopting the DaemonSet that `--cascade=orphan` has just released would get it deleted after all.
+        Creating it again would start Pods for a resource that is gone.
         """
         live = await self._client.get(type(resource), resource.key)
         if live is None or live.deleting or live.metadata.uid != resource.metadata.uid:

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from api import ConditionStatus, Key, Model, Resource, child_of
 from api.core import ConfigMap
-from manager import Controller, Plugin, Requeue, Setup
+from manager import Controller, NotOurs, Plugin, Requeue, Setup
 
 OURS = {"app.kubernetes.io/managed-by": "banner"}
 
@@ -41,7 +41,11 @@ class BannerReconciler:
             await self._pages.ensure_absent(page_for(banner).key)
             await self._client.set_condition(banner, "Shown", False, reason="Expired")
             return None
-        await self._pages.ensure(page_for(banner))
+        try:
+            await self._pages.ensure(page_for(banner))
+        except NotOurs as error:  # Someone else's ConfigMap has the name. Raising has the key tried again.
+            await self._client.set_condition(banner, "Shown", False, reason="NameTaken", message=str(error))
+            raise
         await self._client.set_condition(banner, "Shown", True, reason="Published")
         return Requeue(after=expiry - now) if expiry else None
 

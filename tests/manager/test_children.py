@@ -10,6 +10,7 @@ from api.core import ConfigMap, Namespace, Secret
 from api.pods import Container, EnvVar, PodSpec, PodTemplate, Resources, TemplateMeta, env_from_field
 from api.volumes import HostPath, Volume
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, UpdateStrategy
+from informers import Conflict
 from manager import Controller, NotOurs, Plugin, any_object, left_by, overwrite, uncontrolled
 from manager.reconcile import Run, current_run
 from tests.support.live import new_namespace, running, until
@@ -116,6 +117,16 @@ async def test_a_labelled_orphan_is_adopted_and_others_when_asked_for(tools, con
     assert stored["data"] == {"text": "ours"}
 
 
+async def test_an_orphan_is_not_adopted_for_an_owner_that_the_cache_has_yet_to_lose(tools):
+    orphan = await tools.seen(tools.pages, strangers_page(tools, labels=OURS))
+    token = current_run.set(Run("test", tools.owner.key))
+    tools.kube.delete(tools.kube.get("Secret", "owner", tools.ns))  # This blocks, so the cache cannot follow.
+    with pytest.raises(Conflict):
+        await tools.pages.ensure(page(tools.owner))
+    current_run.reset(token)
+    assert tools.kube.refresh(orphan) == orphan
+
+
 async def test_our_child_gets_its_labels_back(tools):
     await tools.write(tools.pages, wanted := page(tools.owner))
     tools.kube.patch(tools.kube.get("ConfigMap", "page", tools.ns), {"metadata": {"labels": None}})
@@ -179,7 +190,8 @@ async def test_what_was_never_set_is_left_to_the_server_and_to_others(tools, pat
 
 
 async def test_a_job_can_be_ensured_twice(tools, patches):
-    job = Job(metadata=child_of(tools.owner, "once"), spec=JobSpec(template=template(restart_policy="Never")))
+    pods = template({"image_pull_policy": ""}, restart_policy="Never")
+    job = Job(metadata=child_of(tools.owner, "once"), spec=JobSpec(template=pods))
     assert [await tools.write(tools.jobs, job) for _ in range(2)] == ["created", None]
     assert patches == []
 

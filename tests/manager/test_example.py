@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from manager.sandbox import wait_for
+from tests.support.objects import config_map
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "banner"
 STUBBORN = """
@@ -51,15 +52,58 @@ def test_the_example_is_short_and_works(sandbox, tmp_path):
         assert kube.find("ConfigMap", "a-page", "default") is None
         assert replica.logs("error") == []
 
+        users = kube.create(config_map("home-page", "default", text="mine"))
+        home = kube.create(banner | {"metadata": {"name": "home", "namespace": "default"}})
+        wait_for(lambda: kube.refresh(home)["status"]["conditions"][0]["reason"] == "NameTaken")
+        wait_for(lambda: [(event["type"], event["reason"]) for event in kube.events(home)] == [("Warning", "NotOurs")])
+        assert kube.refresh(users) == users
+        kube.delete(users)
+        wait_for(lambda: kube.refresh(users)["data"] == {"text": "hi"})
+
+
+def test_a_plug_in_from_the_first_releases_guide_still_runs(sandbox, tmp_path):
+    env, kube = installed(tmp_path, "gate", Path(__file__).with_name("gate.py").read_text()), sandbox.admin
+    sandbox.install("gate", env=env)
+    metadata = {"name": "a", "namespace": "default"}
+    gate = kube.create({"kind": "Gate", "metadata": metadata, "spec": {"ports": [{"name": "web"}, {"name": "admin"}]}})
+    # As that release left it, with no record of its fields.
+    owner = {"apiVersion": "example.test/v1", "kind": "Gate", "name": "a", "uid": gate["metadata"]["uid"]}
+    ports = config_map("a", "default", labels={"app": "gate"}, web="80", admin="80")
+    ports["metadata"]["ownerReferences"] = [owner | {"controller": True, "blockOwnerDeletion": True}]
+    ports = kube.create(ports)
+    with sandbox.start_manager("gate", env=env) as replica:
+        wait_for(lambda: kube.refresh(gate)["status"]["conditions"][0]["status"] == "True")
+        workload = kube.get("Deployment", "a", "default")
+        assert workload["spec"]["template"]["spec"]["volumes"][0]["secret"]["secretName"] == "tls"
+        replica.wait_until_idle()
+        writes = len(sandbox.writes(replica))
+        replica.restart().wait_until_idle()
+        assert len(sandbox.writes(replica)) == writes
+
+        replica.process.stop()
+        kube.patch(gate, {"spec": {"ports": [{"name": "web", "number": 8080}]}})
+        replica.restart()
+        wait_for(lambda: kube.refresh(ports)["data"] == {"web": "8080"})
+        kube.delete(gate)
+        wait_for(lambda: kube.find("Gate", "a", "default") is None)
+        assert kube.find("ConfigMap", "a", "default") is None
+        assert replica.logs("error") == []
+
+
+def installed(directory, name, source):
+    """The environment in which a module is an installed plug-in."""
+    (directory / f"{name}.py").write_text(source)
+    (info := directory / f"{name}-1.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+    (info / "entry_points.txt").write_text(f"[watchbill.controllers]\n{name} = {name}:plugin\n")
+    return {"PYTHONPATH": str(directory)}
+
 
 @pytest.fixture
 def stubborn(sandbox, tmp_path):
     """A manager with a reconcile that ignores its cancellation."""
-    (tmp_path / "stubborn.py").write_text(STUBBORN)
-    (info := tmp_path / "stubborn-1.dist-info").mkdir()
-    (info / "METADATA").write_text("Name: stubborn\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[watchbill.controllers]\nstubborn = stubborn:plugin\n")
-    with sandbox.start_manager("stubborn", "--leader-elect", env={"PYTHONPATH": str(tmp_path)}) as replica:
+    env = installed(tmp_path, "stubborn", STUBBORN)
+    with sandbox.start_manager("stubborn", "--leader-elect", env=env) as replica:
         wait_for(lambda: replica.metric("controller_runtime_active_workers"))
         yield replica
     sandbox.admin.delete(sandbox.admin.get("Lease", "watchbill", sandbox.namespace))
