@@ -90,6 +90,10 @@ class Client:
         )
         return await self._send(request)
 
+    async def authenticate(self) -> None:
+        """Waits for the exec plugin now, if the next request would have to."""
+        await self._transport.authenticate()
+
     async def get(self, resource: type[R], key: Key) -> R | None:
         """The object as it is now, or None if it or its kind does not exist."""
         try:

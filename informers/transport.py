@@ -164,6 +164,10 @@ class Transport:
                 request.fence()  # If it stopped the body, aiohttp has wrapped its error.
             raise TransportError(f"{request.method} {request.path}: {_describe(error)}") from error
 
+    async def authenticate(self) -> None:
+        """Waits for the exec plugin now, if the next request would have to. Raises Unauthorized."""
+        await self._credentials.current()
+
     def hurry(self) -> None:
         """A connection has died silently, so a request under way may be on another such. Each gets 5 s of silence."""
         for deadline in self._under_way:

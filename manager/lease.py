@@ -157,6 +157,7 @@ class LeaseLock:
             self._complain("cannot renew the Lease", error)
 
     async def _claim(self) -> None:
+        await self._client.authenticate()  # First, so that a slow exec plugin does not shorten the term that we claim.
         sent, now = self._clock.monotonic(), format_micro_time(self._clock.now())
         duration = math.ceil(self._timing.lease_duration.total_seconds())
         spec: Json = {"holderIdentity": self._identity, "leaseDurationSeconds": duration, "renewTime": now}

@@ -78,6 +78,10 @@ class Candidate:
         if self.watching and not self.fault and name in self.locks:
             asyncio.get_running_loop().call_later(0.01, self.locks[name].watched, lease)
 
+    async def authenticate(self):
+        if self.fault == "slow plugin":
+            await anyio.sleep(6)
+
     async def request(self, method, path, body=None):
         fault = self.fault
         await anyio.sleep(5 if fault == "hang" else 0.01)
@@ -275,3 +279,12 @@ async def test_two_leaders_never_write_and_one_emerges_when_the_faults_end(scrip
         candidate.fault = None
     await observe(160)
     assert sum(candidate.may_write for candidate in everyone) == 1
+
+
+@on_virtual_time
+async def test_a_leader_lasts_although_its_credential_plugin_takes_six_seconds_for_each_renewal():
+    leader = Candidate(Cells(), "a")
+    await leader.elected_at()
+    leader.fault = "slow plugin"
+    await asyncio.sleep(120)
+    assert (leader.lost_at, leader.may_write) == (None, True)
