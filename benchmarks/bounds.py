@@ -13,6 +13,7 @@ from api import Json
 from benchmarks.faults import until_work_is_done
 from controllers.workreplicaset.simulation import place
 from manager.sandbox import Sandbox, wait_for
+from manager.sandbox.meter import cpu_seconds
 
 _WORK = "work.open-cluster-management.io"
 _CONTROLLERS = "managedcluster,workreplicaset"  # The decisions are written by hand.
@@ -67,12 +68,18 @@ def large(sandbox: Sandbox, kilobytes: int) -> str:
     _place(sandbox, 500)
     work_set = _roll_out(sandbox, "large", kilobytes * 1000)
     with sandbox.start_manager(_CONTROLLERS) as replica:
-        wait_for(lambda: replica.metric("watchbill_informer_objects", kind="ManifestWork") >= 500, timeout=900)
-        wait_for(lambda: sandbox.admin.refresh(work_set).get("status"))
-        began = time.monotonic()
-        replica.restart().wait_until_idle()
-        took, peak = time.monotonic() - began, replica.memory("VmHWM")
-        return f"at {kilobytes} kB each, a start takes {took:.0f} s and {peak:.0f} MiB at the peak"
+        wait_for(lambda: replica.metric("watchbill_informer_objects", kind="ManifestWork") >= 500, timeout=900, interval=1)
+        wait_for(lambda: sandbox.admin.refresh(work_set).get("status"), timeout=900, interval=1)
+        first_peak, began = replica.memory("VmHWM"), time.monotonic()
+        replica.process.kill()
+        replica.process.start()
+        wait_for(lambda: replica.probe()[0] == 200, "the manager to be ready", timeout=900, interval=0.5)
+        replica.wait_until_idle()
+        return (
+            f"at {kilobytes} kB each, the peak is {first_peak:.0f} MiB while they are made, and "
+            f"{replica.memory('VmHWM'):.0f} MiB at the next start, which takes {time.monotonic() - began:.0f} s "
+            f"and {cpu_seconds(replica.process.pid):.1f} s of CPU"
+        )
 
 
 _LOADS: dict[str, Callable[[Sandbox, int], str]] = {load.__name__: load for load in (webhook, large)}
