@@ -73,9 +73,9 @@ class Cleanup:
                 works=len(works),
             )
         elif binding := self._access.work_binding(name):
-            # A binding that lingered under its finalizer would pass for the sign of a deletion.
-            await self._client.remove_finalizer(binding, WORK_FINALIZER)
-        (await self._access.remove(name, keep_work_binding=bool(works))).raise_any()
+            # The finalizer goes first, since a binding that lingered under it would pass for the sign of a deletion.
+            await self._client.delete(await self._client.remove_finalizer(binding, WORK_FINALIZER))
+        (await self._access.remove(name, keep_work_binding=True)).raise_any()
 
     def _has_work(self, key: Key) -> bool:
         """False for nearly every cluster, whose rights and works then come and go without a run."""

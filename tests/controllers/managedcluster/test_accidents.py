@@ -7,6 +7,7 @@ from controllers.managedcluster.liveness import HELD, SILENT
 from controllers.managedcluster.names import ACCESS_FINALIZER
 from manager.sandbox import wait_for
 from tests.controllers.managedcluster.hub import (
+    ROLE,
     accepted,
     await_reason,
     binding_of,
@@ -119,6 +120,21 @@ def test_works_that_are_restored_before_their_cluster_stay_until_someone_deletes
     assert kube.refresh(app) == app
     kube.delete(binding)
     wait_for(lambda: not kube.list("ManifestWork", app["metadata"]["namespace"]))
+
+
+def test_a_restored_work_binding_that_the_cache_lacks_is_not_made_the_sign_of_a_deletion(kube, network, replica):
+    model = accepted(kube)
+    replica.wait_until_idle()
+    network.holding_only, network.holding_watches = "/rolebindings?", True
+    app, binding = restore_without_the_cluster(kube, model)
+    kube.delete(app)
+    metadata = {"name": ROLE + app["metadata"]["namespace"], "labels": binding["metadata"]["labels"]}
+    kube.create({"kind": "ClusterRole", "metadata": metadata})
+    wait_for(lambda: not kube.find("ClusterRole", metadata["name"]))
+    replica.wait_until_idle()
+    assert kube.refresh(binding) == binding
+    network.holding_watches = False
+    wait_for(lambda: not kube.list("RoleBinding", app["metadata"]["namespace"]))
 
 
 def test_a_cluster_that_is_deleted_by_force_while_no_manager_runs_still_loses_its_works(kube, replica):
