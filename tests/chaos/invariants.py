@@ -33,6 +33,13 @@ def no_deleted_claim(audit):
             yield f"a claim was deleted: {record['requestURI']}"
 
 
+def no_deleted_work(audit):
+    """For a hub on which nobody has changed anything on purpose."""
+    for record in audit:
+        if record["verb"].startswith("delete") and record["objectRef"]["resource"] == "manifestworks":
+            yield f"a work was deleted: {record['requestURI']}"
+
+
 def one_work_for_a_set_and_a_cluster(changes):
     places = {}
     for change in changes:

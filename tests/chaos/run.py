@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from api.remediation import Phase
 from manager.sandbox import Sandbox, wait_for
 from tests.chaos import invariants
+from tests.chaos.accidents import Accidents
 from tests.chaos.faults import Faults
 from tests.chaos.history import History
 from tests.chaos.pair import Footprint, Pair
@@ -37,6 +38,17 @@ def run(seed, count, say=print):
     except Exception as error:
         error.add_note(f"To repeat it: make chaos ARGS='--seed {seed} --faults {count}'")
         raise
+
+
+def run_accidents(seed, count):
+    """Returns how many accidents of each kind happened. Raises like `run`."""
+    try:
+        with Accidents(seed, _keeping_logs_of_a_failure) as accidents:
+            _refuse(accidents.play(count))
+    except Exception as error:
+        error.add_note(f"To repeat it: make chaos ARGS='--seed {seed} --faults 0 --accidents {count}'")
+        raise
+    return accidents.struck
 
 
 def _compare(seed, acts, say):
@@ -99,8 +111,9 @@ class _Stage:
         """Returns the state that it ends in."""
         for _ in range(length * _CHANGES_PER_FAULT):
             self.users.change_something()
+        self.users.recover()
         wait_for(self._has_settled, "the run without faults to settle", interval=0.2)
-        return snapshot(self.sandbox.admin)
+        return snapshot(self.sandbox.admin, self.users.were_away)
 
     def play_through(self, faults, schedule):
         for fault in schedule:
@@ -109,13 +122,14 @@ class _Stage:
                     self.users.change_something()
             time.sleep(_SECONDS_PER_FAULT)
             faults.keep_up()
+        self.users.recover()
         faults.end()
 
     def recover_to(self, expected):
         """Yields what stands in the way of reaching that state and then writing nothing."""
 
         def found():
-            return list(differences(expected, snapshot(self.sandbox.admin)))
+            return list(differences(expected, snapshot(self.sandbox.admin, self.users.were_away)))
 
         def rests():
             if found():

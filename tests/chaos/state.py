@@ -5,7 +5,9 @@ import re
 
 import yaml
 
-from api.workreplicaset import OWNER_LABEL
+from api.placement import PLACEMENT_LABEL
+from api.workreplicaset import OWNER_LABEL, STARTED_ANNOTATION
+from controllers.workreplicaset.memory import STATE_ANNOTATION
 
 _KINDS = (
     *("ManagedCluster", "ManagedClusterSet", "ManagedClusterSetBinding", "Placement", "PlacementDecision"),
@@ -17,11 +19,14 @@ _KINDS = (
 _ACCOUNTS = tuple(f"watchbill-{digit}" for digit in range(10))
 """The sandbox gives each replica its own, with roles of that name."""
 _BOOKKEEPING = {"resourceVersion", "managedFields", "generation", "deprecated.daemonset.template.generation"}
+_OF_TIMING = {STATE_ANNOTATION, STARTED_ANNOTATION}
+"""They tell when works were removed, and whether a work was updated or was made with its present template."""
 _UID_OR_TIME = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
-def snapshot(kube):
-    state = {}
+def snapshot(kube, were_away):
+    """A cluster that `were_away` keeps its unwanted works for a while after its return, so those are left out."""
+    state, selected = {}, set(_selected(kube))
     for kind in _KINDS:
         for obj in kube.list(kind):
             metadata = obj["metadata"]
@@ -29,11 +34,24 @@ def snapshot(kube):
                 continue
             if kind == "ManifestWork":
                 metadata["name"] = metadata["labels"][OWNER_LABEL]
+                if metadata["namespace"] in were_away and (metadata["name"], metadata["namespace"]) not in selected:
+                    continue
+            annotations = metadata.get("annotations", {})
+            metadata["annotations"] = {key: value for key, value in annotations.items() if key not in _OF_TIMING}
             if kind == "Pod":  # It has the template of the moment at which it was made.
                 del obj["spec"]
             key = f"{kind} {metadata.get('namespace', '')}/{metadata['name']}"
             state[key] = _comparable(obj, metadata.get("generation"))
     return state
+
+
+def _selected(kube):
+    """Each set's owner label, with each cluster that it selects."""
+    for work_set in kube.list("ManifestWorkReplicaSet"):
+        owner = "{namespace}.{name}".format(**work_set["metadata"])
+        for ref in work_set["spec"]["placementRefs"]:
+            for decision in kube.list("PlacementDecision", labels=f"{PLACEMENT_LABEL}={ref['name']}"):
+                yield from ((owner, each["clusterName"]) for each in decision.get("status", {}).get("decisions", ()))
 
 
 def _comparable(value, generation, field=""):

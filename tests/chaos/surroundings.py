@@ -23,6 +23,15 @@ from tests.chaos.users import APPS, DEVICES, FENCING, RACKS, STORAGE, WELL_AT
 _REBOOT = timedelta(seconds=3)
 
 
+def play_work_agent(kube, work):
+    conditions = work.get("status", {}).get("conditions", ())
+    observed = {condition["type"]: condition["observedGeneration"] for condition in conditions}
+    if "deletionTimestamp" in work["metadata"]:
+        kube.patch(work, {"metadata": {"finalizers": None}})
+    elif observed.get(AVAILABLE) != work["metadata"]["generation"]:
+        run_agent(kube, work)
+
+
 class Surroundings:
     """A context manager that goes round on a thread. Whatever fails is tried again in the next round."""
 
@@ -49,12 +58,7 @@ class Surroundings:
 
     def _work_agents(self):
         for work in self._kube.list("ManifestWork"):
-            conditions = work.get("status", {}).get("conditions", ())
-            observed = {condition["type"]: condition["observedGeneration"] for condition in conditions}
-            if "deletionTimestamp" in work["metadata"]:
-                self._kube.patch(work, {"metadata": {"finalizers": None}})
-            elif observed.get(AVAILABLE) != work["metadata"]["generation"]:
-                run_agent(self._kube, work)
+            play_work_agent(self._kube, work)
 
     def _daemon_sets(self):
         kube = self._kube

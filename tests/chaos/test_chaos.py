@@ -8,13 +8,17 @@ from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
 from manager.sandbox.relay import Seen
 from tests.chaos import invariants
 from tests.chaos.history import Change
-from tests.chaos.run import run
+from tests.chaos.run import run, run_accidents
 from tests.chaos.state import differences
 from tests.chaos.users import ANCHORS, FLEET, WORKLOAD
 
 
 def test_faults_leave_no_trace():
     assert run(seed=1, count=30).total() == 30
+
+
+def test_a_restore_and_an_outage_delete_no_work():
+    assert run_accidents(seed=1, count=2).keys() == {"hub restored without status", "every agent cut off"}
 
 
 def stored(resource, path, obj=None, at=0):
@@ -41,6 +45,11 @@ def test_a_write_after_losing_the_lease_is_a_breach():
 
 def test_even_trying_to_delete_a_claim_is_a_breach():
     assert list(invariants.no_deleted_claim([audited(1, "a", "delete", "persistentvolumeclaims", 403)]))
+
+
+def test_deleting_a_work_is_a_breach_and_patching_one_is_not():
+    assert list(invariants.no_deleted_work([audited(1, "a", "delete", "manifestworks")]))
+    assert not list(invariants.no_deleted_work([audited(1, "a", "patch", "manifestworks")]))
 
 
 def test_a_second_work_is_a_breach_unless_the_first_has_gone():

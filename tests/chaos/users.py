@@ -7,16 +7,15 @@ on timing, such as a Placement that prefers its last choice, or a name that a fi
 import itertools
 import random
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import partial
 
-from api import format_time
-from api.cluster import AVAILABLE
 from api.remediation import CONFIG_NAME, Strategy
+from api.workreplicaset import MAX_REMOVAL_ANNOTATION
 from controllers.hostpath.pools import MOUNTED
 from controllers.hostpath.simulation import SimulatedNodes
+from controllers.managedcluster.simulation import report_health
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
-from manager.sandbox import Refused, wait_for
+from manager.sandbox import wait_for
 
 APPS, STORAGE, DEVICES, FENCING = "apps", "storage", "devices", "fencing"
 RACKS = ("rack-1", "rack-2")
@@ -45,6 +44,8 @@ class Users:
     def __init__(self, kube, seed):
         self._kube, self._random, self._numbers = kube, random.Random(f"users {seed}"), itertools.count(1)
         self._vandalized = itertools.cycle(ANCHORS)
+        self.were_away = set()
+        """The clusters that have been out of touch."""
         self._weights = {
             self._report_health: 8,
             self._relabel_cluster: 8,
@@ -90,6 +91,11 @@ class Users:
     def change_something(self):
         self._random.choices(list(self._weights), list(self._weights.values()))[0]()
 
+    def recover(self):
+        """Every cluster comes back in touch. Which works one keeps while it is away depends on timing."""
+        for name in self._clusters:
+            report_health(self._kube, name, available=True)
+
     def vandalize(self):
         """Gives the manager something to write. It leaves no trace once mended, and uses up nothing of the seed."""
         self._kube.patch(self._role(next(self._vandalized)), {"rules": []})
@@ -103,26 +109,14 @@ class Users:
     def _join(self, name):
         spec = {"hubAcceptsClient": True, "leaseDurationSeconds": 3600}
         self._kube.create(_named("ManagedCluster", name, labels={"tier": "production"}) | {"spec": spec})
-        self._report(name, available=True)
+        report_health(self._kube, name, available=True)
         return name
 
-    def _report(self, name, *, available):
-        now = format_time(datetime.now(UTC))
-        ours = {"type": AVAILABLE, "status": str(available), "reason": "Said", "message": "", "lastTransitionTime": now}
-
-        def written():
-            cluster = self._kube.get("ManagedCluster", name)
-            others = [each for each in cluster.get("status", {}).get("conditions", ()) if each["type"] != AVAILABLE]
-            guard = {"resourceVersion": cluster["metadata"]["resourceVersion"]}
-            with suppress(Refused):
-                return self._kube.patch(
-                    cluster, {"metadata": guard, "status": {"conditions": [*others, ours]}}, "status"
-                )
-
-        wait_for(written, f"the report of {name}", interval=0)
-
     def _report_health(self):
-        self._report(self._random.choice(self._clusters), available=self._random.random() < 0.7)
+        name, available = self._random.choice(self._clusters), self._random.random() < 0.7
+        report_health(self._kube, name, available=available)
+        if not available:
+            self.were_away.add(name)
 
     def _relabel_cluster(self):
         name = self._random.choice([*ANCHORS, *self._clusters])
@@ -153,7 +147,10 @@ class Users:
             "placementRefs": [{"name": name, "rolloutStrategy": self._random.choice(_ROLLOUTS)} for name in names],
             "cascadeDeletionPolicy": self._random.choice(["Background", "Foreground"]),
         }
-        return self._kube.create(_named("ManifestWorkReplicaSet", self._fresh("till"), APPS) | {"spec": spec})
+        # Whether a shrinking selection is a collapse depends on how many works had been made by then.
+        unlimited = {MAX_REMOVAL_ANNOTATION: "100%"}
+        named = _named("ManifestWorkReplicaSet", self._fresh("till"), APPS, annotations=unlimited)
+        return self._kube.create(named | {"spec": spec})
 
     def _change_template(self):
         self._kube.patch(self._random.choice(self._sets), {"spec": self._template()})
