@@ -68,7 +68,9 @@ def large(sandbox: Sandbox, kilobytes: int) -> str:
     _place(sandbox, 500)
     work_set = _roll_out(sandbox, "large", kilobytes * 1000)
     with sandbox.start_manager(_CONTROLLERS) as replica:
-        wait_for(lambda: replica.metric("watchbill_informer_objects", kind="ManifestWork") >= 500, timeout=900, interval=1)
+        wait_for(
+            lambda: replica.metric("watchbill_informer_objects", kind="ManifestWork") >= 500, timeout=900, interval=1
+        )
         wait_for(lambda: sandbox.admin.refresh(work_set).get("status"), timeout=900, interval=1)
         first_peak, began = replica.memory("VmHWM"), time.monotonic()
         replica.process.kill()
