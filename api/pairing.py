@@ -6,20 +6,20 @@ An item may have fields that its type does not model. They stay with it only if 
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
-from functools import partial
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any
 
-from api.model import Field, Model, fields_of, origin
+from api.model import Model, fields_of, origin
 
 _KEY_FIELDS = ("name", "type", "key")
 
 
 def key_of(item: Any) -> str | None:
     """The item's name, type or key, if it has one that is not empty."""
-    if not isinstance(item, Model):
-        return None
-    value = next((getattr(item, name) for name in _KEY_FIELDS if name in item.__struct_fields__), None)
+    if isinstance(item, Model):
+        value = next((getattr(item, name) for name in _KEY_FIELDS if name in item.__struct_fields__), None)
+    else:
+        value = next((item[name] for name in _KEY_FIELDS if name in item), None) if isinstance(item, dict) else None
     return str(value) if value else None
 
 
@@ -27,27 +27,28 @@ def pair_items(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
     """Maps positions in `new` to positions in `old`, by the best evidence first. An item that is left out is new."""
     pairs: dict[int, int] = {}
 
-    def pair_by(evidence: Callable[[Any], Hashable | None], *, if_unique: bool = False) -> None:
+    def pair_by(evidence: Callable[[Any], Iterable[Hashable | None]], *, if_unique: bool = False) -> None:
         if len(pairs) == min(len(old), len(new)):
             return
         taken = set(pairs.values())
         candidates: defaultdict[Hashable, deque[int]] = defaultdict(deque)
         for position, item in enumerate(old):
-            if position not in taken and (value := evidence(item)) is not None:
+            for value in () if position in taken else filter(None, evidence(item)):
                 candidates[value].append(position)
         for position, item in enumerate(new):
-            found = None if position in pairs else candidates.get(evidence(item))
-            if found and not (if_unique and len(found) > 1):
-                pairs[position] = found.popleft()
+            for value in () if position in pairs else evidence(item):
+                found = candidates.get(value)
+                if found and found[0] not in taken and not (if_unique and len(found) > 1):
+                    pairs[position] = found.popleft()
+                    taken.add(pairs[position])
+                    break
 
-    pair_by(id)
-    pair_by(_source)
-    pair_by(repr)
-    pair_by(key_of)
-    for model in dict.fromkeys(type(item) for item in old if isinstance(item, Model)):
-        for field in fields_of(model):
-            pair_by(partial(_keyless_value, model, field), if_unique=True)
-    pair_by(lambda item: None if isinstance(item, Model) else "a list or map of models, which goes by its order")
+    pair_by(lambda item: [id(item)])
+    pair_by(lambda item: [_source(item)])
+    pair_by(lambda item: [repr(item)])
+    pair_by(lambda item: [key_of(item)])
+    pair_by(_values_without_key, if_unique=True)
+    pair_by(lambda item: [isinstance(item, (tuple, list))])  # Lists in a list go by their order.
     return pairs
 
 
@@ -58,8 +59,11 @@ def _source(item: Any) -> int | None:
     return id(origin(item) or item) if isinstance(item, Model) else None
 
 
-def _keyless_value(model: type[Model], field: Field, item: Any) -> str | None:
+def _values_without_key(item: Any) -> list[tuple[str, str]]:
     """An item without a key is recognised by a value that no other has, such as a port's number."""
-    if not isinstance(item, model) or key_of(item) or (value := getattr(item, field.name)) == field.default:
-        return None
-    return repr(value)
+    if key_of(item) or not isinstance(item, (Model, dict)):
+        return []
+    if isinstance(item, dict):
+        return [(name, repr(value)) for name, value in item.items()]
+    values = ((field, getattr(item, field.name)) for field in fields_of(type(item)))
+    return [(field.name, repr(value)) for field, value in values if value != field.default]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Literal, NoReturn
 
 from api.core import ObjectReference
-from api.model import Key, R, Resource
+from api.model import Key, R, Resource, with_metadata
 from api.selectors import LabelSelector
 from informers.errors import AlreadyExists, ApiError, Conflict
 from informers.informer import Informer
@@ -15,7 +15,7 @@ from informers.store import Store
 from manager.cache import Cache
 from manager.damping import WriteSlowed
 from manager.events import Recorder
-from manager.fieldrecord import ANNOTATION, with_record
+from manager.fieldrecord import with_record
 from manager.merge import restore
 from manager.reconcile import current_run
 from manager.writer import Writer
@@ -38,6 +38,17 @@ def left_by(kind: type[Resource]) -> Callable[[Resource], bool]:
 def any_object(live: Resource) -> bool:
     """For `adopt_if`: takes over whatever has the name. A desired controller then displaces the present one."""
     return True
+
+
+def _new(wanted: R, update: Callable[[R, R], R]) -> R:
+    """What to create. `restore` would otherwise add its record with a second write."""
+    return with_record(wanted) if update is restore else wanted
+
+
+def _uid(owner: Resource | ObjectReference | None) -> str | None:
+    if owner is None:
+        return None
+    return owner.metadata.uid if isinstance(owner, Resource) else owner.uid
 
 
 @dataclass(frozen=True)
@@ -65,6 +76,8 @@ class Children(Cache[R]):
         super().__init__(informer)
         self._client, self._events, self._owners, self._adopt_if = client, events, owners, adopt_if
         self._scope = informer.scope
+        self._made_by = {"watchbill.io/made-by": events.component}
+        """Marks a child that neither an owner nor labels would show to be ours."""
         self._labels = informer.scope.labels if informer.scope.labels != LabelSelector() else None
 
     async def ensure(
@@ -82,28 +95,24 @@ class Children(Cache[R]):
         One that is being deleted is returned as it is. Raises ValueError if `wanted` is outside what was declared.
         """
         self._check(wanted)
-        owner = wanted.metadata.controller
-
-        def new() -> R:
-            # With no owner, labels or rule of adoption, only its record will show that we made the object.
-            recognisable = owner or self._labels or adopt_if or self._adopt_if
-            return with_record(wanted) if update is restore or not recognisable else wanted
-
+        if not (wanted.metadata.controller or self._labels or adopt_if or self._adopt_if):
+            wanted = with_metadata(wanted, annotations=wanted.metadata.annotations | self._made_by)
         live = self.get(wanted.key)
         if live is None:
             try:
-                return Ensured(await self._client.create(new()), "created")
+                return Ensured(await self._client.create(_new(wanted, update)), "created")
             except AlreadyExists as error:  # It has lost the labels that the cache selects on, or never had them.
                 if (live := await self._client.get(type(wanted), wanted.key)) is None:
                     raise Conflict(str(error), error.code) from error
-        if not self._is_ours(live, owner.uid if owner else None, adopt_if):
-            self._refuse(live, self._owner_of(wanted))
+        owner = self._owner_of(wanted)
+        if not self._is_ours(live, _uid(owner), adopt_if):
+            self._refuse(live, owner)
         if live.deleting:
             return Ensured(live, None)
         if replace_if and replace_if(live, wanted):
             await self._confirm_adoption(live, wanted)
             try:
-                return Ensured(await self._client.recreate(live, new()), "created")
+                return Ensured(await self._client.recreate(live, _new(wanted, update)), "created")
             except AlreadyExists as error:  # A finalizer holds the old one.
                 raise Conflict(str(error), error.code) from error
         changed = update(live, wanted)
@@ -127,7 +136,7 @@ class Children(Cache[R]):
         if live is None or live.deleting:
             return False
         owner = owner or self._reconciled()
-        if not self._is_ours(live, owner.metadata.uid if owner else self._absent_owner(live), adopt_if):
+        if not self._is_ours(live, _uid(owner) or self._absent_owner(live), adopt_if):
             self._refuse(live, owner)
         return await self._client.delete(live, if_unchanged=True)
 
@@ -163,7 +172,7 @@ class Children(Cache[R]):
         elif self._labels:
             ours = self._labels.matches(live.metadata.labels)
         else:
-            ours = not owner_uid and ANNOTATION in live.metadata.annotations
+            ours = self._made_by.items() <= live.metadata.annotations.items()
         return ours or any(claims(live) for claims in (self._adopt_if, adopt_if) if claims)
 
     def _refuse(self, live: R, owner: Resource | ObjectReference | None) -> NoReturn:

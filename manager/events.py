@@ -128,7 +128,7 @@ class Recorder:
     """A controller's Events. Recording never waits or raises, and when the buffer is full it drops the Event."""
 
     def __init__(self, sink: EventSink, component: str) -> None:
-        self._sink, self._component = sink, component
+        self._sink, self.component = sink, component
         self._warned: OrderedDict[tuple[Key, str], tuple[int, float]] = OrderedDict()
 
     def normal(
@@ -184,4 +184,4 @@ class Recorder:
     ) -> None:
         subject = about if isinstance(about, ObjectReference) else reference_to(about)
         other = reference_to(related) if related else None
-        self._sink.record(self._component, subject, type, reason, message, action=action, related=other)
+        self._sink.record(self.component, subject, type, reason, message, action=action, related=other)

@@ -3,6 +3,8 @@
 import msgspec
 import pytest
 
+from api import Resource
+from api.crd import crd
 from api.pods import PodTemplate
 
 TEMPLATE = {"$ref": "#/definitions/io.k8s.api.core.v1.PodTemplateSpec"}
@@ -34,7 +36,7 @@ def example(schema, definitions):
         return [example(schema["items"], definitions)]
     if "additionalProperties" in schema:
         return {"key": example(schema["additionalProperties"], definitions)}
-    return {"string": "text", "integer": 7, "boolean": True}[schema["type"]]
+    return {"string": "7", "integer": 7, "boolean": True}[schema["type"]]
 
 
 def disagreements(ours, schema, definitions, path=""):
@@ -60,3 +62,12 @@ def test_a_template_with_every_field_passes_through_whole(definitions):
     template = example(TEMPLATE, definitions)
     assert len(template["spec"]["volumes"][0]) > 30
     assert msgspec.json.decode(msgspec.json.encode(msgspec.convert(template, PodTemplate))) == template
+
+
+def test_a_crd_that_embeds_the_template_prunes_none_of_it(sandbox, definitions):
+    class Task(Resource, api_version="example.test/v1", plural="tasks", namespaced=False):
+        spec: PodTemplate
+
+    sandbox.admin.apply(crd(Task))
+    template = example(TEMPLATE, definitions)
+    assert sandbox.admin.create({"kind": "Task", "metadata": {"name": "a"}, "spec": template})["spec"] == template

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from api import Key, LabelSelector, ObjectMeta, child_of, with_metadata
+from api import Json, Key, LabelSelector, ObjectMeta, Resource, child_of, manifest, with_metadata
 from api.core import ConfigMap, Namespace, Secret
 from api.pods import Container, EnvVar, PodSpec, PodTemplate, Resources, TemplateMeta, env_from_field
 from api.volumes import HostPath, Volume
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, UpdateStrategy
 from informers import Conflict
-from manager import Controller, NotOurs, Plugin, any_object, left_by, overwrite, uncontrolled
+from manager import Controller, NotOurs, Plugin, any_object, left_by, overwrite, restore, uncontrolled
 from manager.reconcile import Run, current_run
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map
@@ -125,6 +125,29 @@ async def test_an_orphan_is_not_adopted_for_an_owner_that_the_cache_has_yet_to_l
         await tools.pages.ensure(page(tools.owner))
     current_run.reset(token)
     assert tools.kube.refresh(orphan) == orphan
+
+
+async def test_a_child_with_neither_owner_nor_labels_is_known_by_its_maker(tools):
+    wanted = ConfigMap(metadata=ObjectMeta(name="loose", namespace=tools.ns))
+    assert [await tools.write(tools.unlabelled, wanted) for _ in range(2)] == ["created", None]
+    assert await tools.unlabelled.ensure_absent(wanted.key, owner=tools.owner)
+    theirs = config_map("theirs", tools.ns)
+    theirs["metadata"]["annotations"] = {"watchbill.io/made-by": "another", "watchbill.io/fields": "{}"}
+    tools.kube.create(theirs)
+    with pytest.raises(NotOurs):
+        await tools.unlabelled.ensure(with_metadata(wanted, name="theirs"))
+
+
+def test_the_items_of_an_untyped_list_keep_what_others_gave_them():
+    class Blob(Resource, api_version="example.test/v1", plural="blobs"):
+        spec: Json
+
+    stored = {"named": [{"name": "a", "x": 1}, {"name": "b", "x": 2}], "bare": [{"to": 1, "x": 1}, {"to": 2, "x": 2}]}
+    wanted = Blob(spec={"named": [{"name": "b"}, {"name": "c"}], "bare": [{"to": 2}, {"to": 3}]})
+    assert manifest(restore(msgspec.convert({"spec": stored}, Blob), wanted))["spec"] == {
+        "named": [{"name": "b", "x": 2}, {"name": "c"}],
+        "bare": [{"to": 2, "x": 2}, {"to": 3}],
+    }
 
 
 async def test_our_child_gets_its_labels_back(tools):

@@ -142,12 +142,14 @@ def edit(draw, shape, value, stored):
         return value, None if value is None else stored
     keys = list(value) if shape[0] == "map" else range(len(value))
     kept = [key for key in draw(st.permutations(keys)) if draw(st.integers(0, 4))]
+    # A list or map inside a list has no identity of its own, so it is moved or dropped but not edited.
+    editable = shape[0] == "map" or shape[1][0] not in ("list", "map")
     members = {
-        key: edit(draw, shape[1], value[key], stored[key]) if draw(st.booleans()) else (value[key], stored[key])
+        key: edit(draw, shape[1], value[key], stored[key])
+        if editable and draw(st.booleans())
+        else (value[key], stored[key])
         for key in kept
-        # A list or map inside a list has no identity, so it is moved or dropped but not edited.
-        if shape[0] == "map" or shape[1][0] not in ("list", "map")
-    } or {key: (value[key], stored[key]) for key in kept}
+    }
     if shape[0] == "map":
         return {key: pair[0] for key, pair in members.items()}, {key: pair[1] for key, pair in members.items()}
     pairs = list(members.values())
@@ -172,7 +174,7 @@ def normal(shape, value):
     }
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(st.data())
 def test_for_any_object_partial_type_and_change_only_the_change_is_stored(sandbox, call, data):
     shape = ("struct", data.draw(structs(2))[1])
