@@ -8,7 +8,6 @@ from typing import Any, Generic, Literal, NoReturn
 
 from api.core import ObjectReference
 from api.model import Key, R, Resource, with_metadata
-from api.selectors import LabelSelector
 from informers.errors import AlreadyExists, ApiError, Conflict
 from informers.informer import Informer
 from informers.store import Store
@@ -78,7 +77,8 @@ class Children(Cache[R]):
         self._scope = informer.scope
         self._made_by = {"watchbill.io/made-by": events.component}
         """Marks a child that neither an owner nor labels would show to be ours."""
-        self._labels = informer.scope.labels if informer.scope.labels != LabelSelector() else None
+        self._labels = None if informer.scope.labels.matches({}) else informer.scope.labels
+        """The declared labels. A selector that an object without labels passes shows nothing to be ours."""
 
     async def ensure(
         self,
@@ -147,8 +147,8 @@ class Children(Cache[R]):
             raise ValueError(f"{child} is cluster-scoped, so it can have no namespace and no namespaced owner")
         if wanted.api.namespaced and self._scope.namespace not in (None, metadata.namespace):
             raise ValueError(f"{child} is outside the declared namespace {self._scope.namespace}")
-        if self._labels and not self._labels.matches(metadata.labels):
-            raise ValueError(f"{child} lacks the declared labels {self._labels.query()}")
+        if not self._scope.labels.matches(metadata.labels):
+            raise ValueError(f"{child} lacks the declared labels {self._scope.labels.query()}")
         if self._scope.fields.get("metadata.name", wanted.name) != wanted.name:
             raise ValueError(f"{child} does not have the declared name {self._scope.fields['metadata.name']}")
         owner = self._owner_of(wanted) if metadata.controller else None

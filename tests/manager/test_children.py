@@ -8,6 +8,7 @@ import pytest
 from api import Json, Key, LabelSelector, ObjectMeta, Resource, child_of, manifest, with_metadata
 from api.core import ConfigMap, Namespace, Secret
 from api.pods import Container, EnvVar, PodSpec, PodTemplate, Resources, TemplateMeta, env_from_field
+from api.selectors import Requirement
 from api.volumes import HostPath, Volume
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, UpdateStrategy
 from informers import Conflict
@@ -35,6 +36,8 @@ async def tools(sandbox):
         tools.client, tools.owners = setup.client, setup.reconciles(Secret, namespace=ns)
         tools.pages = setup.owns(ConfigMap, namespace=ns, labels=OURS)
         tools.unlabelled = setup.owns(ConfigMap, namespace=ns)
+        absent = LabelSelector(match_expressions=(Requirement(key="other", operator="DoesNotExist"),))
+        tools.not_excluded = setup.owns(ConfigMap, namespace=ns, labels=absent)
         tools.deployments, tools.jobs = setup.owns(Deployment, namespace=ns), setup.owns(Job, namespace=ns)
         tools.namespaces = setup.owns(Namespace, fields={"metadata.name": ns})
         return Idle()
@@ -88,6 +91,8 @@ async def test_without_declared_labels_an_orphan_is_not_ours(tools):
     theirs = await tools.seen(tools.unlabelled, strangers_page(tools, labels=OURS))
     with pytest.raises(NotOurs):
         await tools.unlabelled.ensure(page(tools.owner))
+    with pytest.raises(NotOurs):
+        await tools.not_excluded.ensure(page(tools.owner))
     with pytest.raises(NotOurs):
         await tools.unlabelled.ensure_absent(page(tools.owner).key, owner=tools.owner)
     assert tools.kube.refresh(theirs) == theirs
