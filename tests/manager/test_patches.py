@@ -155,7 +155,9 @@ def edit(draw, shape, value, stored):
     pairs = list(members.values())
     if shape[1][0] == "struct" and value and len(kept) == len(value) and draw(st.booleans()):
         pairs.insert(draw(st.integers(0, len(pairs))), (type(value[0])(), {}))
-    return tuple(pair[0] for pair in pairs), [pair[1] for pair in pairs]
+    items = tuple(pair[0] for pair in pairs)
+    # To swap items that the type cannot tell apart is no change.
+    return (value, stored) if repr(items) == repr(value) else (items, [pair[1] for pair in pairs])
 
 
 def normal(shape, value):
