@@ -90,7 +90,7 @@ class Observer:
         remediations.on_change(self._milestones.remediation_changed)
         self._survey: dict[str, Neighbour] = {}
         self._surveyed_at = -math.inf
-        self.places = Places(remediations, self._nodes, self.node_name, self._heartbeats.is_live)
+        self.places = Places(remediations, self._nodes, self._unchanged_target, self._heartbeats.is_live)
 
     def node_name(self, remediation: Resource) -> str:
         """The node that a pass would work on, or nothing."""
@@ -167,6 +167,11 @@ class Observer:
             return target_node(remediation, self._machines.get)
         except NoNodeRef as error:
             return error
+
+    def _unchanged_target(self, remediation: Resource) -> str:
+        """Nothing if the remediation has stopped because it names no node, or another than it was started for."""
+        name = self.node_name(remediation)
+        return name if name == self._target(remediation) else ""
 
     def _remediations_of(self, node: str) -> list[Key]:
         return [key for subject in (node, *self._machines_by_node.keys(node)) for key in self._by_subject.keys(subject)]

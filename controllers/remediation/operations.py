@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from api.conditions import condition_status, find_condition
+from api.conditions import find_condition
 from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
 from api.workloads import DaemonSet
@@ -30,10 +30,9 @@ def _obstacle(remediation: SelfNodeRemediation) -> str:
 
 def health(remediation: SelfNodeRemediation, _now: datetime) -> Health:
     status = remediation.status
-    if condition_status(status.conditions, RELEASE_HELD):
-        return Health("Held", status.last_error, well=False)
     if obstacle := _obstacle(remediation):
-        return Health("Stopped", obstacle, well=False)
+        hold = find_condition(status.conditions, RELEASE_HELD)
+        return Health("Held" if hold and hold.message == obstacle else "Stopped", obstacle, well=False)
     if status.phase == Phase.PRE_REBOOT_COMPLETED:
         return Health("Rebooting", f"workloads are released after {status.time_assumed_rebooted}", well=False)
     if status.phase == Phase.FENCING_COMPLETED:

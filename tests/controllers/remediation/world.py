@@ -223,7 +223,7 @@ class World:
         workers = sum(is_worker(peer.metadata.labels) for peer in self.peers.values()) if self.peers else 2
         neighbours = {
             peer.name: heartbeats.as_neighbour(peer, has_agent=True, fenced_for=milestones.fenced_for(peer, ()))
-            for peer in self.peers.values()
+            for peer in (self.peers.values() if remediation.status.phase else ())
         }
         return next_step(
             Observed(
