@@ -75,16 +75,19 @@ def with_taints(cluster: ManagedCluster, taints: tuple[Taint, ...], earlier: Tim
 
 
 class EarlierTimes:
-    """The times that taints had before a write dropped them. `kubectl replace` drops the annotation as well."""
+    """The times that taints had before a write dropped them, or dropped the hub's own taint whole.
+
+    They are kept in memory because `kubectl replace` drops the annotation as well.
+    """
 
     def __init__(self) -> None:
         self._dropped: dict[Key, Times] = {}
 
     def follow(self, change: Change[ManagedCluster]) -> None:
         old, new = change.old, change.new
-        if old and new and not all(taint.time_added for taint in new.spec.taints):
+        if old and new and not all(taint.time_added for taint in wanted_taints(new)):
             known = self.of(old)
-            times = ((_identity(each), each.time_added or known.get(_identity(each))) for each in old.spec.taints)
+            times = ((_identity(each), each.time_added or known.get(_identity(each))) for each in wanted_taints(old))
             self._dropped[old.key] = {name: time for name, time in times if time}
         elif old:
             self._dropped.pop(old.key, None)

@@ -88,6 +88,15 @@ def test_a_running_manager_remembers_the_time_through_writes_that_drop_the_annot
     assert stamp(replaced, LATER, memory) == first
 
 
+def test_the_hubs_taint_returns_with_its_time_if_a_sync_drops_it_and_not_if_the_cluster_was_back_meanwhile():
+    first, memory = stamp(tainted(unknown(SILENT), UNREACHABLE), EPOCH), EarlierTimes()
+    memory.follow(Change(first, synced := tainted(first)))
+    assert with_taints(synced, wanted_taints(synced), memory.of(synced), LATER) == first
+    memory.follow(Change(synced, back := typed(status={"conditions": [condition(AVAILABLE, True)]})))
+    memory.follow(Change(back, synced))
+    assert times(with_taints(synced, wanted_taints(synced), memory.of(synced), LATER)) == [format_time(LATER)]
+
+
 def test_a_taint_that_is_removed_and_added_again_before_any_reconcile_starts_afresh():
     first, memory = stamp(tainted(typed(), UPKEEP), EPOCH), EarlierTimes()
     memory.follow(Change(first, tainted(first)))
