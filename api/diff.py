@@ -71,7 +71,9 @@ def _may_be_absent(field: Field, value: Any) -> bool:
 def _is_left_out(model: Model, field: Field) -> bool:
     """Whether the field is at its default because nobody set it. Then the server's own default is to apply."""
     value, decoded = getattr(model, field.name), origin(model)
-    if isinstance(value, Model) or field.name in passed_fields(model) or not same(value, field.default):
+    if field.always_written or field.name in passed_fields(model):
+        return False
+    if isinstance(value, Model) or not same(value, field.default):
         return False
     return decoded is None or not same(value, getattr(decoded, field.name))
 

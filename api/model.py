@@ -105,9 +105,13 @@ class Field(NamedTuple):
     """`msgspec.NODEFAULT` if the field is required."""
     hint: Any
     omit_zero: bool
+    always_written: bool
+    """As in msgspec, a default that comes from a factory is written out, unless that is `list`, `dict` or `set`."""
 
     def is_empty(self, value: Any) -> bool:
         """Whether `value` is a default that stands for "nothing". Zero and False do so only if the schema says it."""
+        if self.always_written:
+            return False
         if isinstance(value, (str, bytes, tuple, list, dict)):
             return not value and isinstance(self.default, (str, bytes, tuple, list, dict)) and not self.default
         return value is self.default and (value is None or value is msgspec.UNSET or (self.omit_zero and not value))
@@ -122,6 +126,7 @@ def fields_of(model: type[Model]) -> tuple[Field, ...]:
             each.default_factory() if callable(each.default_factory) else each.default,
             each.type,
             any(map(_omits_zero, getattr(each.type, "__metadata__", ()))),
+            each.default_factory not in (msgspec.NODEFAULT, list, dict, set),
         )
         for each in msgspec.structs.fields(model)
     )
@@ -138,7 +143,11 @@ def to_wire(value: Any) -> Any:
         return {
             field.wire_name: to_wire(item)
             for field in fields_of(type(value))
-            if ((item := getattr(value, field.name)) is not field.default or field.name in passed)
+            if (
+                (item := getattr(value, field.name)) is not field.default
+                or field.name in passed
+                or field.always_written
+            )
             and not field.is_empty(item)
         }
     if isinstance(value, (tuple, list)):

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from api import Model
 from api.diff import condensed, json_patch
+from api.model import to_wire
 
 
 class Item(Model):
@@ -77,3 +78,13 @@ def test_fields_that_are_not_modelled_survive_in_the_items_that_stay():
         "items": [{"name": "b", "theirs": 1, "size": 2}, {"name": "c"}],
         "inner": {"name": "other", "theirs": 2},
     }
+
+
+def test_a_default_from_a_factory_is_always_written():
+    class Group(Model):
+        name: str = msgspec.field(default_factory=str)
+        count: int = msgspec.field(default_factory=int)
+
+    assert to_wire(Group()) == to_wire(Group(name="")) == {"name": "", "count": 0}
+    stored = {"name": "a", "count": 1}
+    assert applied(stored, json_patch(msgspec.convert(stored, Group), Group())) == {"name": "", "count": 0}
