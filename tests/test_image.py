@@ -23,3 +23,10 @@ def test_the_build_loads_the_native_code_of_every_dependency():
     }
     assert "grpcio" in native
     assert [name for name, paths in native.items() if not any(path in loaded for path in paths)] == []
+
+
+def test_the_docs_promise_the_pythons_that_the_package_requires():
+    required = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]["requires-python"]
+    oldest, too_new = re.fullmatch(r">=3\.(\d+),<3\.(\d+)", required).groups()
+    for name in ("README.md", "Dockerfile", "docs/installing.md"):
+        assert f"Python 3.{oldest} to 3.{int(too_new) - 1}" in (PROJECT / name).read_text(), name
