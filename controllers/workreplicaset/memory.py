@@ -38,6 +38,8 @@ class Record(Model):
     completed: str = ""
     """The last template that succeeded everywhere. Only a set with mandatory groups needs it."""
     lost_canaries: tuple[LostCanary, ...] = ()
+    placeless: tuple[str, ...] = ()
+    """The silent clusters whose places a lower `numberOfClusters` has done away with, so that nobody replaces them."""
 
 
 class Memory(Model):
@@ -48,6 +50,8 @@ class Memory(Model):
     """Whether the set had works by then, whose clusters' history this process does not know."""
     works: int = 0
     """How many works the last reconcile meant to leave. If there are fewer now, someone removed them on purpose."""
+    places: dict[str, int | None] = {}
+    """The `numberOfClusters` of each Placement at the last complete answer."""
 
 
 def recall(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:

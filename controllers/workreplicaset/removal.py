@@ -22,6 +22,7 @@ RETURN_GRACE_SECONDS = 30
 """The time that the scheduler gets to select a cluster again that is back in touch."""
 
 _PEAK_RESOLUTION_SECONDS = 10  # It bounds the number of peaks that are stored.
+_MOST_PLACELESS = 2000  # They are stored in an annotation. With so many, no cluster counts as replaced.
 
 Outcome = Literal["deleted", "kept", "held"]
 
@@ -97,7 +98,10 @@ def decide_removal(
     silent = [
         work for cluster, work in unselected.items() if cluster not in causes and contacts.is_out_of_touch(cluster)
     ]
-    causes |= dict.fromkeys(_replaced(silent, selections, works), Cause.REPLACED)
+    placeless = _placeless(silent, selections, memory)
+    if len(placeless) < _MOST_PLACELESS:
+        replaceable = [work for work in silent if work.metadata.namespace not in placeless]
+        causes |= dict.fromkeys(_replaced(replaceable, selections, works), Cause.REPLACED)
     undecided = unselected.keys() - causes.keys()
 
     count = len(works) - len(causes)
@@ -115,8 +119,11 @@ def decide_removal(
 
     if removed := sum(cause is Cause.NOT_SELECTED for cause in causes.values()):
         peaks = _with_peak(peaks, count, now)
-    record = replace(memory.record, peaks=peaks, held_at=max_removal if held else None)
-    return Removal(causes=causes, memory=replace(memory, record=record, works=count - removed), wake_at=wake_at)
+    stored = tuple(sorted(placeless)[:_MOST_PLACELESS])
+    record = replace(memory.record, peaks=peaks, held_at=max_removal if held else None, placeless=stored)
+    places = {name: selection.number_of_clusters for name, selection in selections.items()}
+    memory = replace(memory, record=record, works=count - removed, places=places)
+    return Removal(causes=causes, memory=memory, wake_at=wake_at)
 
 
 def instruction_for(
@@ -135,6 +142,18 @@ def instruction_for(
             if all(tolerated_until(taint, selection.tolerations, unstamped=now) <= now for selection in deciders):
                 return Cause.TAINT
     return Cause.OUTSIDE_SCHEDULER if own and own.has_outside_scheduler else None
+
+
+def _placeless(silent: Sequence[Work], selections: Mapping[str, Selection], memory: Memory) -> set[str]:
+    """The silent clusters that were left out when `numberOfClusters` was lowered or first set."""
+    earlier, lowered = set(memory.record.placeless), set()
+    for name, before in memory.places.items():
+        wanted = selections[name].number_of_clusters if name in selections else None
+        if wanted is not None and (before is None or wanted < before):
+            lowered.add(name)
+    return {
+        work.metadata.namespace for work in silent if work.placement in lowered or work.metadata.namespace in earlier
+    }
 
 
 def _replaced(silent: Sequence[Work], selections: Mapping[str, Selection], works: Mapping[str, Work]) -> Iterator[str]:

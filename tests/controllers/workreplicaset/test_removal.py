@@ -143,6 +143,20 @@ def test_a_cluster_that_takes_nobodys_place_releases_nothing(spec):
     assert history.reconcile(selects("bc", **spec)).deleted == ""
 
 
+@pytest.mark.parametrize("before", [{}, {"numberOfClusters": 4}])
+def test_a_lower_number_of_clusters_replaces_nobody_and_stops_no_later_failover(before):
+    history = History(work_set(), "abcd")
+    history.reconcile(selects("abcd", **before))
+    history.contacts = dict.fromkeys("bcd", SILENT)
+    for _ in range(2):
+        assert history.reconcile(selects("a", numberOfClusters=1)).plan.held == ["b", "c", "d"]
+        history.restart(lose_status=True)
+    history.contacts["a"] = SILENT
+    history.reconcile(selects("e", numberOfClusters=1))
+    history.report("e", succeeded())
+    assert history.reconcile(selects("e", numberOfClusters=1)).deleted == "a"
+
+
 def test_a_failover_ends_the_hold_of_a_set_that_had_no_spare():
     history = History(work_set(), "a")
     history.contacts["a"] = SILENT
