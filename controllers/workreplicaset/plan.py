@@ -179,7 +179,8 @@ class _Planner:
             if strategy.mandatory and has_completed:
                 start = list(dict.fromkeys(start + self._newcomers(groups, progress, strategy)))
             start = [] if problem or lost else start
-            self._write(ref.name, start, progress.keys() - start, None if problem else canaries)
+            known = None if problem else canaries
+            self._write(ref.name, start, progress.keys() - start, known, has_completed=has_completed)
         return Standing(
             name=ref.name,
             selection=selection,
@@ -224,10 +225,19 @@ class _Planner:
                 progress[cluster] = _WAITING
         return progress, tallies
 
-    def _write(self, placement: str, start: Iterable[str], others: Iterable[str], canaries: Set[str] | None) -> None:
+    def _write(
+        self,
+        placement: str,
+        start: Iterable[str],
+        others: Iterable[str],
+        canaries: Set[str] | None,
+        *,
+        has_completed: bool,
+    ) -> None:
         """Starts some clusters, and corrects the labels of the others. `canaries` is None if they are not known.
 
-        A work gets the canary label only with another write, so that taking a set over writes no work.
+        Once the template has completed, a work gets the canary label only with another write, so that taking a set
+        over writes no work.
         """
         plain = self._set.work_labels(placement)
         marked = plain | {CANARY_LABEL: "true"}
@@ -238,7 +248,8 @@ class _Planner:
             if (work := self._works.get(cluster)) is None or work.deleting:
                 continue
             is_canary = work.is_canary if canaries is None else cluster in canaries
-            if work.invites_pruning or not work.has_labels(plain) or (work.is_canary and not is_canary):
+            is_mislabelled = work.is_canary != is_canary and (work.is_canary or not has_completed)
+            if work.invites_pruning or not work.has_labels(plain) or is_mislabelled:
                 labels = marked if is_canary else plain
                 self._writes.append(Write(action="relabel", cluster=cluster, work=work, labels=labels))
 

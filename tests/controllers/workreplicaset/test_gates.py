@@ -56,6 +56,16 @@ def test_a_canary_that_falls_silent_holds_the_rollout_until_it_is_back(selection
     assert history.reconcile(WHOLE).started == "cd"
 
 
+def test_canaries_that_were_started_without_the_label_get_it_unless_the_template_has_completed():
+    owner = work_set(progressive(mandatoryDecisionGroups=[{"groupName": "g0"}]))
+    assert History(owner, "abcd").reconcile(WHOLE).plan.writes == []
+    history = History(owner, "ab")
+    history.report("a", [])
+    assert history.reconcile(WHOLE).relabelled == "ab"
+    history.contacts["a"] = SILENT
+    assert history.reconcile(WITHOUT_A).started == ""
+
+
 def test_draining_a_silent_canary_lets_the_rollout_go_on():
     history = at_the_canaries()
     history.contacts["a"] = SILENT

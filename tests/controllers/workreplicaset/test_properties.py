@@ -4,7 +4,7 @@ The fleet keeps its own account of every cluster, and judges each start by that 
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from hypothesis import given, settings
@@ -26,6 +26,7 @@ class Cluster:
     report: str = ""
     reported_on: int = 0
     reported_at: int = 0
+    labels: dict = field(default_factory=dict)
 
 
 def size(value, clusters, fallback):
@@ -80,7 +81,7 @@ class Fleet:
             if work.report
             else ()
         )
-        return builders.work(name, report, spec=template(work.version), generation=work.generation)
+        return builders.work(name, report, spec=template(work.version), generation=work.generation, labels=work.labels)
 
     def reconcile(self):
         strategy = (per_group if self.by_group else progressive)(
@@ -103,6 +104,8 @@ class Fleet:
                 old.version, old.generation = self.version, old.generation + 1
             else:
                 self.works[name] = Cluster(self.version)
+        for write in outcome.plan.writes:
+            self.works[write.cluster].labels = write.labels
         return outcome
 
     def check(self, started):
