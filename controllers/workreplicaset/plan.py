@@ -159,7 +159,9 @@ class _Planner:
         groups = without_repeats(selection.groups, self._taken)
         if selection.incomplete:
             # The Placement may still want the clusters that it last selected, so no later one takes them over.
-            self._taken.update(cluster for cluster, work in self._works.items() if work.placement == ref.name)
+            # If its name is mistyped, their works have one that is in no reference.
+            others = {"", *self._selections} - {ref.name}
+            self._taken.update(cluster for cluster, work in self._works.items() if work.placement not in others)
         strategy, problem = _strategy_of(ref, selection)
         progress, tallies = self._survey(groups)
         canaries, lost, away = canaries_of(selection, strategy.mandatory), dict[str, str](), dict[str, str]()

@@ -8,6 +8,7 @@ from api.workreplicaset import CANARY_LABEL, ROLLED_OUT, STARTED_ANNOTATION, VER
 from controllers.workreplicaset.operations import health
 from controllers.workreplicaset.selection import selection_of
 from tests.controllers.workreplicaset.builders import (
+    MISSING,
     NOW,
     History,
     Outcome,
@@ -21,6 +22,7 @@ from tests.controllers.workreplicaset.builders import (
     selects,
     stamp,
     succeeded,
+    template,
     work,
     work_set,
 )
@@ -120,6 +122,12 @@ def test_a_canary_that_follows_an_earlier_placement_is_still_waited_for():
     selections = {"q": selects("a"), "p": selects("a", "b")}
     assert Outcome(owner, selections, work("a", ref="q")).started == ""
     assert Outcome(owner, selections, work("a", succeeded(), ref="q")).started == "b"
+
+
+def test_a_mistyped_reference_does_not_hand_its_clusters_to_a_later_placement():
+    owner, selections = work_set(refs=["tpyo", "q"], spec=template(2)), {"tpyo": MISSING, "q": selects("abc")}
+    outcome = Outcome(owner, selections, work("a", ref="typo"), work("b", ref="q"))
+    assert (outcome.started, outcome.relabelled, outcome.deleted) == ("bc", "", "")
 
 
 def test_a_cluster_that_leaves_the_mandatory_group_stops_being_a_canary():
