@@ -32,8 +32,12 @@ class Cluster:
 
     @cached_property
     def has_reported(self) -> bool:
-        """False until its agent reports or its grace runs out: for a cluster that is new, or was restored."""
-        return find_condition(self.object.status.conditions, AVAILABLE) is not None
+        """For a restored cluster: False until its agent has reported and its taint is off, or the hub gives it up."""
+        available = find_condition(self.object.status.conditions, AVAILABLE)
+        return available is not None and not any(
+            taint.is_the_hubs and (available.status == "True" or taint.effect == "NoSelectIfNew")
+            for taint in self.taints
+        )
 
     @cached_property
     def in_default_set(self) -> Cluster:

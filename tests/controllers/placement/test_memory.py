@@ -89,6 +89,21 @@ def test_a_restored_choice_waits_for_its_agent_and_fails_over_once_the_hub_gives
     assert chooser.choose([rival, cluster("b", taints=[UNREACHABLE], conditions=[condition(AVAILABLE, False)])]) == "a"
 
 
+@pytest.mark.parametrize(
+    "state",
+    [
+        {"taints": [UNREACHABLE | {"effect": "NoSelectIfNew"}], "conditions": [condition(AVAILABLE, "Unknown")]},
+        {"taints": [UNREACHABLE], "conditions": [condition(AVAILABLE, True)], "claims": {"gpu": "1"}},
+    ],
+    ids=["a mass silence", "the taint is about to go"],
+)
+def test_a_restored_choice_stands_while_the_hub_has_not_given_the_cluster_up(state):
+    chooser = Chooser(numberOfClusters=1, predicates=where(claimSelector=requiring("gpu", "Exists")))
+    chooser.choose([cluster("b", claims={"gpu": "1"})])
+    chooser.choose([cluster("a"), cluster("b")], status={})
+    assert chooser.choose([cluster("a", claims={"gpu": "1"}), cluster("b", **state)]) == "b"
+
+
 def test_ten_thousand_long_names_fit_in_the_annotations():
     names = [f"{number:063}" for number in range(10_001)]
     chooser = Chooser(numberOfClusters=10_000)
