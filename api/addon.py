@@ -6,6 +6,8 @@ from api.conditions import ConditionStatus
 from api.model import Resource
 
 GROUP = "addon.open-cluster-management.io"
+LABEL_PREFIX = "feature.open-cluster-management.io/addon-"
+"""With an add-on's name, the label in which the hub gives its health on its ManagedCluster."""
 
 
 class ManagedClusterAddOn(Resource, api_version=f"{GROUP}/v1beta1", plural="managedclusteraddons"):

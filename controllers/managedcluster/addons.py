@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 
 from api import Key, condition_status, find_condition, with_metadata
-from api.addon import ADD_ON_VERSIONS, ManagedClusterAddOn
+from api.addon import ADD_ON_VERSIONS, LABEL_PREFIX, ManagedClusterAddOn
 from api.cluster import AVAILABLE, ManagedCluster
 from api.selectors import is_label_key
 from controllers.managedcluster.failures import Failures
@@ -13,7 +13,6 @@ from controllers.managedcluster.findings import Finding, report
 from controllers.managedcluster.liveness import HELD, is_held
 from manager import Setup
 
-LABEL_PREFIX = "feature.open-cluster-management.io/addon-"
 _HEALTH = {True: "available", False: "unhealthy", None: "unreachable"}
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
-from api import Key, LabelSelector
+from api import Key, LabelSelector, with_metadata
+from api.addon import LABEL_PREFIX
 from api.cluster import BY_LABELS, SET_LABEL, ManagedCluster, ManagedClusterSet
 from api.placement import AddOnPlacementScore, PlacementDecision
 from controllers.placement.cluster import Cluster
@@ -82,6 +83,29 @@ class Fleet:
             self._scores[key.namespace] = scores
         if cluster := self.clusters.get(key.namespace):
             self.put_cluster(cluster.name, cluster.object, readable=cluster.readable)
+
+
+class DroppedLabels:
+    """A sync that drops a cluster's set label drops its add-on labels too. They count until they are back."""
+
+    def __init__(self) -> None:
+        self._dropped: dict[str, dict[str, str]] = {}
+
+    def restore(self, old: ManagedCluster | None, new: ManagedCluster | None) -> ManagedCluster | None:
+        """Call it for each change. It returns the new version as the scheduler should see it."""
+        dropped = self._dropped.pop(old.name, None) if old else None
+        if not (old and new):
+            return new
+        if not dropped and old.metadata.labels.get(SET_LABEL) and not new.metadata.labels.get(SET_LABEL):
+            dropped = _add_on_labels(old)
+        if not dropped or _add_on_labels(new):
+            return new
+        self._dropped[new.name] = dropped
+        return with_metadata(new, labels=new.metadata.labels | dropped)
+
+
+def _add_on_labels(cluster: ManagedCluster) -> dict[str, str]:
+    return {key: value for key, value in cluster.metadata.labels.items() if key.startswith(LABEL_PREFIX)}
 
 
 class Usage:

@@ -11,7 +11,7 @@ from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBind
 from api.decisions import has_outside_scheduler
 from api.placement import PLACEMENT_LABEL, AddOnPlacementScore, Placement, PlacementDecision
 from controllers.placement.cluster import DEFAULT_SET, Cluster
-from controllers.placement.fleet import Fleet, Usage
+from controllers.placement.fleet import DroppedLabels, Fleet, Usage
 from controllers.placement.layout import NAME_INFIX
 from controllers.placement.memory import AWAITED_ANNOTATION, CHOSEN_ANNOTATION
 from controllers.placement.triggers import Triggers
@@ -56,7 +56,8 @@ class Inputs:
         self._sets.on_unreadable(lambda item, _: self.fleet.forget_set(item.key.name))
 
         clusters, scores = setup.watches(ManagedCluster), setup.watches(AddOnPlacementScore)
-        _follow(clusters, lambda key, cluster: self.fleet.put_cluster(key.name, cluster))
+        self._dropped_labels = DroppedLabels()
+        clusters.on_change(self._put_cluster)
         clusters.on_unreadable(self._cluster_unreadable)
         _follow(scores, self.fleet.put_score)
         # While a score is unreadable its last readable version counts, since a 0 could evict.
@@ -107,6 +108,10 @@ class Inputs:
         if not change.routine:
             for key in {key for each in versions for key in _concerned_by(each.metadata)}:
                 (self.triggers.recheck if change.new else self._enqueue)(key)
+
+    def _put_cluster(self, change: Change[ManagedCluster]) -> None:
+        if change.old is not change.new and (either := change.new or change.old):
+            self.fleet.put_cluster(either.name, self._dropped_labels.restore(change.old, change.new))
 
     def _cluster_unreadable(self, item: SetAside, present: bool) -> None:
         self.fleet.put_cluster(

@@ -1,12 +1,15 @@
 """A Placement keeps its choice without its decisions, and through the gaps that the missing webhooks leave."""
 
+from itertools import pairwise
+
 import pytest
 
 from api import with_metadata
+from api.addon import LABEL_PREFIX
 from api.cluster import AVAILABLE, SET_LABEL, UNREACHABLE_TAINT, ManagedClusterSet
 from api.model import ObjectMeta
 from controllers.placement.departures import departures_of
-from controllers.placement.fleet import Fleet
+from controllers.placement.fleet import DroppedLabels, Fleet
 from controllers.placement.memory import annotations_for, recall
 from controllers.placement.policy import Policy
 from controllers.placement.reach import reach_of
@@ -166,3 +169,11 @@ def test_each_departure_has_the_first_cause_that_applies():
     names = [*hub, "ClusterDeleted"]
     found = departures_of(names, clusters=hub, candidates=candidates, policy=policy, verdicts={}, now=NOW)
     assert [departure.cause for departure in found.values()] == names
+
+
+def test_add_on_labels_that_go_with_the_set_label_count_until_the_hub_writes_them_again():
+    in_set, search = {SET_LABEL: "default"}, f"{LABEL_PREFIX}search"
+    written = [in_set | {search: "available"}, {}, in_set, in_set | {search: "unhealthy"}, in_set]
+    versions, dropped = [cluster("a", labels=labels).object for labels in written], DroppedLabels()
+    seen = [dropped.restore(old, new).metadata.labels.get(search) for old, new in pairwise(versions)]
+    assert seen == ["available", "available", "unhealthy", None]
