@@ -37,7 +37,7 @@ class Cleanup:
         watches = Watches.shared(setup)
         watches.listeners.append(self._wake)
         self._enqueue, self._works = setup.enqueue, watches.works
-        self._sweep = Sweep(setup.client, watches.swept) if settings.gates.resource_cleanup else None
+        self._sweep = Sweep(setup.client, watches.swept, setup.registry) if settings.gates.resource_cleanup else None
         self._unfinished: set[str] = set()
         """Clusters whose clean-up goes on even if they vanish."""
         self._clusters.on_change(self._note_deletion)

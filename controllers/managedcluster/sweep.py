@@ -5,12 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+import structlog
+from prometheus_client import CollectorRegistry, Counter
+
 from api import Resource
+from api.work import ManifestWork
 from controllers.managedcluster.contents import Contents
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding
 from controllers.managedcluster.names import PRIORITY
 from manager import Writer
+
+log = structlog.get_logger()
 
 _NUMBER = re.compile(r"\+?0*([0-9]{1,3})")
 _NAMED = 5
@@ -40,8 +46,11 @@ def remaining(resource: str, objects: Sequence[Resource]) -> Finding:
 
 
 class Sweep:
-    def __init__(self, client: Writer, kinds: Sequence[Contents]) -> None:
+    def __init__(self, client: Writer, kinds: Sequence[Contents], registry: CollectorRegistry) -> None:
         self._client, self._kinds = client, kinds
+        self._swept = Counter(
+            "watchbill_swept_works", "ManifestWorks that were deleted in a cluster's clean-up.", registry=registry
+        )
 
     async def advance(self, namespace: str) -> tuple[Finding | None, Failures]:
         """Deletes what is next, and says how things stand. After nothing worse than a race, it cannot say."""
@@ -55,6 +64,11 @@ class Sweep:
     async def _delete_next(self, namespace: str, failures: Failures) -> Finding:
         for kind in self._kinds:
             if objects := await kind.of(namespace):
-                await failures.attempt((obj for obj in next_to_go(objects) if not obj.deleting), self._client.delete)
+                await failures.attempt((obj for obj in next_to_go(objects) if not obj.deleting), self._delete)
                 return remaining(kind.resource, objects)
         return SWEPT
+
+    async def _delete(self, obj: Resource) -> None:
+        if await self._client.delete(obj) and obj.api.resource == ManifestWork.api.resource:
+            log.info("work deleted", cluster=obj.metadata.namespace, work=obj.name, cause="ClusterDeleted")
+            self._swept.inc()

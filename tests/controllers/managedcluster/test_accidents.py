@@ -145,6 +145,7 @@ def test_a_cluster_that_is_deleted_by_force_while_no_manager_runs_still_loses_it
     kube.delete(stored)
     replica.restart()
     wait_for(lambda: not rights_of(kube, stored) and not kube.list("ManifestWork", name_of(stored)))
+    wait_for(lambda: replica.metric("watchbill_swept_works_total") == 1)
 
 
 def test_a_taint_that_is_sent_again_without_its_time_gets_it_back(kube):
