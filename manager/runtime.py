@@ -18,6 +18,7 @@ from api.model import Key, Model, R, Resource, metadata_only
 from api.rbac import SubjectAccessReview, TokenReview
 from informers.client import Client, Write
 from informers.clock import Clock
+from informers.dryrun import DryRunTransport
 from informers.errors import ConfigError
 from informers.informer import Informer
 from informers.scope import Scope
@@ -77,7 +78,7 @@ class Manager:
             registry=self.registry,
             namespace=options.namespace,
             environ=options.environ,
-            identity=self.identity,
+            identity="" if isinstance(transport, DryRunTransport) else self.identity,
         )
         self.settings = {
             name: read_settings(each.settings, options.flags, options.environ) for name, each in plugins.items()

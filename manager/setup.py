@@ -75,7 +75,7 @@ class Setup:
         """The manager's own."""
         self.environ = shared.environ
         self.identity = shared.identity
-        """The `holderIdentity` of the Leases that this process holds."""
+        """The `holderIdentity` of the Leases that this process holds. Empty in a plan."""
         self._shared, self._settings, self._queue, self._sources = shared, settings, queue, sources
 
     def settings(self, shape: type[M]) -> M:

@@ -34,7 +34,7 @@ from api.storage import ClaimSpec, CSIDriver, CSIDriverSpec
 from api.workloads import DaemonSet, DaemonSetSpec, RollingUpdate, UpdateStrategy
 from controllers.hostpath import names
 from controllers.hostpath.install import Install
-from manager import adopt
+from manager import adopt, overwrite
 
 _TLS_VERSIONS = ("VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")
 _TLS_PROFILES = {"Old": "VersionTLS10", "Intermediate": "VersionTLS12", "Modern": "VersionTLS13"}
@@ -67,6 +67,17 @@ def restore_csi_driver(live: CSIDriver, wanted: CSIDriver) -> CSIDriver:
         live.spec, fs_group_policy=wanted.spec.fs_group_policy, requires_republish=wanted.spec.requires_republish
     )
     return replace(adopt(live, wanted), spec=spec)
+
+
+def restore_but_for_port(live: DaemonSet, wanted: DaemonSet) -> DaemonSet:
+    """`overwrite`, unless only the declared metrics port would change. That is not worth a restart of the driver."""
+    template, pod = wanted.spec.template, wanted.spec.template.spec
+    ports = tuple(
+        replace(port, container_port=8080) if port.name == "metrics" else port for port in pod.containers[0].ports
+    )
+    pod = replace(pod, containers=(replace(pod.containers[0], ports=ports), *pod.containers[1:]))
+    lenient = overwrite(live, replace(wanted, spec=replace(wanted.spec, template=replace(template, spec=pod))))
+    return lenient if lenient.spec.template == live.spec.template else overwrite(live, wanted)
 
 
 def tls_version(override: str, server: APIServer | None) -> str:

@@ -21,7 +21,7 @@ from controllers.hostpath.ledger import Ledger
 from controllers.hostpath.monitoring import MONITORING_RULES, monitoring
 from controllers.hostpath.names import APP, APP_LABEL, CSI, CSI_ACCOUNT, DRIVER, LEGACY_ACCOUNT
 from controllers.hostpath.tokens import DeadTokens, new_account
-from manager import Children, Setup, only_status_changed
+from manager import Children, Setup, only_status_changed, overwrite
 
 _ROLE_KINDS = (ClusterRoleBinding, ClusterRole, RoleBinding, Role)
 _CLUSTER_NAMES: dict[type[Resource], tuple[str, ...]] = {
@@ -95,6 +95,7 @@ class DriverKeeper:
             await ledger.ensure(
                 self._daemon_sets,
                 install.tokens.stamped(each),
+                update=driver.restore_but_for_port if install.release.misdeclared_port else overwrite,
                 replace_if=install.tokens.must_replace,
             )
             for each in driver.daemon_sets(install, tls)

@@ -78,7 +78,10 @@ def _rules(install: Install) -> PrometheusRule:
 
 
 def _service(install: Install) -> Service:
-    port = ServicePort(name="metrics", port=install.release.metrics_port, target_port="metrics")
+    number = install.release.metrics_port
+    port = ServicePort(
+        name="metrics", port=number, target_port=number if install.release.misdeclared_port else "metrics"
+    )
     return Service(
         metadata=install.metadata(Service, METRICS_SERVICE, METRICS_LABEL),
         spec=ServiceSpec(selector=METRICS_LABEL, ports=(port,)),

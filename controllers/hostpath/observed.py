@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from api import Key, LabelSelector, Model, Resource, metadata_only
+from api import Key, LabelSelector, Model, Resource
 from api.disruption import PodDisruptionBudget
 from api.pods import Pod
-from api.scheduling import HOSTNAME_LABEL, Node
+from api.scheduling import HOSTNAME_LABEL
 from api.selectors import Requirement
 from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from api.workloads import Deployment, Job
@@ -27,6 +27,7 @@ from controllers.hostpath.users import (
     find_users,
     needed_by_workloads,
 )
+from controllers.hostpath.workload import NodeView
 from informers.errors import Unreadable
 from informers.informer import Change
 from informers.scope import Scope
@@ -81,6 +82,8 @@ class Observed:
 
     hostnames: Mapping[str, str] = field(default_factory=dict)
     """For every Node, by its name."""
+    needed_nodes: Sequence[NodeView] = ()
+    """The Nodes of the `needed` sites."""
     mounters: Sequence[Deployment] = ()
     mounter_pods: Sequence[MounterPod] = ()
     jobs: Sequence[Job] = ()
@@ -92,6 +95,10 @@ class Observed:
 
 def _hostname(node: Resource) -> str:
     return node.metadata.labels.get(HOSTNAME_LABEL) or node.name
+
+
+def _node_changed(old: NodeView, new: NodeView) -> bool:
+    return (old.metadata.labels, old.spec.taints) != (new.metadata.labels, new.spec.taints)
 
 
 def _pod_moved(old: Pod, new: Pod) -> bool:
@@ -109,9 +116,7 @@ def _use_changed(old: UserPod, new: UserPod) -> bool:
 class PoolWatches:
     def __init__(self, setup: Setup, namespace: str) -> None:
         self._client, self._namespace = setup.client, namespace
-        self._nodes: Cache[Resource] = setup.watches(
-            metadata_only(Node), the_install, delay=self.delay, when=lambda old, new: _hostname(old) != _hostname(new)
-        )
+        self._nodes: Cache[NodeView] = setup.watches(NodeView, the_install, delay=self.delay, when=_node_changed)
         self.driver_pods = setup.watches(
             Pod, the_install, delay=self.delay, namespace=namespace, labels=_NOT_MOUNTERS, when=_pod_moved
         )
@@ -151,6 +156,7 @@ class PoolWatches:
             cache.on_change(self._forget)
         self._mounter_pods.on_change(self._forget)
         self._pods.on_change(self._forget_if_user)
+        self._nodes.on_change(self._forget_if_node_changed)
 
     def delay(self) -> timedelta:
         """A reconcile visits every node and mounter, so a larger cluster needs a longer debounce."""
@@ -168,14 +174,17 @@ class PoolWatches:
         claims = (INLINE, *self._volumes_by_claim.values())
         pods = (pod for claim in claims for pod in self._pods_by_claim.get(claim) if pod.spec.node_name in hostnames)
         users = find_users(pods, self._volumes_by_claim.get, default_pool)
+        needed = frozenset(needed_by_workloads(users, self._namespace))
+        needed_on = {site.node for site in needed}
         observed = Observed(
             hostnames=hostnames,
+            needed_nodes=[node for node in self._nodes.all() if node.name in needed_on],
             mounters=[each for each in self.deployments.all() if is_mounter(each)],
             mounter_pods=self._mounter_pods.all(),
             jobs=self.jobs.all(),
             storage=Storage(self.claims.all(), self._volumes.all(), self.classes.all()),
             users=users,
-            needed=frozenset(needed_by_workloads(users, self._namespace)),
+            needed=needed,
         )
         self._last, self._default_pool = observed, default_pool
         return observed
@@ -191,6 +200,10 @@ class PoolWatches:
 
     def _forget(self, change: Change[Any]) -> None:
         self._last = None
+
+    def _forget_if_node_changed(self, change: Change[NodeView]) -> None:
+        if change.old and change.new and _node_changed(change.old, change.new):
+            self._last = None
 
     def _forget_if_user(self, change: Change[UserPod]) -> None:
         same = change.old and change.new and not _use_changed(change.old, change.new)

@@ -33,6 +33,7 @@ from controllers.hostpath.status import (
     readiness,
     some_of,
 )
+from controllers.hostpath.workload import workload_of
 from manager import Setup
 from manager.image import own_image
 
@@ -140,7 +141,7 @@ class HostPathReconciler:
         self._announce(resource, ledger)
         if ledger.conflict and not ledger.failures:
             return resource
-        held = [site for site in observed.users if site.pool in served.postponed]
+        held = [site for site in observed.users if site.pool in served.postponed or site.node in served.held_nodes]
         facts = Facts(
             failures=[*map(str, ledger.failures), *pools.clashes],
             pool_problems=pools.problems,
@@ -229,9 +230,13 @@ class HostPathReconciler:
     def _serving(self, resource: HostPathProvisioner, observed: Observed) -> tuple[Install, Served]:
         driver = self._driver.live()
         running: Sequence[StoragePool] = served_by(driver) if driver else ()
-        inputs = (resource.spec, resource.deleting, running, observed)
+        workload = workload_of(driver) if driver else None
+        inputs = (resource.spec, resource.deleting, running, workload, observed)
         if not self._served or self._served[0] != inputs:
-            self._served = inputs, served_pools(resource.spec, running, observed, deleting=resource.deleting)
+            self._served = (
+                inputs,
+                served_pools(resource.spec, running, observed, workload=workload, deleting=resource.deleting),
+            )
         served = self._served[1]
         install = dataclasses.replace(
             self._install(resource),

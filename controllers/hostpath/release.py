@@ -14,6 +14,8 @@ class Release(NamedTuple):
     """From v0.25, the driver knows shared pools and snapshot providers."""
     metrics_tls: bool = True
     """From v0.25.1, the driver serves metrics over TLS. An older one exits on `--metrics-tls-version`."""
+    misdeclared_port: bool = False
+    """KubeVirt's operator v0.25.1 declares the metrics port 8080, although its driver listens on 8443."""
 
     @classmethod
     def of(cls, version: str) -> Release:
@@ -22,7 +24,12 @@ class Release(NamedTuple):
             number = Version.parse(version.removeprefix("v"), optional_minor_and_patch=True).finalize_version()
         except ValueError:
             return cls()
-        return cls(network_label=number >= "0.24.0", pool_options=number >= "0.25.0", metrics_tls=number >= "0.25.1")
+        return cls(
+            network_label=number >= "0.24.0",
+            pool_options=number >= "0.25.0",
+            metrics_tls=number >= "0.25.1",
+            misdeclared_port=str(number) == "0.25.1",
+        )
 
     @property
     def metrics_port(self) -> int:

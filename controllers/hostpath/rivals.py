@@ -1,4 +1,4 @@
-"""Finds an install in another namespace. A second driver would take over the sockets, with empty claims."""
+"""Finds a running original, or a driver elsewhere. A second driver would take over the sockets, with empty claims."""
 
 from __future__ import annotations
 
@@ -35,12 +35,16 @@ class Rivals:
             if (namespace := driver.metadata.namespace) != self._namespace:
                 return (
                     f"The driver runs in the namespace {namespace}, so none is started in {self._namespace}:"
-                    f" set HOSTPATH_NAMESPACE={namespace} to take it over"
+                    f" set HOSTPATH_NAMESPACE={namespace} to take it over, or delete its DaemonSet {CSI}"
                 )
         for lease in self._leases.all():
-            ours = lease.metadata.namespace == self._namespace or lease.spec.holder_identity == self._setup.identity
+            here = lease.metadata.namespace == self._namespace
+            # A plan has no identity. It shows what happens once the operator here has stopped.
+            ours = lease.spec.holder_identity == self._setup.identity or (here and not self._setup.identity)
             if not ours and lease.is_held(self._setup.clock.now()):
                 self._setup.enqueue(INSTALL, after=_RECHECK)  # A Lease expires without any event.
+                if here:
+                    return f"KubeVirt's operator runs in the namespace {self._namespace}, and keeps the driver: stop it"
                 return (
                     f"KubeVirt's operator runs in the namespace {lease.metadata.namespace}, so no driver is started in"
                     f" {self._namespace}: stop it, and set HOSTPATH_NAMESPACE={lease.metadata.namespace}"

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from api import replace
-from api.hostpath import HostPathProvisionerSpec, HostPathProvisionerStatus, StoragePool
+from api.hostpath import HostPathProvisionerSpec, HostPathProvisionerStatus, StoragePool, Workload
 from api.storage import ClaimSpec
 from api.workloads import Deployment
 from controllers.hostpath.claims import Storage
@@ -24,6 +24,7 @@ from controllers.hostpath.pools import (
     site_of,
     target_of,
 )
+from controllers.hostpath.workload import only_on, selects
 
 
 class Served(NamedTuple):
@@ -34,12 +35,19 @@ class Served(NamedTuple):
     """`Install` describes these four."""
     postponed: frozenset[str]
     """The pools whose removal or change waits for the Pods that use them."""
+    held_nodes: frozenset[str] = frozenset()
+    """The nodes that the spec's `workload` would take the driver from, while Pods there need it."""
 
 
 def served_pools(
-    spec: HostPathProvisionerSpec, running: Sequence[StoragePool], observed: Observed, *, deleting: bool = False
+    spec: HostPathProvisionerSpec,
+    running: Sequence[StoragePool],
+    observed: Observed,
+    *,
+    workload: Workload | None = None,
+    deleting: bool = False,
 ) -> Served:
-    """`running` are the pools that the driver's DaemonSet has now."""
+    """`running` and `workload` are the pools and the placement that the driver's DaemonSet has now, if there is one."""
     desired = {pool.name: pool for pool in pools_of(spec)}
     current = {pool.name: pool for pool in running}
     kept: dict[str, StoragePool] = {}
@@ -62,8 +70,13 @@ def served_pools(
     else:
         config = None
     unrecorded = frozenset(pool_of(each) for each in observed.mounters if predates_record(each))
-    spec = replace(spec, path_config=config, storage_pools=tuple(pools))
-    return Served(spec, leaving, awaited, unrecorded, frozenset(kept))
+    if workload is None:  # A deletion may have collected the DaemonSet while a change to its placement waited.
+        workload = only_on([node.name for node in observed.needed_nodes]) if deleting else spec.workload
+    held = frozenset(
+        node.name for node in observed.needed_nodes if selects(workload, node) and not selects(spec.workload, node)
+    )
+    spec = replace(spec, path_config=config, storage_pools=tuple(pools), workload=workload if held else spec.workload)
+    return Served(spec, leaving, awaited, unrecorded, frozenset(kept), held)
 
 
 def default_pool(spec: HostPathProvisionerSpec) -> str:

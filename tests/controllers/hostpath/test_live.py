@@ -138,11 +138,12 @@ def test_mounters_that_outlive_a_forced_deletion_are_unmounted(kube, replica, no
     wait_for(lambda: not kube.find("CSIDriver", DRIVER))
 
 
-def test_no_driver_is_started_beside_an_operator_in_another_namespace(kube, nodes):
-    lease = add_lease(kube, "default", OPERATOR_LEASE)
+@pytest.mark.parametrize("namespace", ["default", NS])
+def test_no_driver_is_started_beside_a_running_operator(kube, nodes, namespace):
+    lease = add_lease(kube, namespace, OPERATOR_LEASE)
     hpp = kube.create(resource(plain("a")))
     wait_for(lambda: reason(kube, hpp) == "OtherNamespace")
-    assert ("namespace default" in str(kube.refresh(hpp)["status"]), kube.list("DaemonSet", NS)) == (True, [])
+    assert (f"namespace {namespace}" in str(kube.refresh(hpp)["status"]), kube.list("DaemonSet", NS)) == (True, [])
     kube.delete(lease)
     wait_for(lambda: kube.list("DaemonSet", NS))
 
@@ -296,3 +297,21 @@ def test_a_bad_spec_that_a_looser_crd_lets_through_leaves_the_objects_alone(kube
     wait_for(emptied)
     wait_for(lambda: reason(kube, hpp) == "InvalidSpec" and replica.metric("kubevirt_hpp_cr_ready") == 0)
     assert (kube.get("DaemonSet", CSI, NS)["spec"], len(kube.list("Deployment", NS))) == (before, 2)
+
+
+def test_a_workload_change_waits_for_the_pods_on_a_node_that_it_excludes(kube, nodes, replica):
+    hpp = healthy(kube, nodes, plain("a"))
+    volume = {"name": "v", "csi": {"driver": DRIVER}}
+    spec = {"nodeName": "n1", "containers": [{"name": "db", "image": "db"}], "volumes": [volume]}
+    pod = kube.create({"kind": "Pod", "metadata": {"name": "db", "namespace": NS}, "spec": spec})
+    replica.wait_until_idle()
+
+    def selector():
+        return kube.get("DaemonSet", CSI, NS)["spec"]["template"]["spec"].get("nodeSelector")
+
+    kube.patch(hpp, {"spec": {"workload": {"nodeSelector": {"disk": "fast"}}}})
+    wait_for(lambda: reason(kube, hpp) == "PoolInUse")
+    assert (selector(), f"{NS}/db" in str(kube.refresh(hpp)["status"])) == (None, True)
+    kube.patch(kube.get("Node", "n1"), {"metadata": {"labels": {"disk": "fast"}}})
+    wait_for(lambda: selector() == {"disk": "fast"})
+    kube.patch(pod, {"status": {"phase": "Succeeded"}}, subresource="status")

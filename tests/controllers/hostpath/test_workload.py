@@ -1,0 +1,63 @@
+"""Where the driver runs, and what is not worth its restart."""
+
+import msgspec
+import pytest
+
+from api.hostpath import Workload
+from api.workloads import DaemonSet
+from controllers.hostpath.driver import daemon_sets, restore_but_for_port
+from controllers.hostpath.monitoring import monitoring
+from controllers.hostpath.observed import Observed
+from controllers.hostpath.served import served_pools
+from controllers.hostpath.workload import NodeView, selects
+from tests.controllers.hostpath.support import install, plain
+
+TAINTS = [{"key": "storage", "effect": "NoSchedule"}, {"key": "node.kubernetes.io/not-ready", "effect": "NoExecute"}]
+NODE = msgspec.convert({"metadata": {"name": "n", "labels": {"disks": "4"}}, "spec": {"taints": TAINTS}}, NodeView)
+TOLERANT = {"tolerations": [{"key": "storage", "operator": "Exists"}]}
+RUNNING = msgspec.convert(TOLERANT, Workload)
+
+
+def requiring(key, operator, *values, of="matchExpressions"):
+    terms = {"nodeSelectorTerms": [{}, {of: [{"key": key, "operator": operator, "values": values}]}]}
+    return TOLERANT | {"affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}}
+
+
+@pytest.mark.parametrize(
+    ("workload", "waits"),
+    [
+        ({}, True),
+        (TOLERANT | {"nodeSelector": {"disks": "4"}}, False),
+        (TOLERANT | {"nodeSelector": {"disks": "5"}}, True),
+        (requiring("disks", "In", "4"), False),
+        (requiring("disks", "NotIn", "4"), True),
+        (requiring("zone", "NotIn", "a"), False),
+        (requiring("zone", "Exists"), True),
+        (requiring("zone", "DoesNotExist"), False),
+        (requiring("disks", "Gt", "3"), False),
+        (requiring("disks", "Lt", "4"), True),
+        (requiring("zone", "Gt", "3"), True),
+        (requiring("metadata.name", "NotIn", "n", of="matchFields"), True),
+    ],
+)
+def test_a_workload_waits_only_if_it_excludes_a_node_in_use(workload, waits):
+    spec = install(plain("a"), workload=workload).spec
+    served = served_pools(spec, (), Observed(needed_nodes=[NODE]), workload=RUNNING)
+    assert (served.spec.workload, served.held_nodes) == ((RUNNING, {"n"}) if waits else (spec.workload, set()))
+    assert served_pools(spec, (), Observed(), workload=RUNNING).spec.workload == spec.workload
+
+
+def test_a_driver_that_is_made_again_for_a_deletion_runs_on_the_nodes_in_use():
+    spec = install(plain("a"), workload={"nodeSelector": {"disks": "5"}}).spec
+    assert selects(served_pools(spec, (), Observed(needed_nodes=[NODE]), deleting=True).spec.workload, NODE)
+
+
+def test_the_port_that_v0_25_1_declares_is_corrected_only_when_the_driver_rolls_anyway():
+    wanted = install(plain("a"), settings={"version": "v0.25.1"})
+    ours, changed = (daemon_sets(wanted, tls)[0] for tls in ("VersionTLS13", "VersionTLS12"))
+    theirs = msgspec.json.decode(msgspec.json.encode(ours).replace(b":8443", b":8080"), type=DaemonSet)
+    assert wanted.release.misdeclared_port
+    assert theirs != ours
+    assert [restore_but_for_port(live, ours).spec for live in (theirs, ours)] == [theirs.spec, ours.spec]
+    assert restore_but_for_port(theirs, changed).spec == changed.spec
+    assert monitoring(wanted)[1].spec.ports[0].target_port == 8443
