@@ -76,7 +76,7 @@ class Children(Cache[R]):
         self._client, self._events, self._owners, self._adopt_if = client, events, owners, adopt_if
         self._scope = informer.scope
         self._made_by = {"watchbill.io/made-by": events.component}
-        """Marks a child that neither an owner nor labels would show to be ours."""
+        """Marks a child that no owner, labels or `adopt_if` would show to be ours."""
         self._labels = None if informer.scope.labels.matches({}) else informer.scope.labels
         """The declared labels. A selector that an object without labels passes shows nothing to be ours."""
 
@@ -95,7 +95,7 @@ class Children(Cache[R]):
         One that is being deleted is returned as it is. Raises ValueError if `wanted` is outside what was declared.
         """
         self._check(wanted)
-        if not (wanted.metadata.controller or self._labels or adopt_if or self._adopt_if):
+        if not (wanted.metadata.controller or self._is_ours(wanted, None, adopt_if)):
             wanted = with_metadata(wanted, annotations=wanted.metadata.annotations | self._made_by)
         live = self.get(wanted.key)
         if live is None:
@@ -138,7 +138,7 @@ class Children(Cache[R]):
         owner = owner or self._reconciled()
         if not self._is_ours(live, _uid(owner) or self._absent_owner(live), adopt_if):
             self._refuse(live, owner)
-        return await self._client.delete(live, if_unchanged=True)
+        return await self._client.delete_child(live)
 
     def _check(self, wanted: R) -> None:
         """Refuses a child whose changes we would never see, or that the garbage collector would delete at once."""

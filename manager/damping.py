@@ -3,6 +3,9 @@
 A write is a repeat if it changes nothing but fields that our last write to each had set to the same value, less than a
 minute before. Someone must then have undone that write: an admission policy, or another tool. A user's edit or a busy
 status gives a field a new value, so it is never a repeat.
+
+Each repeat of a condition or a taint has a new time. So a time that goes with other changes counts as the same value,
+unless our last one is still stored, as a heartbeat's is.
 """
 
 from __future__ import annotations
@@ -10,8 +13,9 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import islice, zip_longest
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from prometheus_client.core import GaugeMetricFamily
@@ -22,8 +26,16 @@ from informers.clock import Clock
 from informers.errors import Conflict
 from manager.reconcile import current_run
 
-Changes = Mapping[str, int]
-"""For each field that a write changes, a hash of the new value."""
+
+class Change(NamedTuple):
+    value: int
+    """A hash of the new value."""
+    replaced_time: int | None = None
+    """For a time that goes with other changes, a hash of the value that it replaces."""
+
+
+Changes = Mapping[str, Change]
+"""What a write changes, by the path of each field."""
 
 _DELAYS = (0, 0, 0, 0, 0, 1, 15, 60, 300)  # In seconds, by the number of times that the value has been written.
 _STUCK_AFTER = 60.0
@@ -44,19 +56,31 @@ class WriteSlowed(Conflict):
 
 
 def changed_fields(live: Resource, changed: Resource) -> Changes:
-    return {path: _hash(value) for path, value in _differences("", live, changed)}
+    return _changes([*_differences("", live, changed)])
 
 
 def patched_fields(operations: Sequence[Json]) -> Changes:
-    return {operation["path"]: _hash(operation.get("value")) for operation in operations}
+    return _changes([(operation["path"], None, operation.get("value")) for operation in operations])
 
 
 def creation(obj: Resource) -> Changes:
-    return {_WHOLE_OBJECT: _hash(obj)}
+    return {_WHOLE_OBJECT: Change(_hash(obj))}
 
 
-def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any]]:
-    """Leaves out times, since they would make each repeat of a condition or a taint look new."""
+def deletion() -> Changes:
+    return {_WHOLE_OBJECT: Change(_hash(None))}
+
+
+def _changes(differences: Sequence[tuple[str, Any, Any]]) -> Changes:
+    mixed = not all(_is_time(new) for _, _, new in differences)
+    return {path: Change(_hash(new), _hash(old) if mixed and _is_time(new) else None) for path, old, new in differences}
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, datetime) or (isinstance(value, str) and bool(_TIME.match(value)))
+
+
+def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
     if old == new:
         return
     if isinstance(sample := old if new is None else new, Model):
@@ -68,8 +92,8 @@ def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(sample, tuple | list) and isinstance(old, tuple | list | None):
         for index, (before, after) in enumerate(zip_longest(old or (), new or ())):
             yield from _differences(f"{path}[{index}]", before, after)
-    elif not (isinstance(new, str) and _TIME.match(new)):
-        yield path.removeprefix("."), new
+    else:
+        yield path.removeprefix("."), old, new
 
 
 def _hash(value: Any) -> int:
@@ -103,9 +127,9 @@ class Damper(Collector):
     def admit(self, obj: Resource, changes: Changes) -> None:
         """Raises WriteSlowed if the write is a repeat that is not due yet."""
         now, history = self._clock.monotonic(), self._histories.get((obj.api.resource, obj.key))
-        if history is None or obj.metadata.uid not in ("", history.uid):
+        if history is None or (obj.metadata.uid != history.uid and _WHOLE_OBJECT not in changes):
             return
-        repeated = [field for path, value in changes.items() if (field := _repeat(history, path, value, now))]
+        repeated = [field for path, change in changes.items() if (field := _repeat(history, path, change, now))]
         if not repeated or len(repeated) < len(changes):
             return
         due = min(field.written_at + _DELAYS[min(field.writes, len(_DELAYS) - 1)] for field in repeated)
@@ -124,12 +148,12 @@ class Damper(Collector):
         now, key = self._clock.monotonic(), (stored.api.resource, stored.key)
         self._sweep(now)
         history = self._histories.setdefault(key, _History(stored.metadata.uid, {}))
-        if history.uid != stored.metadata.uid:  # Only the count of creations outlives an object.
+        if history.uid != stored.metadata.uid:  # Only the count of creations or deletions outlives an object.
             history.uid = stored.metadata.uid
             history.fields = {path: field for path, field in history.fields.items() if path == _WHOLE_OBJECT}
-        for path, value in changes.items():
-            earlier = _repeat(history, path, value, now)
-            history.fields[path] = _Field(value, earlier.writes + 1 if earlier else 1, now, now + _STUCK_AFTER)
+        for path, change in changes.items():
+            earlier = _repeat(history, path, change, now)
+            history.fields[path] = _Field(change.value, earlier.writes + 1 if earlier else 1, now, now + _STUCK_AFTER)
 
     def forget(self, obj: Resource) -> None:
         """Notes that we deleted the object ourselves, so that creating it again is no repeat."""
@@ -156,9 +180,11 @@ class Damper(Collector):
         self._histories = {key: history for key, history in self._histories.items() if history.fields}
 
 
-def _repeat(history: _History, path: str, value: int, now: float) -> _Field | None:
+def _repeat(history: _History, path: str, change: Change, now: float) -> _Field | None:
     field = history.fields.get(path)
-    return field if field and field.value == value and now < field.expires_at else None
+    if field is None or now >= field.expires_at:
+        return None
+    return field if change.value == field.value or change.replaced_time not in (None, field.value) else None
 
 
 def _name(changes: Changes) -> str:

@@ -15,7 +15,7 @@ from informers.clock import Clock
 from informers.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
 from informers.scope import object_path
 from informers.transport import Fence, Transport
-from manager.damping import Changes, Damper, changed_fields, creation, patched_fields
+from manager.damping import Changes, Damper, changed_fields, creation, deletion, patched_fields
 
 # All that the server says when a JSON patch does not fit the object.
 _PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
@@ -62,6 +62,13 @@ class Writer(Client):
             obj, propagation=propagation, grace_seconds=grace_seconds, if_unchanged=if_unchanged
         )
         self._damper.forget(obj)
+        return existed
+
+    async def delete_child(self, live: Resource) -> bool:
+        """Deletes an unchanged object whose name is ours. Raises WriteSlowed if someone keeps creating it again."""
+        self._damper.admit(live, deletion())
+        existed = await super().delete(live, if_unchanged=True)
+        self._damper.record(live, deletion())
         return existed
 
     async def recreate(self, live: R, desired: R) -> R:

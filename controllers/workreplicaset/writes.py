@@ -55,8 +55,11 @@ async def carry_out(client: Writer, work_set: WorkSet, write: Write, now: dateti
         if write.action == "start":
             operations.append({"op": "add", "path": "/spec", "value": work_set.spec.manifest_work_template})
             # Nothing else on a work says when it was updated, and progressDeadline must run without a report.
-            annotations = write.work.metadata.annotations | {STARTED_ANNOTATION: format_time(now)}
-            operations.append({"op": "add", "path": "/metadata/annotations", "value": annotations})
+            # The time has an operation of its own, so that it hides no repeat from damping.
+            if not write.work.metadata.annotations:
+                operations.append({"op": "add", "path": "/metadata/annotations", "value": {}})
+            path = f"/metadata/annotations/{STARTED_ANNOTATION.replace('/', '~1')}"
+            operations.append({"op": "add", "path": path, "value": format_time(now)})
         stored = await client.patch_at_version(write.work, operations)
     # Without a back-off, such a work would be written again as fast as the server answers.
     if not stored.has_labels(write.labels) or (write.action == "start" and stored.digest != work_set.template):

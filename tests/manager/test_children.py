@@ -13,6 +13,7 @@ from api.volumes import HostPath, Volume
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, UpdateStrategy
 from informers import Conflict
 from manager import Controller, NotOurs, Plugin, any_object, left_by, overwrite, restore, uncontrolled
+from manager.damping import WriteSlowed
 from manager.reconcile import Run, current_run
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map
@@ -141,6 +142,31 @@ async def test_a_child_with_neither_owner_nor_labels_is_known_by_its_maker(tools
     tools.kube.create(theirs)
     with pytest.raises(NotOurs):
         await tools.unlabelled.ensure(with_metadata(wanted, name="theirs"))
+
+
+async def test_a_narrow_adopt_if_does_not_disown_what_we_made(tools):
+    wanted = ConfigMap(metadata=ObjectMeta(name="loose", namespace=tools.ns))
+    actions = [await tools.write(tools.unlabelled, wanted, adopt_if=lambda live: "old" in live.data) for _ in range(2)]
+    assert actions == ["created", None]
+
+
+async def test_deleting_a_child_is_slowed_when_others_bring_it_back_and_not_when_we_do(tools):
+    async def delete(key):
+        assert await tools.pages.ensure_absent(key, owner=tools.owner)
+        await until(lambda: tools.pages.get(key) is None)
+
+    wanted = page(tools.owner)
+    for _ in range(8):
+        assert await tools.write(tools.pages, wanted) == "created"
+        await delete(wanted.key)
+
+    async def fight():
+        for _ in range(8):
+            await tools.seen(tools.pages, strangers_page(tools, labels=OURS))
+            await delete(wanted.key)
+
+    with pytest.raises(WriteSlowed):
+        await fight()
 
 
 def test_the_items_of_an_untyped_list_keep_what_others_gave_them():

@@ -1,10 +1,12 @@
 """Writes that are undone or refused: the rule on a fake clock, and its effect against a real server."""
 
 import anyio
+import pytest
 
 from api import ConditionStatus, ObjectMeta, Policy, Resource, Rule, child_of, replace, with_condition, with_metadata
 from api.core import Secret
-from manager.damping import Damper, WriteSlowed, changed_fields, creation
+from api.times import format_time
+from manager.damping import Damper, WriteSlowed, changed_fields, creation, patched_fields
 from manager.sandbox import Refused, wait_for
 from tests.manager.test_controller import scripted
 from tests.support.live import new_namespace, running, until
@@ -66,6 +68,37 @@ async def test_a_new_time_in_each_write_does_not_hide_the_repeat():
 
     damper = Damper(clock := FakeClock())
     assert (await fight(damper, 8, changed=with_ready))[-3:] == [1, 15, 60]
+
+
+@on_virtual_time
+async def test_a_time_that_is_always_undone_is_slowed_like_any_value():
+    ours = replace(GATE, spec=GATE.spec | {"expires": "2030-01-01T00:00:00Z"})
+    assert (await fight(Damper(FakeClock()), 8, changed=lambda: ours))[-3:] == [1, 15, 60]
+
+
+@on_virtual_time
+async def test_an_edited_time_and_a_heartbeat_are_written_at_once_in_the_midst_of_a_fight():
+    await fight(damper := Damper(clock := FakeClock()), 8)
+    live = GATE
+    for _ in range(10):
+        await anyio.sleep(2)
+        time = {"at": format_time(clock.now())}
+        assert wait_before(damper, live, replace(OURS, spec=OURS.spec | time)) == 0
+        live = replace(GATE, spec=GATE.spec | time)
+    assert wait_before(damper, live, replace(OURS, spec=OURS.spec | time)) == 300
+
+
+@on_virtual_time
+async def test_a_new_time_in_a_json_patch_does_not_hide_the_repeat():
+    def changes():
+        return patched_fields([{"path": "/spec", "value": {}}, {"path": "/at", "value": format_time(clock.now())}])
+
+    damper = Damper(clock := FakeClock())
+    for _ in range(6):
+        damper.record(GATE, changes())
+        await anyio.sleep(2)
+    with pytest.raises(WriteSlowed):
+        damper.admit(GATE, changes())
 
 
 @on_virtual_time
