@@ -49,6 +49,8 @@ class Neighbour:
 @dataclass(slots=True)
 class _History:
     has_node: bool = False
+    unreachable: bool = False
+    """Kubernetes has set Ready to Unknown."""
     sign_of_life: float = -math.inf
     lease_seconds: float = 0
     """0 without a Lease."""
@@ -132,6 +134,8 @@ class Heartbeats:
         elif change.old and change.new is None:
             self._stir(change.old.name).has_node = False
             self._tidy(change.old.name)
+        if change.new:
+            self._nodes[change.new.name].unreachable = ready_status(change.new) == "Unknown"
 
     def agent_changed(self, change: Change[Occupant]) -> None:
         old, new = change.old, change.new
@@ -145,8 +149,13 @@ class Heartbeats:
             self._stir(new.spec.node_name)
         elif old and old.is_working and (new is None or new.deleting):
             name = old.spec.node_name
-            if name in self._nodes and self.of(name).expired:
+            if name in self._nodes and self._has_expired(name):
                 self._nodes[name].lost_agents = (old,)
+
+    def _has_expired(self, name: str) -> bool:
+        """A Lease may have expired before this process began, and an upgrade rolls the agents at once."""
+        history = self._nodes[name]
+        return self.of(name).expired or (history.unreachable and not history.seen_changing)
 
     def _since(self) -> float:
         since = self._watched_since()

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from datetime import timedelta
 
+from api.conditions import find_condition
 from api.remediation import Phase, SelfNodeRemediation, Strategy
 from api.scheduling import Node
+from api.times import parse_time
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, find_taint, with_taint, without_taint
 from controllers.remediation.grounds import Ground, has_set_taint
-from controllers.remediation.occupants import awaits_eviction
-from controllers.remediation.steps import Notice, Observed, Step, report
+from controllers.remediation.occupants import Occupant, awaits_eviction
+from controllers.remediation.steps import RELEASE_ALLOWED, Notice, Observed, Step, report
 
 POLL = timedelta(seconds=2)
 
@@ -44,13 +46,19 @@ def _uses_taint(remediation: SelfNodeRemediation, kubernetes: tuple[int, int]) -
 
 def _end_gracefully(seen: Observed, node: Node, *, overdue: bool) -> Step:
     """Pods that tolerate the fence stay, since their controllers would put them back at once."""
-    pods = [pod for pod in seen.pods if awaits_eviction(pod, FENCE, seen.namespace)]
+    pods = [pod for pod in seen.pods if awaits_eviction(pod, FENCE, seen.namespace) and not _is_newcomer(seen, pod)]
     if running := tuple(pod for pod in pods if not pod.deleting):
         return Step(delete=running, gracefully=True, wake=POLL)
     if not pods or seen.remediation.deleting:
         return Step(status=report(seen, phase=Phase.FENCING_COMPLETED), notices=(_released(node),))
     left = f"Node {node.name} has rebooted, but its kubelet has yet to end {len(pods)} Pods"
     return Step(status=report(seen, error=left if overdue else ""), wake=POLL)
+
+
+def _is_newcomer(seen: Observed, pod: Occupant) -> bool:
+    """A replacement can land here, since a new Node has no fence and a Pod that names its node ignores one."""
+    allowed, made = find_condition(seen.remediation.status.conditions, RELEASE_ALLOWED), pod.metadata.creation_timestamp
+    return bool(allowed and made and parse_time(made) > parse_time(allowed.last_transition_time))
 
 
 def _declare_out_of_service(seen: Observed, node: Node, *, overdue: bool) -> Step:

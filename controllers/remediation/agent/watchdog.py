@@ -27,7 +27,7 @@ _MAGIC_CLOSE = b"V"
 class Device:
     """An open device. If the process ends without `disarm`, the machine resets."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, nowayout: bool) -> None:
         """Raises OSError, and then leaves nothing armed."""
         self._descriptor = os.open(path, os.O_WRONLY)
         try:
@@ -35,7 +35,7 @@ class Device:
             if self.timeout <= 0:
                 raise OSError(f"its time-out is {self.timeout} s")
             options = _INFO.unpack(fcntl.ioctl(self._descriptor, _WDIOC_GETSUPPORT, bytes(_INFO.size)))[0]
-            if not options & _WDIOF_MAGICCLOSE:
+            if not (options & _WDIOF_MAGICCLOSE or nowayout):
                 raise OSError("it has no magic close, so a crash of the agent would disarm it")
         except OSError:
             self.disarm()
@@ -76,7 +76,7 @@ def _open(path: Path, sysfs: Path) -> Device | None:
         # A device that an earlier agent has left running resets the node unless it is fed, so that one is opened.
         if _attribute(entry, "nowayout") != "0" and _attribute(entry, "state") != "active":
             raise OSError(f"{entry / 'nowayout'} is not 0, so stopping the agent could reset the node")
-        device = Device(path)
+        device = Device(path, nowayout=_attribute(entry, "nowayout") == "1")
     except OSError as error:
         log.warning("cannot use this watchdog", path=str(path), error=str(error))
         return None

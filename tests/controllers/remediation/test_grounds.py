@@ -86,6 +86,15 @@ def test_a_node_that_is_back_ends_its_own_pods(world, strategy, replaced):
     assert (world.status().phase, "AddOutOfService" in world.events) == (Phase.FENCING_COMPLETED, False)
 
 
+def test_pods_that_come_back_to_a_new_node_are_not_ended_again(world):
+    world.create().settle().wait(141)
+    world.node = without_taint(with_metadata(world.node, uid="new"), FENCE)
+    world.take("a", world.kubelet_reports("two").decide())
+    world.take("a", world.decide())
+    world.wait(1).pods += (pod("replacement", creation_timestamp=world.in_seconds(1)),)
+    assert (world.settle().pod_names, world.status().phase) == (["agent", "replacement"], Phase.FENCING_COMPLETED)
+
+
 @pytest.mark.parametrize(("boot", "deletions"), [("one", []), ("two", ["graceful"])])
 def test_the_taint_is_taken_back_if_the_node_returns_during_the_release(world, boot, deletions):
     assert world.create(strategy="OutOfServiceTaint").settle().wait(141).settle().taints[-1] == OUT_OF_SERVICE.key
@@ -129,6 +138,19 @@ def test_an_agent_that_fails_before_the_cue_prevents_it_and_after_the_cue_holds_
 def test_an_agent_whose_pod_is_deleted_after_the_lease_has_expired_still_counts(world):
     world.create().settle().wait(40).pods = (pod("db"),)
     assert world.wait(101).settle().deletions == ["forced"]
+
+
+@pytest.mark.parametrize(
+    ("ready", "renews", "expected"),
+    [("Unknown", False, ["forced"]), ("Unknown", True, "NodeNotCapable"), ("True", False, "NodeNotCapable")],
+)
+def test_an_upgrade_that_rolls_the_agents_does_not_hold_a_node_that_was_dead_already(world, ready, renews, expected):
+    world.kubelet_reports("one", ready).create().settle().wait(60).restart_manager()
+    if renews:
+        world.renew("node")
+    world.wait(1).pods = (agent(deletion_timestamp="x"), pod("db"))
+    assert world.wait(138).settle().deletions == []
+    assert (hold(world.wait(1).settle()) or world.deletions) == expected
 
 
 def test_an_agent_that_becomes_capable_during_the_silence_gets_the_safe_time(world):

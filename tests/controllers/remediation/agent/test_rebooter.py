@@ -165,8 +165,9 @@ def test_a_device_that_may_be_impossible_to_disarm_is_never_opened(kernel, noway
     assert (kernel.arm().timeout, kernel.written()) == (60, b"")
 
 
-def test_a_nowayout_device_that_an_earlier_agent_has_left_running_is_fed(kernel):
-    kernel.add(nowayout="1", state="active")
+@pytest.mark.parametrize("options", [0x8180, 0x8080], ids=["magic close", "no magic close"])
+def test_a_nowayout_device_that_an_earlier_agent_has_left_running_is_fed(kernel, options):
+    kernel.add(nowayout="1", state="active", options=options)
     assert kernel.arm(load=pytest.fail).timeout == 45
 
 

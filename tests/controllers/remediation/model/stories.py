@@ -31,6 +31,8 @@ class Story:
     dead: bool = False
     broken: str = ""
     """Just after the cue, the agent turns unready: it is `crashing` before it arms anything, or is `refused`."""
+    deaf: bool = False
+    """The agent never acts, and nothing shows it, as when upstream's has its token refused."""
     rebooted_at: float = NEVER
     """It obeys the cue, and its kubelet is back at this time."""
     lease_skew: float = 0
@@ -49,6 +51,9 @@ STORIES = {
     "its agent crashes, and its kubelet goes on with a slow clock": Story(
         broken="crashing", silent_at=NEVER, cut_at=NEVER, lease_skew=-60
     ),
+    "its agent is deaf, and its kubelet goes on with a slow clock": Story(
+        deaf=True, silent_at=NEVER, cut_at=NEVER, lease_skew=-60
+    ),
     "its agent crashes, and then it is cut off": Story(broken="crashing", silent_at=10, cut_at=10),
     "its token is refused, and then its kubelet dies": Story(broken="refused", silent_at=10),
     "it reboots, and is cut off again": Story(rebooted_at=80, silent_at=90, cut_at=90),
@@ -65,7 +70,7 @@ def stops_at(story, rules, control_plane, heard, cued_again_at):
     """When the node's workloads stop for good."""
     if story.dead:
         return 0
-    if story.broken == "crashing":
+    if story.deaf or story.broken == "crashing":
         return NEVER
     if story.cut_at < NEVER:
         return rules(control_plane, heard, story.cut_at, refused=story.broken == "refused") + WATCHDOG
