@@ -9,9 +9,12 @@ from api.conditions import (
     Condition,
     Conditions,
     ConditionStatus,
+    Finding,
+    abridged,
     condition_status,
     find_condition,
     with_condition,
+    with_conditions,
     without_condition,
 )
 from api.model import Json, Key, Model, ObjectMeta, Resource, child_of, manifest, metadata_only, replace, with_metadata
@@ -26,6 +29,7 @@ __all__ = [
     "Condition",
     "ConditionStatus",
     "Conditions",
+    "Finding",
     "Int32",
     "Int64",
     "InvalidSelector",
@@ -40,6 +44,7 @@ __all__ = [
     "Rule",
     "Schema",
     "Timestamp",
+    "abridged",
     "child_of",
     "condition_column",
     "condition_status",
@@ -52,6 +57,7 @@ __all__ = [
     "parse_time",
     "replace",
     "with_condition",
+    "with_conditions",
     "with_metadata",
     "without_condition",
 ]

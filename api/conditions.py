@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, NamedTuple
 
 from api.model import Model, replace
 from api.schema import Int64, QualifiedName, Schema
@@ -76,6 +77,32 @@ def with_condition(
     if old.status == new.status:
         new = replace(new, last_transition_time=old.last_transition_time)
     return tuple(new if condition is old else condition for condition in conditions)
+
+
+class Finding(NamedTuple):
+    """What a condition should say. A status of None is Unknown."""
+
+    type: str
+    status: bool | None
+    reason: str
+    message: str = ""
+
+
+def with_conditions(
+    conditions: tuple[Condition, ...], findings: Iterable[Finding], *, now: datetime, observed_generation: int = 0
+) -> tuple[Condition, ...]:
+    """`conditions` with several of them set, as by `with_condition`."""
+    for type, status, reason, message in findings:
+        conditions = with_condition(
+            conditions, type, status, reason=reason, message=message, now=now, observed_generation=observed_generation
+        )
+    return conditions
+
+
+def abridged(names: Collection[str], most: int) -> str:
+    """The first names, for a message: "a, b and 3 more"."""
+    more = len(names) - most
+    return ", ".join(islice(names, most)) + (f" and {more} more" if more > 0 else "")
 
 
 def without_condition(conditions: tuple[Condition, ...], type: str) -> tuple[Condition, ...]:

@@ -12,18 +12,27 @@ if TYPE_CHECKING:
     from manager.children import Children, NotOurs, any_object, left_by, uncontrolled
     from manager.events import Recorder
     from manager.merge import adopt, overwrite, restore, restore_workload
-    from manager.parallel import attempt_each
+    from manager.parallel import Batch, attempt_each
     from manager.plan.findings import Blocker, Original, PlannedWrite
     from manager.plugin import Controller, Plugin
+    from manager.predicates import (
+        BurstDebounce,
+        debounce_by_size,
+        fields_changed,
+        generation_changed,
+        no_updates,
+        only_status_changed,
+    )
     from manager.reconcile import Requeue, TerminalError
     from manager.settings import Setting
     from manager.setup import Setup
-    from manager.sources import generation_changed, only_status_changed
     from manager.status.report import Health, Report
     from manager.writer import Writer
 
 __all__ = [
+    "Batch",
     "Blocker",
+    "BurstDebounce",
     "Cache",
     "Children",
     "Controller",
@@ -42,8 +51,11 @@ __all__ = [
     "adopt",
     "any_object",
     "attempt_each",
+    "debounce_by_size",
+    "fields_changed",
     "generation_changed",
     "left_by",
+    "no_updates",
     "only_status_changed",
     "overwrite",
     "restore",
@@ -52,19 +64,19 @@ __all__ = [
 ]
 
 _MODULES = (
-    "plugin",
-    "plan.findings",
-    "status.report",
-    "reconcile",
-    "settings",
-    "cache",
-    "merge",
-    "children",
-    "events",
-    "parallel",
-    "setup",
-    "sources",
-    "writer",
+    "manager.plugin",
+    "manager.plan.findings",
+    "manager.status.report",
+    "manager.reconcile",
+    "manager.settings",
+    "manager.cache",
+    "manager.merge",
+    "manager.children",
+    "manager.events",
+    "manager.parallel",
+    "manager.setup",
+    "manager.predicates",
+    "manager.writer",
 )
 
 if not TYPE_CHECKING:
@@ -72,5 +84,4 @@ if not TYPE_CHECKING:
     def __getattr__(name):
         if name not in __all__:
             raise AttributeError(f"module 'manager' has no attribute {name!r}")
-        modules = (import_module(f"manager.{module}") for module in _MODULES)
-        return next(getattr(module, name) for module in modules if hasattr(module, name))
+        return next(getattr(module, name) for module in map(import_module, _MODULES) if hasattr(module, name))

@@ -21,6 +21,7 @@ import msgspec
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from api.conditions import abridged
 from api.model import Json, Key, Model, Resource
 from informers.clock import Clock
 from informers.errors import Conflict
@@ -137,7 +138,7 @@ class Damper(Collector):
             return
         for field in repeated:
             field.expires_at = due + _STUCK_AFTER
-        error = WriteSlowed(obj.api.kind, obj.key, _name(changes), due)
+        error = WriteSlowed(obj.api.kind, obj.key, abridged(changes, _FIELDS_NAMED), due)
         if run := current_run.get():
             run.slowed.append(error)
         history.slowed = (run.controller if run else "", error, due + _STUCK_AFTER)
@@ -185,8 +186,3 @@ def _repeat(history: _History, path: str, change: Change, now: float) -> _Field 
     if field is None or now >= field.expires_at:
         return None
     return field if change.value == field.value or change.replaced_time not in (None, field.value) else None
-
-
-def _name(changes: Changes) -> str:
-    more = len(changes) - _FIELDS_NAMED
-    return ", ".join(islice(changes, _FIELDS_NAMED)) + (f" and {more} more" if more > 0 else "")

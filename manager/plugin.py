@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from api.admission import Policy
 from api.model import Model, Resource
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from manager.setup import Setup
     from manager.status.report import Report
 
+T = TypeVar("T")
 ENTRY_POINTS = "watchbill.controllers"
 
 
@@ -48,6 +50,8 @@ class Plugin:
     namespace, and gives further objects for `watchbill rbac`, such as the account of a node-side program.
     `reports` are its part of `watchbill status`. For `watchbill plan`, `original` describes the operator that
     it replaces, and `disruptions` says which of all the planned writes its users would feel.
+
+    `tours`, `original` and `disruptions` may be given as `"module:name"`, so that `watchbill run` never imports them.
     """
 
     controllers: Sequence[Controller] | Callable[[Any], Sequence[Controller]]
@@ -55,13 +59,18 @@ class Plugin:
     crds: Sequence[type[Resource]] = ()
     policies: Sequence[Policy] = ()
     accounts: Callable[[Any, str], Sequence[Resource]] | None = None
-    tours: Sequence[Tour] = ()
+    tours: Sequence[Tour] | str = ()
     reports: Sequence[Report[Any]] = ()
-    original: Original | None = None
-    disruptions: Callable[[Sequence[PlannedWrite]], Iterable[str]] | None = None
+    original: Original | str | None = None
+    disruptions: Callable[[Sequence[PlannedWrite]], Iterable[str]] | str | None = None
 
     def __post_init__(self) -> None:
         distinct_kinds(self.crds)
+
+
+def resolved(value: T | str) -> T:
+    """The value of a plug-in's field, imported first if the plug-in gave it by name."""
+    return cast(T, resolve_name(value)) if isinstance(value, str) else value
 
 
 def distinct_kinds(kinds: Iterable[type[Resource]]) -> dict[str, type[Resource]]:

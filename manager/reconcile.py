@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -13,6 +14,7 @@ from api.model import Key
 
 if TYPE_CHECKING:
     from informers.client import Write
+    from informers.clock import Clock
     from manager.damping import WriteSlowed
 
 
@@ -21,6 +23,15 @@ class Requeue:
     """Run this key again after a time. An event that comes first cancels the timer, so return it on every run."""
 
     after: timedelta
+
+    @classmethod
+    def at(cls, deadline: float, clock: Clock) -> Requeue | None:
+        """A timer for a time of day, in Unix seconds, or None for infinity.
+
+        It waits an hour at most, because the queue's monotonic clock does not follow when the time of day is set.
+        """
+        wait = deadline - clock.now().timestamp()
+        return None if wait == math.inf else cls(after=timedelta(seconds=min(max(wait, 0), 3600)))
 
 
 class TerminalError(Exception):

@@ -20,11 +20,13 @@ from manager.cache import Cache
 from manager.children import Children
 from manager.events import Recorder
 from manager.permissions import Permissions
-from manager.sources import Delay, Filter, Sources, Trigger
+from manager.predicates import Debounce, Predicate, Trigger
+from manager.sources import Handler, Sources
 from manager.workqueue import WorkQueue
 from manager.writer import Writer
 
 T = TypeVar("T")
+_TRIGGER_OPTIONS = {"when", "delay", "can_wait", "ignore_echo"}
 
 
 class Declaration(TypedDict, Generic[R], total=False):
@@ -37,11 +39,15 @@ class Declaration(TypedDict, Generic[R], total=False):
     """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
     optional: bool
     """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
-    when: Filter[R]
-    delay: Delay
+    when: Predicate[R]
+    delay: Debounce
     """The changes of this long are dealt with in one run. It may be a function."""
-    can_wait: Filter[R]
+    can_wait: Predicate[R]
     """Narrows `delay` to these updates. Any other change enqueues at once."""
+    ignore_echo: bool
+    """An update that only brings back the status that this process wrote enqueues nothing."""
+    handler: Handler[R]
+    """Turns each change into keys. It takes the place of `keys` and of the four options above."""
     writes: str
     """The verbs needed beside get, list and watch, such as `"patch delete status:patch"`."""
 
@@ -92,8 +98,10 @@ class Setup:
 
     def reconciles(self, kind: type[R], **options: Unpack[Declaration[R]]) -> Cache[R]:
         """The primary kind: each change enqueues the object's own key. By default it and its status may be patched."""
+        if "handler" in options:
+            raise TypeError(f"each change of {kind.api.kind} enqueues its own key, so it can have no `handler`")
         informer = self._declare(kind, options, "patch status:patch" if kind.api.status_subresource else "patch")
-        self._sources.enqueue_own(informer, _trigger(options))
+        self._sources.enqueue_own(informer, self._trigger(informer, options))
         return Cache(informer)
 
     def owns(
@@ -110,25 +118,22 @@ class Setup:
         `adopt_if(live)` widens what counts as ours: see `Children`.
         """
         informer = self._declare(kind, options, "create patch delete")
-        if keys:
-            self._sources.enqueue_mapped(informer, keys, _trigger(options))
-        else:
-            self._sources.enqueue_owner(informer, _trigger(options))
-        if not keys and (owner := self._sources.primary):
-            self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
+        if not self._enqueue_as_given(informer, keys, options):
+            self._sources.enqueue_owner(informer, self._trigger(informer, options))
+            if owner := self._sources.primary:
+                self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
         return Children(informer, self.client, self.events, lambda: self._sources.primary_store, adopt_if)
 
     def watches(
         self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
     ) -> Cache[R]:
         """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
-        if not keys and (unused := options.keys() & {"when", "delay", "can_wait"}):
+        if not keys and (unused := options.keys() & _TRIGGER_OPTIONS):
             raise TypeError(
                 f"`{min(unused)}` has no effect on {kind.api.kind} without `keys`, since nothing is enqueued"
             )
         informer = self._declare(kind, options, "")
-        if keys:
-            self._sources.enqueue_mapped(informer, keys, _trigger(options))
+        self._enqueue_as_given(informer, keys, options)
         return Cache(informer)
 
     def uses(
@@ -164,6 +169,22 @@ class Setup:
         self._sources.add(informer, optional=options.get("optional", False))
         return informer
 
+    def _enqueue_as_given(
+        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]] | None, options: Declaration[R]
+    ) -> bool:
+        """Sets up the enqueueing that `keys` or `handler` asks for. False if the declaration has neither."""
+        if handler := options.get("handler"):
+            if keys or options.keys() & _TRIGGER_OPTIONS:
+                raise TypeError("`handler` decides alone what is enqueued, so it takes no `keys` and no predicate")
+            self._sources.enqueue_handled(informer, handler)
+        elif keys:
+            self._sources.enqueue_mapped(informer, keys, self._trigger(informer, options))
+        return bool(handler or keys)
 
-def _trigger(options: Declaration[R]) -> Trigger[R]:
-    return Trigger(options.get("when"), options.get("delay", timedelta()), options.get("can_wait"))
+    def _trigger(self, informer: Informer[R], options: Declaration[R]) -> Trigger[R]:
+        echoes = self.client.echoes if options.get("ignore_echo") else None
+        if echoes:
+            echoes.track(informer.scope.resource.api)
+            informer.on_change(lambda change: echoes.forget(change.old) if change.old and not change.new else None)
+        delay, is_echo = options.get("delay", timedelta()), echoes.is_echo if echoes else None
+        return Trigger(options.get("when"), delay, options.get("can_wait"), is_echo)

@@ -6,52 +6,22 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
-from typing import Any, Generic
+from typing import Any
 
 import anyio
 
-from api.model import Key, ObjectMeta, R, Resource, replace
+from api.model import Key, ObjectMeta, R, Resource
 from informers.errors import Unreadable
 from informers.informer import Change, Informer
 from informers.store import Store
 from informers.wire import SetAside
+from manager.predicates import Trigger
 from manager.workqueue import LOW_PRIORITY, WorkQueue
 
 STALE_AFTER = 120
 
-Filter = Callable[[R, R], bool]
-"""Given the old and the new version, whether an update matters. Adds and deletes always do."""
-
-Delay = timedelta | Callable[[], timedelta]
-"""How long changes gather before a run. A run that visits many objects should wait longer the more there are."""
-
-
-def generation_changed(old: Resource, new: Resource) -> bool:
-    """Hides changes to labels, annotations, finalizers and status. Useless on a kind without a generation."""
-    return old.metadata.generation != new.metadata.generation
-
-
-def only_status_changed(old: Resource, new: Resource) -> bool:
-    """For a kind with a generation and a status subresource, where all else shows in the metadata."""
-    return old.metadata == replace(new.metadata, resource_version=old.metadata.resource_version)
-
-
-@dataclass(frozen=True)
-class Trigger(Generic[R]):
-    """Which changes of a kind enqueue, and how soon. `Declaration` describes the fields."""
-
-    when: Filter[R] | None = None
-    delay: Delay = timedelta()
-    can_wait: Filter[R] | None = None
-
-    def seconds_until_run(self, change: Change[R]) -> float | None:
-        """None if the change calls for no run."""
-        update = (change.old, change.new) if change.old and change.new and not change.routine else None
-        if self.when and update and not self.when(*update):
-            return None
-        if self.can_wait and not (update and self.can_wait(*update)):
-            return 0
-        return (self.delay() if callable(self.delay) else self.delay).total_seconds()
+Handler = Callable[[Change[R]], Iterable[Key | tuple[Key, timedelta]]]
+"""Turns a change into keys, each perhaps with its own debounce. controller-runtime calls this an EventHandler."""
 
 
 @dataclass
@@ -154,6 +124,19 @@ class Sources:
         informer.on_unreadable(lambda item, _: self._add_all(owner_of(item.metadata), 0))
 
     def enqueue_mapped(self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], trigger: Trigger[R]) -> None:
+        self._enqueue(informer, keys, trigger)
+        self._enqueue_all_for_undecodable(informer)
+
+    def enqueue_handled(self, informer: Informer[R], handler: Handler[R]) -> None:
+        def changed(change: Change[R]) -> None:
+            for item in handler(change):
+                key, after = (item, timedelta()) if isinstance(item, Key) else item
+                self._queue.add(key, priority=LOW_PRIORITY if change.routine else 0, after=after.total_seconds())
+
+        informer.on_change(changed)
+        self._enqueue_all_for_undecodable(informer)
+
+    def _enqueue_all_for_undecodable(self, informer: Informer[R]) -> None:
         known: set[Key] = set()
 
         def unreadable(item: SetAside, present: bool) -> None:
@@ -162,7 +145,6 @@ class Sources:
                 self.enqueue_everything()
             (known.add if present else known.discard)(item.key)
 
-        self._enqueue(informer, keys, trigger)
         informer.on_unreadable(unreadable)
 
     def enqueue_everything(self) -> None:
@@ -170,7 +152,7 @@ class Sources:
 
     def _enqueue(self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], trigger: Trigger[R]) -> None:
         def changed(change: Change[R]) -> None:
-            if (delay := trigger.seconds_until_run(change)) is not None:
+            if (delay := trigger.delay_for(change)) is not None:
                 found = dict.fromkeys(key for obj in (change.old, change.new) if obj for key in keys(obj))
                 self._add_all(found, LOW_PRIORITY if change.routine else 0, delay)
 

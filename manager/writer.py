@@ -16,6 +16,7 @@ from informers.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
 from informers.scope import object_path
 from informers.transport import Fence, Transport
 from manager.damping import Changes, Damper, changed_fields, creation, deletion, patched_fields
+from manager.echo import StatusEchoes
 
 # All that the server says when a JSON patch does not fit the object.
 _PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
@@ -40,6 +41,7 @@ class Writer(Client):
     def __init__(self, transport: Transport, clock: Clock, *, fence: Fence, on_write: Callable[[Write], None]) -> None:
         super().__init__(transport, fence=fence, on_write=on_write)
         self._clock, self._damper = clock, Damper(clock)
+        self.echoes = StatusEchoes()
         transport.registry.register(self._damper)
 
     async def create(self, obj: R) -> R:
@@ -140,7 +142,18 @@ class Writer(Client):
     async def patch_status(self, live: R, status: Model) -> R:
         """Writes the status if it differs, through the subresource if the kind has one."""
         subresource = "status" if live.api.status_subresource else ""
+        self.echoes.sending(live, status)
         return await self.patch(live, replace(live, status=status), subresource=subresource)
+
+    async def replace_status(self, live: R, status: Model) -> R:
+        """Like `patch_status`, but sends the whole status, so that no field of the stored one is left."""
+        if status == getattr(live, "status", None):
+            return live
+        self.echoes.sending(live, status)
+        subresource = "status" if live.api.status_subresource else ""
+        return await self.patch_at_version(
+            live, [{"op": "add", "path": "/status", "value": status}], subresource=subresource
+        )
 
     async def set_condition(self, live: R, type: str, status: bool | None, *, reason: str, message: str = "") -> R:
         """Sets one of `status.conditions`, for the present generation. For several, use `patch_status` once."""

@@ -12,6 +12,7 @@ import click
 
 from informers.errors import ConfigError
 from manager.cli.plugins import Chosen, PluginCommand
+from manager.plugin import resolved
 from manager.sandbox import Refused, Sandbox, Stage, Tour
 
 
@@ -22,7 +23,8 @@ def demo(*, controllers: Chosen) -> None:
     Exits with 0 only if everything that it set out to show has happened.
     """
     tours = sorted(
-        (tour for plugin in controllers.plugins.values() for tour in plugin.tours), key=lambda tour: tour.position
+        (tour for plugin in controllers.plugins.values() for tour in resolved(plugin.tours)),
+        key=lambda tour: tour.position,
     )
     if not tours:
         raise ConfigError("these controllers have no tour")

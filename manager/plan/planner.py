@@ -22,7 +22,7 @@ from manager.plan.fields import FieldChange, changed_fields
 from manager.plan.findings import Blocker, PlannedWrite
 from manager.plan.rehearsal import Outcome, RecordingTransport, Rehearsal
 from manager.plan.rights import missing_rights
-from manager.plugin import Plugin
+from manager.plugin import Plugin, resolved
 from manager.runtime import Manager
 from manager.workers import Workers
 
@@ -86,7 +86,7 @@ class Planner:
     async def _find_blockers(self) -> None:
         ours, now = await self._own_leaders(), self._clock.now()
         for name, plugin in self._plugins.items():
-            if original := plugin.original:
+            if original := resolved(plugin.original):
                 await self._ask(
                     f"whether {original.name} runs", takeover.running_original(self._client, original, ours, now)
                 )
@@ -105,7 +105,7 @@ class Planner:
 
     async def _own_leaders(self) -> set[str]:
         """Not from an original's Lease, which the manager is given too: whoever holds that may be the original."""
-        theirs = {plugin.original.lease for plugin in self._plugins.values() if plugin.original}
+        theirs = {original.lease for plugin in self._plugins.values() if (original := resolved(plugin.original))}
         names = {key.name for key in self._options.leases} - theirs
         try:
             found = [await takeover.leases_named(self._client, name) for name in names]
@@ -160,7 +160,7 @@ class Planner:
         described = ((write, changed_fields(write)) for write in accepted)
         plan.changes = [(write, fields) for write, fields in described if fields or write.action != "change"]
         writes = [write for write, _ in plan.changes]
-        judges = [restarts, *(plugin.disruptions for plugin in self._plugins.values() if plugin.disruptions)]
+        judges = [restarts, *(resolved(plugin.disruptions) for plugin in self._plugins.values() if plugin.disruptions)]
         plan.disruptions = list(dict.fromkeys(line for judge in judges for line in judge(writes)))
         plan.warnings = [
             f"{event.involved_object.kind} {event.involved_object.name}: {event.reason}: {event.message}"

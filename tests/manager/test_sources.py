@@ -11,7 +11,8 @@ from api.core import ConfigMap
 from informers import Scope
 from informers.informer import Change, Informer
 from manager.metrics import Metrics, QueueMetrics
-from manager.sources import Sources, Trigger, only_status_changed
+from manager.predicates import Trigger, only_status_changed
+from manager.sources import Sources
 from manager.workqueue import WorkQueue
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
@@ -48,4 +49,4 @@ def version(number, **metadata):
 )
 def test_only_an_update_that_can_wait_is_delayed(change, seconds):
     trigger = Trigger(lambda _, new: not new.metadata.annotations, timedelta(seconds=3), only_status_changed)
-    assert trigger.seconds_until_run(change) == seconds
+    assert trigger.delay_for(change) == seconds
