@@ -4,8 +4,8 @@ The names below are public, and so are the kinds in `api.core`, `api.rbac` and t
 that hold one API group each.
 """
 
-from api.admission import Policy
-from api.conditions import (
+from api.machinery.admission import Policy
+from api.machinery.conditions import (
     Condition,
     Conditions,
     ConditionStatus,
@@ -17,11 +17,22 @@ from api.conditions import (
     with_conditions,
     without_condition,
 )
-from api.model import Json, Key, Model, ObjectMeta, Resource, child_of, manifest, metadata_only, replace, with_metadata
-from api.quantity import Quantity, parse_quantity
-from api.schema import AGE, Column, Int32, Int64, Rule, Schema, condition_column
-from api.selectors import InvalidSelector, LabelSelector
-from api.times import Timestamp, format_time, parse_duration, parse_time
+from api.machinery.model import (
+    Json,
+    Key,
+    Model,
+    ObjectMeta,
+    Resource,
+    child_of,
+    manifest,
+    metadata_only,
+    replace,
+    with_metadata,
+)
+from api.machinery.quantity import Quantity, parse_quantity
+from api.machinery.schema import AGE, Column, Int32, Int64, Rule, Schema, condition_column
+from api.machinery.selectors import InvalidSelector, LabelSelector
+from api.machinery.times import Timestamp, format_time, parse_duration, parse_time
 
 __all__ = [
     "AGE",

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from api.conditions import ConditionStatus
-from api.model import Resource
+from api.machinery.conditions import ConditionStatus
+from api.machinery.model import Resource
 
 GROUP = "addon.open-cluster-management.io"
 LABEL_PREFIX = "feature.open-cluster-management.io/addon-"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from api.model import Model, Resource
-from api.times import Timestamp
+from api.machinery.model import Model, Resource
+from api.machinery.times import Timestamp
 
 GROUP = "certificates.k8s.io"
 CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from api.conditions import Condition, Conditions
-from api.model import Model, Resource
-from api.quantity import Quantity
-from api.schema import AGE, Column, DnsLabel, Int32, QualifiedName, Schema, condition_column
-from api.selectors import LabelSelector
-from api.times import Timestamp
+from api.machinery.conditions import Condition, Conditions
+from api.machinery.model import Model, Resource
+from api.machinery.quantity import Quantity
+from api.machinery.schema import AGE, Column, DnsLabel, Int32, QualifiedName, Schema, condition_column
+from api.machinery.selectors import LabelSelector
+from api.machinery.times import Timestamp
 
 GROUP = "cluster.open-cluster-management.io"
 SET_LABEL = f"{GROUP}/clusterset"

@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import force_setattr
 
-from api.model import Model, ObjectMeta, Resource
-from api.times import Timestamp, parse_time
+from api.machinery.model import Model, ObjectMeta, Resource
+from api.machinery.times import Timestamp, parse_time
 
 
 class Namespace(Resource, api_version="v1", plural="namespaces", namespaced=False):

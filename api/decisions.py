@@ -10,7 +10,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 
-from api.conditions import find_condition
+from api.machinery.conditions import find_condition
 from api.placement import (
     DISABLE_ANNOTATION,
     GROUP_INDEX_LABEL,

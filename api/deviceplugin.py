@@ -9,12 +9,12 @@ from typing import Annotated, Any
 
 import msgspec
 
-from api.conditions import Conditions
 from api.core import ObjectReference
-from api.model import Model, Resource
+from api.machinery.conditions import Conditions
+from api.machinery.model import Model, Resource
+from api.machinery.schema import AGE, Column, Int32, Rule, Schema
 from api.pluginimages import image_field
 from api.scheduling import Toleration
-from api.schema import AGE, Column, Int32, Rule, Schema
 
 QAT_DEVICE_IDS = {
     "dh895xccvf": ("0434", "0435"),

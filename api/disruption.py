@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from api.model import Model, Resource
-from api.selectors import LabelSelector
+from api.machinery.model import Model, Resource
+from api.machinery.selectors import LabelSelector
 
 
 class BudgetSpec(Model):

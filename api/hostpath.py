@@ -6,11 +6,11 @@ import posixpath
 from collections.abc import Callable
 from typing import Annotated
 
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
+from api.machinery.schema import AGE, Column, Rule, Schema, condition_column
+from api.machinery.times import Timestamp
 from api.scheduling import Affinity, Toleration
-from api.schema import AGE, Column, Rule, Schema, condition_column
 from api.storage import ClaimSpec, ClaimStatus
-from api.times import Timestamp
 
 MOST_POOLS, LONGEST_POOL_NAME, LONGEST_POOL_PATH = 64, 50, 255
 REFLINK = "reflink"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from api.core import ObjectReference
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
 
 
 class MachineStatus(Model):

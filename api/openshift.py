@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
 
 REQUIRED_SCC = "openshift.io/required-scc"
 """The annotation by which a Pod names the constraints that it must be admitted under."""

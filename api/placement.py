@@ -7,11 +7,11 @@ from typing import Annotated
 from msgspec import field
 
 from api.cluster import GROUP, TaintEffect
-from api.conditions import Conditions
-from api.model import Model, Resource
-from api.schema import Column, Int32, Int64, QualifiedName, Schema, condition_column
-from api.selectors import LabelSelector, Requirement
-from api.times import Timestamp
+from api.machinery.conditions import Conditions
+from api.machinery.model import Model, Resource
+from api.machinery.schema import Column, Int32, Int64, QualifiedName, Schema, condition_column
+from api.machinery.selectors import LabelSelector, Requirement
+from api.machinery.times import Timestamp
 
 PLACEMENT_LABEL = f"{GROUP}/placement"
 GROUP_INDEX_LABEL = f"{GROUP}/decision-group-index"

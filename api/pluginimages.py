@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass
 from typing import get_type_hints
 
-from api.model import Model
-from api.schema import Rule, Schema
+from api.machinery.model import Model
+from api.machinery.schema import Rule, Schema
 
 FLOOR = "0.36.0"
 """The oldest release of Intel's plugins that takes the arguments which we pass."""

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import msgspec
 
-from api.model import Choice, Model, Resource
-from api.model import TemplateMeta as TemplateMeta
-from api.quantity import Quantity
+from api.machinery.model import Choice, Model, Resource
+from api.machinery.model import TemplateMeta as TemplateMeta
+from api.machinery.quantity import Quantity
+from api.machinery.selectors import LabelSelector
 from api.scheduling import Affinity, Toleration
-from api.selectors import LabelSelector
 from api.volumes import ClaimSource as ClaimSource
 from api.volumes import ConfigMapSource as ConfigMapSource
 from api.volumes import EmptyDir as EmptyDir

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import msgspec
 
-from api.model import Model, Resource
-from api.selectors import LabelSelector
+from api.machinery.model import Model, Resource
+from api.machinery.selectors import LabelSelector
 
 GROUP = "monitoring.coreos.com"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import msgspec
 
-from api.model import Model, Resource, share_recent
+from api.machinery.model import Model, Resource, share_recent
 
 GROUP = "rbac.authorization.k8s.io"
 

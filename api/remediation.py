@@ -5,11 +5,11 @@ from __future__ import annotations
 from enum import StrEnum
 from typing import Annotated
 
-from api.conditions import Conditions
-from api.model import Model, Resource
+from api.machinery.conditions import Conditions
+from api.machinery.model import Model, Resource
+from api.machinery.schema import AGE, Column, Rule, Schema
+from api.machinery.times import Timestamp
 from api.scheduling import NodeRequirement, Toleration
-from api.schema import AGE, Column, Rule, Schema
-from api.times import Timestamp
 
 GROUP = "self-node-remediation.medik8s.io"
 CONFIG_NAME = "self-node-remediation-config"

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import msgspec
 
-from api.model import Model, Resource
-from api.schema import Int32, Int64
-from api.selectors import LabelSelector
-from api.times import Timestamp
+from api.machinery.model import Model, Resource
+from api.machinery.schema import Int32, Int64
+from api.machinery.selectors import LabelSelector
+from api.machinery.times import Timestamp
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
 
 
 class ServicePort(Model):

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from api.model import Model, Resource
-from api.quantity import Quantity
-from api.schema import Schema
-from api.selectors import LabelSelector
-from api.times import Timestamp
+from api.machinery.model import Model, Resource
+from api.machinery.quantity import Quantity
+from api.machinery.schema import Schema
+from api.machinery.selectors import LabelSelector
+from api.machinery.times import Timestamp
 
 GROUP = "storage.k8s.io"
 

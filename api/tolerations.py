@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from api.cluster import Taint
+from api.machinery.times import parse_time
 from api.placement import Toleration
-from api.times import parse_time
 
 
 def tolerated_until(taint: Taint, tolerations: Sequence[Toleration], *, unstamped: float) -> float:

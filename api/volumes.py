@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from msgspec import field
 
-from api.model import Choice, Model, TemplateMeta
-from api.quantity import Quantity
-from api.selectors import LabelSelector
+from api.machinery.model import Choice, Model, TemplateMeta
+from api.machinery.quantity import Quantity
+from api.machinery.selectors import LabelSelector
 from api.storage import ClaimSpec
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
 
 _API_VERSION = "admissionregistration.k8s.io/v1"
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import msgspec
 
-from api.conditions import Conditions
-from api.model import Model, Resource
-from api.schema import Int32, Int64, Rule, Schema
+from api.machinery.conditions import Conditions
+from api.machinery.model import Model, Resource
+from api.machinery.schema import Int32, Int64, Rule, Schema
 
 GROUP = "work.open-cluster-management.io"
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from api.model import Choice, Model, Resource
+from api.machinery.model import Choice, Model, Resource
+from api.machinery.selectors import LabelSelector
 from api.pods import PodTemplate
-from api.selectors import LabelSelector
 
 
 class RollingUpdate(Model):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from api.admission import Policy
-from api.model import Resource
-from api.schema import Rule
+from api.machinery.admission import Policy
+from api.machinery.model import Resource
+from api.machinery.schema import Rule
 from api.work import GROUP, ManifestWork
 from api.workreplicaset import PER_GROUP, PROGRESSIVE, ManifestWorkReplicaSet
 

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from msgspec import field
 
-from api.conditions import Conditions
-from api.model import Model, Resource
-from api.schema import Int32, Schema, condition_column
+from api.machinery.conditions import Conditions
+from api.machinery.model import Model, Resource
+from api.machinery.schema import Int32, Schema, condition_column
 from api.work import GROUP, ManifestWorkSpec
 
 OWNER_LABEL = f"{GROUP}/manifestworkreplicaset"

@@ -17,7 +17,7 @@ import click
 
 from api import Json, parse_time
 from api.cluster import ManagedCluster
-from api.crd import crd
+from api.machinery.crd import crd
 from manager.sandbox import Replica, Sandbox, wait_for
 from manager.sandbox.relay import Relay
 

@@ -12,7 +12,7 @@ from functools import partial
 
 import click
 
-from api.model import manifest
+from api.machinery.model import manifest
 from controllers.remediation.accounts import accounts
 from controllers.remediation.certificates import new_certificates
 from controllers.remediation.names import AGENT_ACCOUNT, AGENT_LABELS, SECRET_NAME, Variable

@@ -16,8 +16,8 @@ from benchmarks.hub.fleet import NAMESPACE, Fleet, until
 from benchmarks.managers import Managers, start_watchbill
 from controllers.workreplicaset.simulation import place
 from informers import Client, Clock
-from informers.endpoint import find_endpoint
-from informers.transport import Transport
+from informers.auth.endpoint import find_endpoint
+from informers.client.transport import Transport
 from manager.sandbox import Kube, Sandbox
 
 _SINGLE_CHANGES = 10

@@ -1,8 +1,8 @@
 """How the data gets here: credentials, client, reflector, indexed store and shared informers."""
 
-from informers.client import Client
-from informers.clock import Clock
-from informers.errors import (
+from informers.client.client import Client
+from informers.client.decoding import SetAside
+from informers.client.errors import (
     AlreadyExists,
     ApiError,
     ConfigError,
@@ -16,10 +16,10 @@ from informers.errors import (
     Unauthorized,
     Unreadable,
 )
+from informers.client.scope import Scope
+from informers.clock import Clock
 from informers.informer import Change
-from informers.scope import Scope
 from informers.store import Index
-from informers.wire import SetAside
 
 __all__ = [
     "AlreadyExists",

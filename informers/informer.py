@@ -14,14 +14,14 @@ import anyio
 import structlog
 from msgspec.structs import force_setattr
 
-from api.model import Key, ObjectMeta, R, Resource
-from informers.client import Client, Write
+from api.machinery.model import Key, ObjectMeta, R, Resource
+from informers.client.client import Client, Write
+from informers.client.decoding import SetAside
+from informers.client.scope import Scope
 from informers.clock import Clock
 from informers.reflector import Reflector
-from informers.scope import Scope
 from informers.store import Store
 from informers.turns import in_turns
-from informers.wire import SetAside
 
 log = structlog.get_logger()
 

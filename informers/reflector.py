@@ -9,13 +9,11 @@ from typing import Generic, Protocol
 import anyio
 import structlog
 
-from api.model import R, Resource
+from api.machinery.model import R, Resource
 from informers.backoff import Backoff
-from informers.client import Client, Listing
-from informers.clock import Clock
-from informers.continuity import OVERTIME, Continuity
-from informers.deadline import Deadline
-from informers.errors import (
+from informers.client.client import Client, Listing
+from informers.client.decoding import SetAside, WatchEvent, decode_envelope, decode_object
+from informers.client.errors import (
     ApiError,
     Forbidden,
     Gone,
@@ -26,8 +24,10 @@ from informers.errors import (
     Unreachable,
     error_from,
 )
-from informers.scope import Scope
-from informers.wire import SetAside, WatchEvent, decode_envelope, decode_object
+from informers.client.scope import Scope
+from informers.client.transport import Deadline
+from informers.clock import Clock
+from informers.continuity import OVERTIME, Continuity
 
 log = structlog.get_logger()
 

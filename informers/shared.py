@@ -10,11 +10,11 @@ import anyio
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from api.core import CrdRevision
-from api.model import Kind, R
-from informers.client import Client
+from api.machinery.model import Kind, R
+from informers.client.client import Client
+from informers.client.scope import Scope
 from informers.clock import Clock
 from informers.informer import Change, Informer
-from informers.scope import Scope
 
 
 class SharedInformers:

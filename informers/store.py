@@ -6,9 +6,9 @@ from collections.abc import Callable, Hashable, Iterable, KeysView
 from types import FunctionType
 from typing import Generic
 
-from api.model import Key, R, Resource
-from informers.errors import Unreadable
-from informers.wire import SetAside
+from api.machinery.model import Key, R, Resource
+from informers.client.decoding import SetAside
+from informers.client.errors import Unreadable
 
 
 class Index(Generic[R]):

@@ -8,14 +8,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from manager.cache import Cache
-    from manager.children import Children, NotOurs, any_object, left_by, uncontrolled
-    from manager.events import Recorder
-    from manager.merge import adopt, overwrite, restore, restore_workload
-    from manager.parallel import Batch, attempt_each
-    from manager.plan.findings import Blocker, Original, PlannedWrite
-    from manager.plugin import Controller, Plugin
-    from manager.predicates import (
+    from manager.controller.cache import Cache
+    from manager.controller.predicates import (
         BurstDebounce,
         debounce_by_size,
         fields_changed,
@@ -23,11 +17,16 @@ if TYPE_CHECKING:
         no_updates,
         only_status_changed,
     )
-    from manager.reconcile import Requeue, TerminalError
-    from manager.settings import Setting
-    from manager.setup import Setup
-    from manager.status.report import Health, Report
-    from manager.writer import Writer
+    from manager.controller.reconcile import Requeue, TerminalError
+    from manager.events.recorder import Recorder
+    from manager.plugin.plugin import Controller, Plugin
+    from manager.plugin.reports import Blocker, Health, Original, PlannedWrite, Report
+    from manager.plugin.settings import Setting
+    from manager.plugin.setup import Setup
+    from manager.writes.batch import Batch, attempt_each
+    from manager.writes.children import Children, NotOurs, any_object, left_by, uncontrolled
+    from manager.writes.merge import adopt, overwrite, restore, restore_workload
+    from manager.writes.writer import Writer
 
 __all__ = [
     "Batch",
@@ -64,19 +63,19 @@ __all__ = [
 ]
 
 _MODULES = (
-    "manager.plugin",
-    "manager.plan.findings",
-    "manager.status.report",
-    "manager.reconcile",
-    "manager.settings",
-    "manager.cache",
-    "manager.merge",
-    "manager.children",
-    "manager.events",
-    "manager.parallel",
-    "manager.setup",
-    "manager.predicates",
-    "manager.writer",
+    "manager.plugin.plugin",
+    "manager.plugin.reports",
+    "manager.plugin.reports",
+    "manager.controller.reconcile",
+    "manager.plugin.settings",
+    "manager.controller.cache",
+    "manager.writes.merge",
+    "manager.writes.children",
+    "manager.events.recorder",
+    "manager.writes.batch",
+    "manager.plugin.setup",
+    "manager.controller.predicates",
+    "manager.writes.writer",
 )
 
 if not TYPE_CHECKING:

@@ -9,8 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import NamedTuple
 
-from api.model import Key
-from manager.lease import Timing
+from api.machinery.model import Key
+from manager.election.lease import Timing
 
 
 class Address(NamedTuple):

@@ -13,12 +13,12 @@ import anyio
 import prometheus_client
 import structlog
 
-from informers.errors import ConfigError
-from manager.lease import LeadershipLost
-from manager.workers import leaves
+from informers.client.errors import ConfigError
+from manager.controller.workers import leaves
+from manager.election.lease import LeadershipLost
 
 if TYPE_CHECKING:
-    from manager.runtime import Manager
+    from manager.manager import Manager
 
 log = structlog.get_logger()
 

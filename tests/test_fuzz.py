@@ -10,8 +10,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from api.quantity import canonical_quantity, parse_quantity
-from api.times import format_duration, parse_duration
+from api.machinery.quantity import canonical_quantity, parse_quantity
+from api.machinery.times import format_duration, parse_duration
 from benchmarks.parsers.catalog import PARSERS
 
 LONG = 300_000  # Past Python's limits on recursion and on the digits of an integer.

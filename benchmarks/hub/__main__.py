@@ -17,8 +17,8 @@ from benchmarks.hub.relist import restart_and_relist
 from benchmarks.hub.stopwatch import HEADING, Measured, Stopwatch
 from benchmarks.managers import Managers, start_others, start_watchbill
 from informers import Client, Clock
-from informers.endpoint import find_endpoint
-from informers.transport import Transport
+from informers.auth.endpoint import find_endpoint
+from informers.client.transport import Transport
 from manager.sandbox import Sandbox
 
 _TOTALLED = ("join", "untaint", "place", "floor", "fan-out", "report", "update", "evict", "rest")

@@ -13,9 +13,9 @@ import anyio
 from api import Json, Key, Model, Resource, condition_status, format_time
 from api.cluster import AVAILABLE, GROUP, ManagedCluster
 from api.core import Lease
-from api.times import format_micro_time
+from api.machinery.times import format_micro_time
 from informers import Client, Clock, Scope
-from informers.scope import object_path
+from informers.client.scope import object_path
 from informers.shared import SharedInformers
 from manager import attempt_each
 

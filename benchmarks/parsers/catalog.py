@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 from api import Model
 from api.cluster import ManagedCluster
+from api.machinery.quantity import canonical_quantity
+from api.machinery.selectors import InvalidSelector, LabelSelector, Requirement
+from api.machinery.times import parse_duration
 from api.pluginimages import FLOOR, image_field
-from api.quantity import canonical_quantity
-from api.selectors import InvalidSelector, LabelSelector, Requirement
-from api.times import parse_duration
 from controllers.deviceplugin.images import Reference
 from controllers.hostpath.mounter.table import parse_mountinfo, visible_at
 from controllers.remediation.agent.settings import AgentSettings
-from informers.errors import ApiError, error_from
-from informers.wire import LineSplitter, WatchEvent, decode_envelope, decode_object
+from informers.client.decoding import LineSplitter, WatchEvent, decode_envelope, decode_object
+from informers.client.errors import ApiError, error_from
 from manager.cli import parameters
-from manager.logs import log_level
-from manager.plugin import load
-from manager.settings import boolean, declared_settings
+from manager.observability.logs import log_level
+from manager.plugin.plugin import load
+from manager.plugin.settings import boolean, declared_settings
 
 
 class Parser(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from api.model import Json
+from api.machinery.model import Json
 
 _SCOPE = 'job="$job", namespace="$namespace"'
 _SOURCE = {"type": "prometheus", "uid": "${datasource}"}

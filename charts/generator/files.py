@@ -6,13 +6,13 @@ import json
 import tomllib
 from pathlib import Path
 
-from api.crd import crd
-from api.model import Json
+from api.machinery.crd import crd
+from api.machinery.model import Json
 from charts.generator.dashboard import dashboard
 from charts.generator.rights import accounts, roles_template
 from charts.generator.values import as_values_file, controller_values, manager_values, schema
-from manager.manifests import as_yaml
-from manager.plugin import Plugin, load
+from manager.plugin.manifests import as_yaml
+from manager.plugin.plugin import Plugin, load
 
 ROOT = Path(__file__).parents[2]
 CHART = ROOT / "charts" / "watchbill"

@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 from msgspec import to_builtins
 
-from api.model import Json, Key, manifest
+from api.machinery.model import Json, Key, manifest
 from api.rbac import PolicyRule
 from charts.generator.values import GATES, controller_values
 from controllers.deviceplugin.kinds import ADAPTERS
-from manager.manifests import declared
 from manager.options import Options
-from manager.permissions import Permissions
-from manager.plugin import Plugin
+from manager.plugin.manifests import declared
+from manager.plugin.permissions import Permissions
+from manager.plugin.plugin import Plugin
 
 _RELEASE, _CONTROLLER, _LEASE = "release-namespace", "controller-namespace", "lease-namespace"
 # For each place that is not a fixed namespace: the suffix of the role's name, and the namespace in the template.

@@ -9,12 +9,12 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from api.model import Json
-from api.times import format_duration
+from api.machinery.model import Json
+from api.machinery.times import format_duration
 from controllers.deviceplugin.kinds import ADAPTERS
 from controllers.managedcluster.settings import Gates, Settings, parse_gates
-from manager.plugin import Plugin
-from manager.settings import Setting, declared_settings
+from manager.plugin.plugin import Plugin
+from manager.plugin.settings import Setting, declared_settings
 
 GATES = ("DefaultClusterSet", "ManagedClusterAutoApproval", "ResourceCleanup")
 

@@ -12,7 +12,7 @@ from controllers.deviceplugin.reconciler import controllers_for
 from controllers.deviceplugin.settings import PluginSettings
 from controllers.deviceplugin.tour import gpu_rollout
 from manager import Controller, Plugin, Report, Setting
-from manager.settings import comma_list
+from manager.plugin.settings import comma_list
 
 _KNOWN = ", ".join(ADAPTERS)
 

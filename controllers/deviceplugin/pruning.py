@@ -11,7 +11,7 @@ import msgspec
 
 from api import Key, Model, Resource
 from api.core import CrdRevision, CustomResourceDefinition
-from api.model import R
+from api.machinery.model import R
 from manager import Cache, Setup
 
 

@@ -9,8 +9,8 @@ from typing import Any, Generic
 
 from api import Key, LabelSelector, replace, with_metadata
 from api.deviceplugin import DevicePlugin
+from api.machinery.selectors import Requirement
 from api.pods import Pod
-from api.selectors import Requirement
 from api.workloads import DaemonSet
 from controllers.deviceplugin.accounts import Accounts
 from controllers.deviceplugin.adapter import Adapter, P

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from api import Key, ObjectMeta, Resource
 from api.hostpath import HostPathProvisionerSpec
-from api.model import OwnerReference
+from api.machinery.model import OwnerReference
 from api.pods import default_pull_policy
 from controllers.hostpath.names import APP, APP_LABEL, DRIVER, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
 from controllers.hostpath.release import Release

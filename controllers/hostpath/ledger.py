@@ -11,8 +11,8 @@ import anyio.lowlevel
 
 from api import Key, Resource
 from api.hostpath import HostPathProvisioner
-from api.model import R
-from informers.errors import ApiError, Conflict, Unreachable, Unreadable
+from api.machinery.model import R
+from informers.client.errors import ApiError, Conflict, Unreachable, Unreadable
 from manager import Children, Writer, left_by, overwrite
 
 T = TypeVar("T")

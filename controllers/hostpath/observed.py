@@ -9,9 +9,9 @@ from typing import Any
 
 from api import Key, LabelSelector, Model, Resource
 from api.disruption import PodDisruptionBudget
+from api.machinery.selectors import Requirement
 from api.pods import Pod
 from api.scheduling import HOSTNAME_LABEL
-from api.selectors import Requirement
 from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from api.workloads import Deployment, Job
 from controllers.hostpath.claims import Storage
@@ -28,9 +28,9 @@ from controllers.hostpath.users import (
     needed_by_workloads,
 )
 from controllers.hostpath.workload import NodeView
-from informers.errors import Unreadable
+from informers.client.errors import Unreadable
+from informers.client.scope import Scope
 from informers.informer import Change
-from informers.scope import Scope
 from manager import Cache, Children, Setup, any_object
 
 _LEAST_DELAY, _DELAY_PER_OBJECT = timedelta(milliseconds=100), timedelta(milliseconds=0.5)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from api.hostpath import StoragePool
-from api.model import R
+from api.machinery.model import R
 from api.storage import PersistentVolumeClaim, StorageClass
 from api.workloads import DaemonSet, Deployment, selects_other_pods
 from controllers.hostpath import pools

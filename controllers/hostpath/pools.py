@@ -7,7 +7,7 @@ from typing import NamedTuple
 from api import LabelSelector, ObjectMeta, Resource, replace, with_metadata
 from api.disruption import BudgetSpec, PodDisruptionBudget
 from api.hostpath import HostPathProvisioner, StoragePool, clean_path
-from api.model import OwnerReference
+from api.machinery.model import OwnerReference
 from api.openshift import REQUIRED_SCC
 from api.pods import (
     ClaimSource,

@@ -9,7 +9,7 @@ from prometheus_client import Gauge
 
 from api import Key, replace
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec, PoolStatus, StoragePool
-from api.model import owned_by
+from api.machinery.model import owned_by
 from controllers.hostpath.driver import served_by
 from controllers.hostpath.driverkeeper import DriverKeeper
 from controllers.hostpath.install import INSTALL, Install, the_install

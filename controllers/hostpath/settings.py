@@ -7,7 +7,7 @@ from typing import Annotated
 
 from api import Model
 from api.hostpath import clean_path
-from api.selectors import is_dns_label, is_label_value
+from api.machinery.selectors import is_dns_label, is_label_value
 from controllers.hostpath.names import KUBELET_ROOT
 from manager import Setting
 

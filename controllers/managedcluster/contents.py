@@ -12,7 +12,7 @@ from api.work import ManifestWork
 from controllers.managedcluster.names import PRIORITY
 from controllers.managedcluster.settings import Settings
 from informers import Change, NotFound, Scope
-from informers.wire import SetAside
+from informers.client.decoding import SetAside
 from manager import Setup
 
 _SETTLE = timedelta(milliseconds=200)  # Objects that go together cost one look, and one new count in the status.

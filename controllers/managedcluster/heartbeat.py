@@ -13,7 +13,7 @@ import structlog
 from api import Key, ObjectMeta, replace
 from api.cluster import ManagedCluster
 from api.core import Lease, LeaseSpec, reference_to
-from api.times import format_micro_time
+from api.machinery.times import format_micro_time
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding, report
 from controllers.managedcluster.liveness import (

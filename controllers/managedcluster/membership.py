@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from api import InvalidSelector, Key, LabelSelector
 from api.cluster import BY_LABELS, SET_LABEL, ManagedCluster, ManagedClusterSet
 from informers import Change
+from informers.client.decoding import SetAside
 from informers.store import Index
-from informers.wire import SetAside
 from manager import Cache
 
 

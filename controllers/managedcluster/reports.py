@@ -7,8 +7,8 @@ from datetime import datetime
 
 from api import condition_status, find_condition
 from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet
+from api.machinery.times import age
 from api.rbac import RoleBinding
-from api.times import age
 from controllers.managedcluster.liveness import OUT_OF_SYNC, is_held
 from controllers.managedcluster.rbac import cluster_of
 from controllers.managedcluster.registration import is_denied

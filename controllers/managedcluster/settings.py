@@ -7,11 +7,11 @@ from typing import Annotated
 
 from api import Model, Resource
 from api.addon import ManagedClusterAddOn
-from api.selectors import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
-from api.times import parse_duration
+from api.machinery.selectors import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
+from api.machinery.times import parse_duration
 from api.work import ManifestWork
 from manager import Setting
-from manager.settings import boolean, comma_list
+from manager.plugin.settings import boolean, comma_list
 
 
 class Gates(Model):

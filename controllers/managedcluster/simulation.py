@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from api import Json, format_time
 from api.cluster import AVAILABLE
-from api.times import format_micro_time
+from api.machinery.times import format_micro_time
 from controllers.managedcluster.heartbeat import LEASE
 from manager.sandbox import Kube, Refused, wait_for
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from api import Timestamp, child_of, replace
+from api.machinery.selectors import is_label_value
 from api.placement import (
     GROUP_INDEX_LABEL,
     GROUP_NAME_LABEL,
@@ -16,7 +17,6 @@ from api.placement import (
     PlacementDecision,
     PlacementDecisionStatus,
 )
-from api.selectors import is_label_value
 from controllers.placement.moments import NEVER, seconds_of, timestamp_of
 from controllers.placement.policy import Policy
 from controllers.placement.scheduler import Selection

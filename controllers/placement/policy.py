@@ -7,8 +7,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from api import InvalidSelector, LabelSelector, parse_duration
+from api.machinery.selectors import is_label_value
 from api.placement import AddOnScore, GroupSelector, Placement, PlacementSpec, PrioritizerPolicy, Toleration
-from api.selectors import is_label_value
 from controllers.placement.cluster import Cluster
 from controllers.placement.scores import BUILT_IN, RESOURCES, Prioritizer
 from controllers.placement.spread import domains_of

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 
 from api import Json, format_time
 from api.cluster import AVAILABLE, SET_LABEL, UNREACHABLE_TAINT
+from api.machinery.times import format_micro_time, parse_time
 from api.placement import PLACEMENT_LABEL
-from api.times import format_micro_time, parse_time
 from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _TEAM = "shop"

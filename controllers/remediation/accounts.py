@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from api.core import Event, Secret
 from api.machine import Machine
-from api.model import ObjectMeta, Resource
+from api.machinery.model import ObjectMeta, Resource
 from api.pods import Pod
 from api.rbac import ClusterRole, allow
 from api.remediation import (
@@ -17,7 +17,7 @@ from api.remediation import (
 from api.scheduling import Node
 from controllers.remediation.names import AGENT_ACCOUNT, SECRET_NAME
 from controllers.remediation.settings import RemediationSettings
-from manager.permissions import Permissions
+from manager.plugin.permissions import Permissions
 
 _READ = "get list watch"
 

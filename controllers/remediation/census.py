@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from api.model import R
+from api.machinery.model import R
 from controllers.remediation.occupants import Occupant
 from controllers.remediation.rounds import is_worker
 from informers import Change

@@ -7,10 +7,10 @@ import sys
 
 import click
 
-from informers.errors import ConfigError
+from informers.client.errors import ConfigError
 from manager.cli.flags import cluster_flags, log_flags
 from manager.cli.parameters import Parsed, switch
-from manager.logs import configure_logs
+from manager.observability.logs import configure_logs
 
 _IP_ADDRESS = Parsed("ip", lambda text: str(ipaddress.ip_address(text)))
 

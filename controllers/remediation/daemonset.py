@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from datetime import timedelta
 
-from api.model import child_of, replace
+from api.machinery.model import child_of, replace
+from api.machinery.selectors import LabelSelector
+from api.machinery.times import parse_duration
 from api.pods import (
     Container,
     ContainerPort,
@@ -26,8 +28,6 @@ from api.pods import (
 )
 from api.remediation import DEFAULT_WATCHDOG, ConfigSpec, SelfNodeRemediationConfig
 from api.scheduling import NodeRequirement, Toleration, on_nodes
-from api.selectors import LabelSelector
-from api.times import parse_duration
 from api.workloads import DaemonSet, DaemonSetSpec, selects_other_pods
 from controllers.remediation.fence import EVICT_EARLY, FENCE
 from controllers.remediation.names import (

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from api.model import replace, with_metadata
+from api.machinery.model import replace, with_metadata
+from api.machinery.times import format_time
 from api.scheduling import Node, Taint
-from api.times import format_time
 from controllers.remediation.names import WAS_CORDONED_ANNOTATION
 
 FENCE = Taint(key="remediation.medik8s.io/self-node-remediation", effect="NoSchedule")

@@ -10,11 +10,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from api.conditions import find_condition
-from api.model import Resource
+from api.machinery.conditions import find_condition
+from api.machinery.model import Resource
+from api.machinery.times import parse_time
 from api.remediation import Phase, SelfNodeRemediation, SelfNodeRemediationConfig, Strategy
 from api.scheduling import Node
-from api.times import parse_time
 from controllers.remediation.fence import OUT_OF_SERVICE, find_taint
 from controllers.remediation.heartbeats import has_had_kubelet
 from controllers.remediation.names import NODE_IS_OFF_ANNOTATION, Variable

@@ -8,9 +8,9 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram
 
-from api.conditions import condition_status
+from api.machinery.conditions import condition_status
+from api.machinery.times import parse_time
 from api.remediation import Phase, SelfNodeRemediation
-from api.times import parse_time
 from controllers.remediation.steps import RELEASE_HELD
 from manager import Cache
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from api.model import Key
+from api.machinery.model import Key
+from api.machinery.times import parse_time
 from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
-from api.times import parse_time
 from controllers.remediation.fence import OUT_OF_SERVICE, find_taint
 from controllers.remediation.grounds import Ground, noted_ground
 from controllers.remediation.target import cued_boots, has_restarted

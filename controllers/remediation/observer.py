@@ -9,11 +9,11 @@ import msgspec
 
 from api.core import Lease
 from api.machine import Machine
-from api.model import Key, Model, Resource
+from api.machinery.model import Key, Model, Resource
+from api.machinery.selectors import is_dns_subdomain
+from api.machinery.times import parse_time
 from api.remediation import CONFIG_NAME, Phase, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
-from api.selectors import is_dns_subdomain
-from api.times import parse_time
 from controllers.remediation.census import Census
 from controllers.remediation.heartbeats import Heartbeat, Heartbeats, Neighbour, has_had_kubelet, reports
 from controllers.remediation.milestones import Milestones
@@ -24,7 +24,7 @@ from controllers.remediation.safetime import MARGIN
 from controllers.remediation.settings import agent_namespace
 from controllers.remediation.steps import Observed, fenced_node
 from controllers.remediation.target import NoNodeRef, named_node, owning_machine, target_node
-from informers.scope import Scope
+from informers.client.scope import Scope
 from manager import Cache, Setup
 
 _NODE_LEASES = "kube-node-lease"

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
+from api.machinery.times import Timestamp
 from api.pods import Pod, PodPlacement
 from api.scheduling import Taint, Toleration
-from api.times import Timestamp
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
 
 _MIRROR_ANNOTATION = "kubernetes.io/config.mirror"

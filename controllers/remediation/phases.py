@@ -8,11 +8,11 @@ from __future__ import annotations
 import dataclasses
 from datetime import timedelta
 
-from api.conditions import find_condition, with_condition, without_condition
-from api.model import replace
+from api.machinery.conditions import find_condition, with_condition, without_condition
+from api.machinery.model import replace
+from api.machinery.times import format_time, parse_time
 from api.remediation import Phase, RemediationStatus, SelfNodeRemediationConfig
 from api.scheduling import Node
-from api.times import format_time, parse_time
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, fenced, without_taint
 from controllers.remediation.grounds import Ground, Hold, has_set_taint, is_said_off, judge, minimum_for, noted_ground
 from controllers.remediation.names import (

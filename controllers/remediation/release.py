@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from api.conditions import find_condition
+from api.machinery.conditions import find_condition
+from api.machinery.times import parse_time
 from api.remediation import Phase, SelfNodeRemediation, Strategy
 from api.scheduling import Node
-from api.times import parse_time
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, find_taint, with_taint, without_taint
 from controllers.remediation.grounds import Ground, has_set_taint
 from controllers.remediation.occupants import Occupant, awaits_eviction

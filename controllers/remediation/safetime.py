@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from api.model import Resource
+from api.machinery.model import Resource
+from api.machinery.times import parse_duration
 from api.remediation import ConfigSpec
-from api.times import parse_duration
 from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION, Variable
 from controllers.remediation.occupants import Occupant
 from controllers.remediation.rounds import (

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from api.conditions import condition_status, find_condition, with_condition, without_condition
-from api.model import ObjectMeta, Resource, replace
+from api.machinery.conditions import condition_status, find_condition, with_condition, without_condition
+from api.machinery.model import ObjectMeta, Resource, replace
 from api.remediation import Phase, RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
 from controllers.remediation.heartbeats import Heartbeat, Neighbour

@@ -10,8 +10,8 @@ from datetime import timedelta
 from api import Key, LabelSelector, metadata_only
 from api.cluster import ManagedCluster
 from api.decisions import is_signed, is_unfinished
+from api.machinery.selectors import has_label
 from api.placement import Placement, PlacementDecision
-from api.selectors import has_label
 from api.workreplicaset import ALL, OWNER_LABEL, ReplicaSetStatus
 from controllers.workreplicaset.contact import UNDECODABLE, Contact, Contacts, contact_after
 from controllers.workreplicaset.listings import Listings, placement_of

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from api import find_condition
-from api.times import age
+from api.machinery.times import age
 from api.workreplicaset import REMOVAL_HELD, ROLLED_OUT, VERIFIED, WORKS_APPLIED
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
 from controllers.workreplicaset.status import EMPTY, IN_TROUBLE, UNDECIDED, some_of

@@ -12,7 +12,7 @@ import anyio
 import structlog
 
 from api import Key, with_metadata
-from api.selectors import is_label_value
+from api.machinery.selectors import is_label_value
 from api.workreplicaset import FINALIZER, FOREGROUND, ReplicaSetStatus
 from controllers.workreplicaset.audit import Audit
 from controllers.workreplicaset.inputs import Inputs, Pass

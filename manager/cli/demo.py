@@ -10,9 +10,9 @@ from queue import SimpleQueue
 
 import click
 
-from informers.errors import ConfigError
+from informers.client.errors import ConfigError
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.plugin import resolved
+from manager.plugin.plugin import resolved
 from manager.sandbox import Refused, Sandbox, Stage, Tour
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from api.model import Key
+from api.machinery.model import Key
 from manager.cli.parameters import NAMESPACE, Parsed, lease_ids, switch
-from manager.logs import log_level
+from manager.observability.logs import log_level
 
 Decorator = Callable[[Callable[..., Any]], Any]
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from api.model import Key
+from api.machinery.model import Key
 from manager.cli.flags import lease_flags, leases, metrics_secure_flag
 from manager.cli.parameters import NAME, NAMESPACE, switch
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.manifests import as_yaml, definitions, rights
 from manager.options import Options
+from manager.plugin.manifests import as_yaml, definitions, rights
 
 
 @click.command(cls=PluginCommand)

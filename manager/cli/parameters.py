@@ -9,11 +9,11 @@ from typing import Any
 
 import click
 
-from api.model import Key
-from api.selectors import is_dns_label, is_dns_subdomain
-from api.times import parse_duration
+from api.machinery.model import Key
+from api.machinery.selectors import is_dns_label, is_dns_subdomain
+from api.machinery.times import parse_duration
 from manager.options import Address
-from manager.settings import boolean, comma_list
+from manager.plugin.settings import boolean, comma_list
 
 
 class Parsed(click.ParamType[Any]):

@@ -9,14 +9,14 @@ import sys
 import anyio
 import click
 
-from api.model import Key
+from api.machinery.model import Key
+from informers.auth.endpoint import find_endpoint
+from informers.client.errors import ApiError
 from informers.clock import Clock
-from informers.endpoint import find_endpoint
-from informers.errors import ApiError
 from manager.cli.flags import cluster_flags, lease_flags, leases, metrics_secure_flag, output_flag
 from manager.cli.parameters import NAME, NAMESPACE, switch
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.logs import configure_logs
+from manager.observability.logs import configure_logs
 from manager.options import Options
 from manager.plan.output import as_json, as_text
 from manager.plan.planner import Plan, Planner

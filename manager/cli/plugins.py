@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from informers.errors import ConfigError
-from manager.plugin import Plugin, load
-from manager.settings import Setting, declared_settings
+from informers.client.errors import ConfigError
+from manager.plugin.plugin import Plugin, load
+from manager.plugin.settings import Setting, declared_settings
 
 _PLUGINS = "watchbill.plugins"
 _PREFIX = "setting_"

@@ -8,18 +8,18 @@ from pathlib import Path
 
 import click
 
-from api.model import Key
+from api.machinery.model import Key
+from informers.auth.endpoint import find_endpoint
+from informers.client.transport import Transport
 from informers.clock import Clock
-from informers.endpoint import find_endpoint
-from informers.transport import Transport
 from manager.cli.flags import cluster_flags, lease_flags, leases, log_flags, metrics_secure_flag
 from manager.cli.parameters import ADDRESS, DURATION, NAMESPACE, switch
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.lease import Timing
-from manager.logs import configure_logs
+from manager.election.lease import Timing
+from manager.manager import Manager
+from manager.observability.logs import configure_logs
 from manager.options import Address, Options
 from manager.process import run_process
-from manager.runtime import Manager
 
 
 @click.command(cls=PluginCommand, context_settings={"show_default": True})

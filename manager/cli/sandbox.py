@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import click
 
-from informers.errors import ConfigError
+from informers.client.errors import ConfigError
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.sandbox import Sandbox
 

@@ -10,16 +10,16 @@ from contextlib import suppress
 import anyio
 import click
 
-from api.model import Key
-from informers.client import Client
+from api.machinery.model import Key
+from informers.auth.endpoint import find_endpoint
+from informers.client.client import Client
+from informers.client.errors import ApiError
+from informers.client.transport import Transport
 from informers.clock import Clock
-from informers.endpoint import find_endpoint
-from informers.errors import ApiError
-from informers.transport import Transport
 from manager.cli.flags import cluster_flags, lease_flags, leases, output_flag
 from manager.cli.parameters import NAMESPACE
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.logs import configure_logs
+from manager.observability.logs import configure_logs
 from manager.status.output import as_json, as_text
 from manager.status.survey import Section, Survey
 

@@ -6,8 +6,8 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from api.model import Json, Model
-from manager.plan.findings import PlannedWrite
+from api.machinery.model import Json, Model
+from manager.plugin.reports import PlannedWrite
 
 HIDDEN = "(hidden)"
 _ORDER = "[order]"

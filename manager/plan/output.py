@@ -9,10 +9,10 @@ from dataclasses import asdict
 import click
 import msgspec
 
-from api.model import Json
+from api.machinery.model import Json
+from manager.observability.terminal import printable
 from manager.plan.fields import FieldChange
 from manager.plan.planner import Plan
-from manager.terminal import printable
 
 _MARKS = {"create": ("+", "green"), "change": ("~", "yellow"), "delete": ("-", "red")}
 

@@ -9,22 +9,22 @@ from datetime import timedelta
 
 import anyio
 
-from api.model import Key
-from api.times import format_duration
-from informers.client import Client
+from api.machinery.model import Key
+from api.machinery.times import format_duration
+from informers.auth.endpoint import Endpoint
+from informers.client.client import Client
+from informers.client.dryrun import DryRunTransport
+from informers.client.errors import ApiError
 from informers.clock import Clock
-from informers.dryrun import DryRunTransport
-from informers.endpoint import Endpoint
-from informers.errors import ApiError
+from manager.controller.workers import Workers
+from manager.manager import Manager
 from manager.options import Options
 from manager.plan import takeover
 from manager.plan.fields import FieldChange, changed_fields
-from manager.plan.findings import Blocker, PlannedWrite
 from manager.plan.rehearsal import Outcome, RecordingTransport, Rehearsal
 from manager.plan.rights import missing_rights
-from manager.plugin import Plugin, resolved
-from manager.runtime import Manager
-from manager.workers import Workers
+from manager.plugin.plugin import Plugin, resolved
+from manager.plugin.reports import Blocker, PlannedWrite
 
 _FAILING_SECONDS = 10
 

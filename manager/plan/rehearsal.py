@@ -12,16 +12,16 @@ from typing import cast
 import anyio
 import msgspec
 
-from api.model import Json, Key
+from api.machinery.model import Json, Key
+from informers.auth.endpoint import Endpoint
+from informers.client.dryrun import DryRunTransport
+from informers.client.errors import AlreadyExists, ApiError, Conflict, Invalid, NoSuchPath, NotFound, Unreadable
+from informers.client.transport import Request
 from informers.clock import Clock
-from informers.dryrun import DryRunTransport
-from informers.endpoint import Endpoint
-from informers.errors import AlreadyExists, ApiError, Conflict, Invalid, NoSuchPath, NotFound, Unreadable
-from informers.transport import Request
-from manager.plan.findings import PlannedWrite
-from manager.reconcile import Run, TerminalError, current_run
-from manager.workers import Workers, leaves
-from manager.writer import NeverStored
+from manager.controller.reconcile import Run, TerminalError, current_run
+from manager.controller.workers import Workers, leaves
+from manager.plugin.reports import PlannedWrite
+from manager.writes.writer import NeverStored
 
 _OBJECT = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/[^/?]+/[^/?]+")
 _SOON = timedelta(seconds=1)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from api.model import Key
+from api.machinery.model import Key
 from api.rbac import (
     ResourceAttributes,
     SelfSubjectAccessReview,
@@ -16,12 +16,12 @@ from api.rbac import (
     SubjectAccessReview,
     SubjectAccessReviewSpec,
 )
-from informers.client import Client
+from informers.client.client import Client
 from manager.options import Options
-from manager.permissions import Permissions
-from manager.plan.findings import Blocker
-from manager.plugin import Plugin
-from manager.settings import declared_settings
+from manager.plugin.permissions import Permissions
+from manager.plugin.plugin import Plugin
+from manager.plugin.reports import Blocker
+from manager.plugin.settings import declared_settings
 
 # Not `watchbill`, which the chart could then not create.
 _USERS_ROLE = "watchbill-plan"

@@ -9,10 +9,10 @@ from datetime import datetime
 
 from api.core import Lease
 from api.webhooks import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
-from informers.client import Client
-from informers.scope import Scope
-from manager.plan.findings import Blocker, Original
-from manager.plugin import Plugin, load
+from informers.client.client import Client
+from informers.client.scope import Scope
+from manager.plugin.plugin import Plugin, load
+from manager.plugin.reports import Blocker, Original
 
 
 async def leases_named(client: Client, name: str) -> list[Lease]:

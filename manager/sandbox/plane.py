@@ -17,7 +17,7 @@ from pathlib import Path
 
 import yaml
 
-from informers.errors import ConfigError
+from informers.client.errors import ConfigError
 from manager.sandbox.kube import Json, Kube, Refused, wait_for
 from manager.sandbox.processes import Process, ProcessGroup, free_port
 from manager.sandbox.programs import control_plane

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from informers.errors import ConfigError
+from informers.client.errors import ConfigError
 
 _CONTROL_PLANE = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 

@@ -10,10 +10,10 @@ from itertools import groupby, zip_longest
 import click
 from tabulate import tabulate
 
-from api.model import Json, Key
-from manager.status.report import Health
+from api.machinery.model import Json, Key
+from manager.observability.terminal import printable
+from manager.plugin.reports import Health
 from manager.status.survey import Section
-from manager.terminal import printable
 
 _LONGEST_DETAIL = 400
 

@@ -10,17 +10,17 @@ from typing import Any
 import anyio
 
 from api.core import Lease
-from api.model import Key, Resource
-from api.times import age
-from informers.client import Client
+from api.machinery.model import Key, Resource
+from api.machinery.times import age
+from informers.client.client import Client
+from informers.client.decoding import SetAside
+from informers.client.errors import ApiError, Forbidden, NotFound, TransportError, Unauthorized
+from informers.client.scope import Scope
 from informers.clock import Clock
-from informers.errors import ApiError, Forbidden, NotFound, TransportError, Unauthorized
 from informers.informer import Informer
-from informers.scope import Scope
 from informers.shared import SharedInformers
-from informers.wire import SetAside
-from manager.plugin import Plugin
-from manager.status.report import Health, Report
+from manager.plugin.plugin import Plugin
+from manager.plugin.reports import Health, Report
 
 _NOT_SERVED = "its CRD is not installed"
 _REFRESH_SECONDS = 1

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from api import Model
-from api.diff import condensed, json_patch
-from api.model import to_wire
+from api.machinery.diff import condensed, json_patch
+from api.machinery.model import to_wire
 
 
 class Item(Model):

@@ -5,7 +5,7 @@ from typing import Annotated
 import pytest
 
 from api import ConditionStatus, Json, Model, Policy, Quantity, Resource, Rule, Schema
-from api.crd import crd
+from api.machinery.crd import crd
 from manager.sandbox import Refused, wait_for
 
 

@@ -5,11 +5,11 @@ import msgspec
 import pytest
 
 from api import InvalidSelector, LabelSelector, format_time, parse_duration, parse_quantity, parse_time, with_condition
+from api.machinery.quantity import canonical_quantity
+from api.machinery.selectors import Requirement
+from api.machinery.times import format_micro_time
 from api.pods import default_pull_policy
-from api.quantity import canonical_quantity
 from api.rbac import PolicyRule
-from api.selectors import Requirement
-from api.times import format_micro_time
 
 NOON = datetime(2030, 1, 1, 12, tzinfo=UTC)
 

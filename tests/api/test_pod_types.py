@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from api import Resource
-from api.crd import crd
+from api.machinery.crd import crd
 from api.pods import PodTemplate
 
 TEMPLATE = {"$ref": "#/definitions/io.k8s.api.core.v1.PodTemplateSpec"}

@@ -5,10 +5,10 @@ from charts.generator.files import CHART, generated_files
 from controllers.remediation.names import AGENT_LABELS
 from manager.cli.flags import leases
 from manager.cli.run import run
-from manager.manifests import declared, definitions, rights
 from manager.options import Options
-from manager.plugin import load
-from manager.settings import declared_settings
+from manager.plugin.manifests import declared, definitions, rights
+from manager.plugin.plugin import load
+from manager.plugin.settings import declared_settings
 from tests.chart.helm import CONTROLLERS, HelmError, command, helm, of_kind, only, render
 
 ALL_ON = {

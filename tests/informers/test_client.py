@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from api import Key, LabelSelector, Model, ObjectMeta, Resource, metadata_only, with_metadata
 from api.core import ConfigMap
-from api.crd import crd
+from api.machinery.crd import crd
 from informers import (
     AlreadyExists,
     ApiError,
@@ -23,7 +23,7 @@ from informers import (
     TransportError,
     Unauthorized,
 )
-from informers.transport import Request
+from informers.client.transport import Request
 from manager.sandbox.processes import free_port
 from manager.sandbox.relay import Cut, Reply
 from tests.support.live import connected, endpoint_of, in_background, new_namespace, until

@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from informers import Client, ConfigError, TransportError, Unauthorized
-from informers.endpoint import ExecPlugin, Pem, find_endpoint
+from informers.auth.endpoint import ExecPlugin, Pem, find_endpoint
 from manager.certificates import KeyPair, issue
 from manager.sandbox.plane import WATCHBILL
 from tests.support.live import ShiftedClock, connected, endpoint_of, in_background, until

@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from informers import ConfigError
-from informers.endpoint import find_endpoint
-from informers.kubeconfig import read
+from informers.auth.endpoint import find_endpoint
+from informers.auth.kubeconfig import read
 
 CONFIG = """\
 current-context: {name}

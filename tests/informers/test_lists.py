@@ -9,7 +9,7 @@ import pytest
 
 from api import Key, ObjectMeta, Resource, metadata_only, replace
 from api.core import ConfigMap, CrdRevision, CustomResourceDefinition, Event
-from api.crd import crd
+from api.machinery.crd import crd
 from informers import ApiError, Client, Clock, NotFound, Scope
 from informers.shared import SharedInformers
 from manager.sandbox.relay import Cut, Reply

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 
 from api import Resource
 from informers import SetAside
-from informers.nesting import MAX_DEPTH, too_deep
-from informers.wire import Page, WatchEvent, decode_envelope, decode_object
+from informers.client.decoding import MAX_DEPTH, Page, WatchEvent, decode_envelope, decode_object, too_deep
 
 awkward = st.text('[]{}"\\x', max_size=6)
 

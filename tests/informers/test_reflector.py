@@ -14,12 +14,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from api import Key, LabelSelector, ObjectMeta, Resource, with_metadata
-from api.model import OwnerReference
+from api.machinery.model import OwnerReference
 from informers import ApiError, Forbidden, Gone, Invalid, NotFound, Scope, TooManyRequests, TransportError, Unreadable
-from informers.client import Listing, Write
-from informers.errors import Unreachable
+from informers.client.client import Listing, Write
+from informers.client.decoding import WatchEvent, decode_object
+from informers.client.errors import Unreachable
 from informers.informer import Informer
-from informers.wire import WatchEvent, decode_object
 from manager import Cache
 from tests.support.virtual_time import FakeClock, on_virtual_time
 

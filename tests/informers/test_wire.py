@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from informers import ApiError, Conflict, Gone
-from informers.errors import error_from
-from informers.wire import LineSplitter
+from informers.client.decoding import LineSplitter
+from informers.client.errors import error_from
 
 
 @given(st.lists(st.binary(max_size=20).map(lambda chunk: chunk.replace(b"\0", b"\n"))))

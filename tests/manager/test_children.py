@@ -7,14 +7,14 @@ import pytest
 
 from api import Json, Key, LabelSelector, ObjectMeta, Resource, child_of, manifest, with_metadata
 from api.core import ConfigMap, Namespace, Secret
+from api.machinery.selectors import Requirement
 from api.pods import Container, EnvVar, PodSpec, PodTemplate, Resources, TemplateMeta, env_from_field
-from api.selectors import Requirement
 from api.volumes import HostPath, Volume
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, UpdateStrategy
 from informers import Conflict
 from manager import Controller, NotOurs, Plugin, any_object, left_by, overwrite, restore, uncontrolled
-from manager.damping import WriteSlowed
-from manager.reconcile import Run, current_run
+from manager.controller.reconcile import Run, current_run
+from manager.writes.damping import WriteSlowed
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map
 

@@ -16,12 +16,12 @@ from api import Key, Model
 from informers import ConfigError
 from manager import Setting
 from manager.cli.parameters import address, duration, lease_ids
-from manager.manifests import as_yaml
-from manager.plugin import select
+from manager.plugin.manifests import as_yaml
+from manager.plugin.plugin import select
+from manager.plugin.settings import comma_list, read_settings
 from manager.sandbox import wait_for
 from manager.sandbox.plane import WATCHBILL
 from manager.sandbox.processes import free_port
-from manager.settings import comma_list, read_settings
 
 OFF = ["--controllers=managedcluster", "--metrics-bind-address=0", "--health-probe-bind-address=0"]
 

@@ -5,9 +5,9 @@ import pytest
 
 from api import ConditionStatus, ObjectMeta, Policy, Resource, Rule, child_of, replace, with_condition, with_metadata
 from api.core import Secret
-from api.times import format_time
-from manager.damping import Damper, WriteSlowed, changed_fields, creation, patched_fields
+from api.machinery.times import format_time
 from manager.sandbox import Refused, wait_for
+from manager.writes.damping import Damper, WriteSlowed, changed_fields, creation, patched_fields
 from tests.manager.test_controller import scripted
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map

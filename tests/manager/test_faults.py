@@ -5,7 +5,7 @@ import base64
 import pytest
 
 from api.cluster import ManagedCluster
-from api.crd import crd
+from api.machinery.crd import crd
 from manager.sandbox import Refused, wait_for
 from tests.support.clusters import prove_work
 from tests.support.objects import cluster, config_map, taint_keys

@@ -2,7 +2,7 @@ import anyio.lowlevel
 import pytest
 
 from informers import Conflict, Forbidden
-from informers.errors import Unreachable
+from informers.client.errors import Unreachable
 from manager import Batch, attempt_each
 
 

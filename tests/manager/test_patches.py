@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from api import ConditionStatus, Json, Model, ObjectMeta, Resource, Schema, replace
-from api.crd import crd
+from api.machinery.crd import crd
 from informers import ApiError, Clock, Conflict
 from manager import Writer
 from tests.support.live import connected, endpoint_of, unique

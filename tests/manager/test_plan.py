@@ -7,7 +7,7 @@ import pytest
 
 from api import Key, ObjectMeta, Resource, child_of, replace
 from api.core import ConfigMap, Secret
-from api.times import format_micro_time
+from api.machinery.times import format_micro_time
 from informers import Clock
 from manager import Controller, Original, PlannedWrite, Plugin, Requeue
 from manager.options import Options

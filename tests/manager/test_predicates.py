@@ -9,7 +9,7 @@ import pytest
 from api import Key, ObjectMeta, Resource, replace, with_metadata
 from api.core import Secret
 from manager import BurstDebounce, Requeue, debounce_by_size, fields_changed
-from manager.echo import StatusEchoes
+from manager.writes.echo import StatusEchoes
 from tests.manager.test_controller import scripted
 from tests.support.live import new_namespace, running, until
 from tests.support.virtual_time import FakeClock, on_virtual_time

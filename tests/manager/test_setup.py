@@ -8,8 +8,8 @@ from api import Resource
 from api.core import ConfigMap
 from informers import ConfigError
 from manager import Controller, Plugin, generation_changed
-from manager.manifests import definitions, rights
 from manager.options import Options
+from manager.plugin.manifests import definitions, rights
 
 
 def test_what_is_built_once_is_shared_within_a_manager_and_not_between_two():

@@ -10,10 +10,10 @@ from api import Key, ObjectMeta
 from api.core import ConfigMap
 from informers import Scope
 from informers.informer import Change, Informer
-from manager.metrics import Metrics, QueueMetrics
-from manager.predicates import Trigger, only_status_changed
-from manager.sources import Sources
-from manager.workqueue import WorkQueue
+from manager.controller.predicates import Trigger, only_status_changed
+from manager.controller.sources import Sources
+from manager.controller.workqueue import WorkQueue
+from manager.observability.metrics import Metrics, QueueMetrics
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 

@@ -2,7 +2,7 @@ import json
 
 from api import ConditionStatus, Key, Resource
 from api.core import ConfigMap
-from api.crd import crd
+from api.machinery.crd import crd
 from informers import Client, Clock
 from manager import Health, Plugin, Report
 from manager.sandbox.relay import Relay, Reply

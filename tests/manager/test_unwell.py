@@ -3,11 +3,11 @@ import asyncio
 from prometheus_client import CollectorRegistry, Gauge
 
 from api.core import ConfigMap
-from api.model import ObjectMeta
+from api.machinery.model import ObjectMeta
 from informers.clock import Clock
 from informers.store import Store
-from manager.status.report import Health, Report
-from manager.status.unwell import UnwellCount
+from manager.observability.unhealthy import UnwellCount
+from manager.plugin.reports import Health, Report
 
 
 def store_of(numbers):

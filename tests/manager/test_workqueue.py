@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from prometheus_client import CollectorRegistry
 
-from manager.metrics import Metrics, QueueMetrics
-from manager.workqueue import LOW_PRIORITY, WorkQueue
+from manager.controller.workqueue import LOW_PRIORITY, WorkQueue
+from manager.observability.metrics import Metrics, QueueMetrics
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 clock = FakeClock()

@@ -7,10 +7,10 @@ from datetime import timedelta
 import anyio
 
 from informers import Clock
-from informers.endpoint import Endpoint, Pem
-from informers.transport import Transport
+from informers.auth.endpoint import Endpoint, Pem
+from informers.client.transport import Transport
+from manager.manager import Manager
 from manager.options import Options
-from manager.runtime import Manager
 
 _numbers = itertools.count(1)
 

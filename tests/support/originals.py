@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from api.times import format_micro_time
+from api.machinery.times import format_micro_time
 
 _ORIGINALS = Path(__file__).parents[3] / "shared" / "crds"
 

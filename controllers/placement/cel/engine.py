@@ -13,7 +13,7 @@ from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import
 
 from api import Json
 from api.cluster import ManagedCluster, ManagedClusterSpec
-from api.quantity import canonical_quantity
+from api.machinery.quantity import canonical_quantity
 from controllers.placement.cel.functions import extension, scores_function
 
 _SPEC_DEFAULTS = {"hubAcceptsClient": False, "leaseDurationSeconds": ManagedClusterSpec().lease_duration_seconds}

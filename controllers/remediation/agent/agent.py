@@ -10,9 +10,9 @@ import structlog
 from prometheus_client import CollectorRegistry
 
 from api.core import Secret
-from api.model import Key, Resource, metadata_only
+from api.machinery.model import Key, Resource, metadata_only
+from api.machinery.times import format_duration
 from api.remediation import CONFIG_NAME, SelfNodeRemediationConfig
-from api.times import format_duration
 from controllers.remediation.agent.check import ApiCheck, api_failure
 from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode, read_node
@@ -28,10 +28,10 @@ from controllers.remediation.names import SECRET_NAME
 from controllers.remediation.quorum import Quorum
 from controllers.remediation.rounds import is_control_plane
 from informers import ApiError, Client, Unreadable
-from informers.endpoint import Endpoint
-from informers.errors import Forbidden, NotFound, Unauthorized
-from informers.transport import Transport
-from manager.events import EventSink, Recorder
+from informers.auth.endpoint import Endpoint
+from informers.client.errors import Forbidden, NotFound, Unauthorized
+from informers.client.transport import Transport
+from manager.events.recorder import EventSink, Recorder
 from manager.options import Address
 
 log = structlog.get_logger()

@@ -17,8 +17,8 @@ from controllers.remediation.agent.verdict import Answer, Evidence, Missing, Row
 from controllers.remediation.quorum import Quorum
 from controllers.remediation.rounds import ISOLATED_AFTER
 from informers import ApiError, Scope
-from informers.errors import Forbidden, Unauthorized, error_from
-from informers.transport import Request, Transport
+from informers.client.errors import Forbidden, Unauthorized, error_from
+from informers.client.transport import Request, Transport
 
 log = structlog.get_logger()
 

@@ -11,16 +11,16 @@ from pathlib import Path
 import anyio
 import structlog
 
-from api.model import replace
+from api.machinery.model import replace
 from controllers.remediation.agent import probes
 from controllers.remediation.agent.agent import Agent
 from controllers.remediation.agent.host import POWERLESS, Host
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import Variable
 from informers import Clock, ConfigError
-from informers.endpoint import find_endpoint
+from informers.auth.endpoint import find_endpoint
+from manager.plugin.settings import read_settings
 from manager.process import run_program
-from manager.settings import read_settings
 
 log = structlog.get_logger()
 

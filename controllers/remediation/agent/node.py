@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import anyio
 import structlog
 
-from api.model import Key
+from api.machinery.model import Key
 from api.scheduling import Node
 from controllers.remediation.names import (
     MACHINE_ANNOTATION,
@@ -17,7 +17,7 @@ from controllers.remediation.names import (
 )
 from controllers.remediation.quorum import Quorum
 from informers import ApiError, Change, Client, Clock, ConfigError, Scope
-from informers.errors import Unreachable
+from informers.client.errors import Unreachable
 from informers.informer import Informer
 
 log = structlog.get_logger()

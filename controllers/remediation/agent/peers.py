@@ -12,10 +12,10 @@ import anyio
 import msgspec
 import structlog
 
-from api.model import Model, ObjectMeta, Resource, metadata_only, replace
+from api.machinery.model import Model, ObjectMeta, Resource, metadata_only, replace
+from api.machinery.selectors import LabelSelector
 from api.pods import Pod
 from api.scheduling import Node
-from api.selectors import LabelSelector
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import AGENT_LABELS
 from controllers.remediation.rounds import is_control_plane, is_worker

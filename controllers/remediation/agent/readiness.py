@@ -6,12 +6,12 @@ import anyio
 import structlog
 from aiohttp import web
 
-from api.model import metadata_only
+from api.machinery.model import metadata_only
 from api.remediation import SelfNodeRemediation
 from controllers.remediation.names import READINESS_PATH
 from informers import ApiError, Client, ConfigError, Scope
+from manager.observability.servers import serve
 from manager.options import Address
-from manager.servers import serve
 
 log = structlog.get_logger()
 

@@ -10,9 +10,9 @@ import anyio
 import structlog
 
 from api.machine import Machine
-from api.model import Model, Resource
+from api.machinery.model import Model, Resource
+from api.machinery.times import parse_time
 from api.remediation import Phase, SelfNodeRemediation
-from api.times import parse_time
 from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode
 from controllers.remediation.agent.settings import AgentSettings

@@ -6,14 +6,14 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated
 
-from api.model import Model
+from api.machinery.model import Model
+from api.machinery.selectors import is_label_key
+from api.machinery.times import format_duration, parse_duration
 from api.remediation import ConfigSpec
-from api.selectors import is_label_key
-from api.times import format_duration, parse_duration
 from controllers.remediation.names import Variable
 from controllers.remediation.rounds import effective_request_timeout
 from manager.cli import parameters
-from manager.settings import Setting, boolean
+from manager.plugin.settings import Setting, boolean
 
 _DEFAULTS = ConfigSpec()
 

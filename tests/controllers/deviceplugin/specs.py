@@ -4,7 +4,7 @@ import msgspec
 from hypothesis import strategies as st
 
 from api import replace
-from api.crd import crd
+from api.machinery.crd import crd
 from controllers.deviceplugin.images import Images
 from controllers.deviceplugin.kinds import ADAPTERS
 from controllers.deviceplugin.render import daemon_set_for

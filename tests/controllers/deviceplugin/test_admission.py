@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from api import manifest
-from api.diff import json_patch
+from api.machinery.diff import json_patch
 from api.workloads import DaemonSet
 from controllers.deviceplugin.kinds import ADAPTERS
 from manager.sandbox import Refused

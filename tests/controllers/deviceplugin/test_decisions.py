@@ -13,12 +13,12 @@ from controllers.deviceplugin.plugin import Settings, plugin
 from controllers.deviceplugin.reconciler import _is_echo
 from controllers.deviceplugin.status import readiness_of, status_for
 from informers import Clock, ConfigError, SetAside
-from informers.endpoint import Endpoint
-from informers.transport import Transport
+from informers.auth.endpoint import Endpoint
+from informers.client.transport import Transport
 from manager import Controller, Plugin
+from manager.manager import Manager
 from manager.options import Options
-from manager.runtime import Manager
-from manager.settings import read_settings
+from manager.plugin.settings import read_settings
 from tests.controllers.deviceplugin.specs import created, resource
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from api import manifest
-from api.crd import crd
+from api.machinery.crd import crd
 from controllers.deviceplugin.kinds import ADAPTERS
 from controllers.deviceplugin.tour import finish_rollout, pod_of
 from manager.sandbox import wait_for

@@ -2,7 +2,7 @@ import msgspec
 
 from api import ObjectMeta, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
-from api.model import owned_by
+from api.machinery.model import owned_by
 from controllers.hostpath import pools
 from controllers.hostpath.install import Install
 from controllers.hostpath.settings import Settings

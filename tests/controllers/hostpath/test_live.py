@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 import pytest
 
-from api.crd import crd
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
+from api.machinery.crd import crd
 from api.openshift import SecurityContextConstraints
 from api.prometheus import PrometheusRule, ServiceMonitor
 from controllers.hostpath.names import APP, CSI, CSI_ACCOUNT, DRIVER, FINALIZER, OPERATOR_LEASE

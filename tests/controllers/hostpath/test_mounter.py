@@ -405,5 +405,5 @@ def test_the_command_is_small_and_names_a_source_that_is_missing(tmp_path):
     kibibytes, *modules = done.stdout.split()
     assert done.returncode == 1
     assert f"{missing} does not exist" in done.stderr
-    assert not {"api", "informers", "manager.runtime", "aiohttp", "kubernetes_asyncio"} & set(modules)
+    assert not {"api", "informers", "manager.manager", "aiohttp", "kubernetes_asyncio"} & set(modules)
     assert int(kibibytes) < 40 * 1024

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from api import ObjectMeta, manifest, replace
 from api.core import ServiceAccount
-from api.diff import json_patch
+from api.machinery.diff import json_patch
+from api.machinery.selectors import is_dns_subdomain
 from api.openshift import APIServer
 from api.scheduling import Taint
-from api.selectors import is_dns_subdomain
 from api.workloads import DaemonSet
 from controllers.hostpath import pools
 from controllers.hostpath.driver import daemon_sets, served_by, tls_version
@@ -18,9 +18,9 @@ from controllers.hostpath.driverkeeper import is_from_early_release
 from controllers.hostpath.monitoring import monitoring
 from controllers.hostpath.names import short
 from controllers.hostpath.settings import Settings
-from informers.errors import ConfigError
+from informers.client.errors import ConfigError
 from manager import overwrite
-from manager.settings import read_settings
+from manager.plugin.settings import read_settings
 from tests.controllers.hostpath.support import CLAIM, OWNER, backed, claim_of, install, mounter_of, plain
 
 

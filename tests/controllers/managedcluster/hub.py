@@ -11,7 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from api.certificates import CLIENT_SIGNER
 from api.cluster import HUB_ACCEPTED, ManagedCluster
-from api.times import format_micro_time
+from api.machinery.times import format_micro_time
 from controllers.managedcluster.names import AGENT_PREFIX, ALL_AGENTS, NAME_LABEL
 from manager.sandbox import Refused, wait_for
 from tests.support.live import unique

@@ -4,7 +4,7 @@ import pytest
 
 from api.addon import AlphaAddOn
 from api.cluster import AVAILABLE, GROUP, HUB_ACCEPTED, SET_LABEL, UNAVAILABLE_TAINT, UNREACHABLE_TAINT, ManagedCluster
-from api.crd import crd
+from api.machinery.crd import crd
 from controllers.managedcluster.addons import LABEL_PREFIX
 from controllers.managedcluster.names import ACCESS_FINALIZER, REGISTER_GROUP, RESOURCE_FINALIZER, TAINT_TIMES
 from manager.sandbox import wait_for

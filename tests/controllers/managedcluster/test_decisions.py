@@ -21,8 +21,8 @@ from controllers.managedcluster.registration import ACCEPTED, AUTO_ACCEPTED, enr
 from controllers.managedcluster.settings import Gates
 from controllers.managedcluster.sweep import next_to_go, priority, remaining
 from informers import Clock, Scope
+from informers.client.decoding import SetAside
 from informers.informer import Informer
-from informers.wire import SetAside
 from manager import Cache
 from tests.controllers.managedcluster.hub import HOLD, ROLE, typed
 from tests.support.objects import condition

@@ -5,7 +5,7 @@ import pytest
 from api.work import ManifestWork
 from controllers.managedcluster.settings import Gates, Settings
 from informers import ConfigError
-from manager.settings import read_settings
+from manager.plugin.settings import read_settings
 
 
 def read(flag, text):

@@ -7,7 +7,7 @@ import pytest
 from api import with_metadata
 from api.addon import LABEL_PREFIX
 from api.cluster import AVAILABLE, SET_LABEL, UNREACHABLE_TAINT, ManagedClusterSet
-from api.model import ObjectMeta
+from api.machinery.model import ObjectMeta
 from controllers.placement.departures import departures_of
 from controllers.placement.fleet import DroppedLabels, Fleet
 from controllers.placement.memory import annotations_for, recall

@@ -3,8 +3,8 @@
 import base64
 from datetime import UTC, datetime, timedelta
 
+from api.machinery.times import format_time
 from api.remediation import CONFIG_NAME, GROUP, Phase
-from api.times import format_time
 from controllers.remediation import names
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from controllers.remediation.fence import FENCE

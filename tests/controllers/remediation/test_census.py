@@ -2,14 +2,14 @@ import msgspec
 from hypothesis import given
 from hypothesis import strategies as st
 
-from api.model import metadata_only
+from api.machinery.model import metadata_only
 from api.scheduling import Node
 from controllers.remediation.census import Census
 from controllers.remediation.names import CONTROL_PLANE_LABELS
 from controllers.remediation.occupants import Occupant
 from informers import Clock, Scope
+from informers.client.decoding import decode_object
 from informers.informer import Informer
-from informers.wire import decode_object
 from manager import Cache
 
 NODES = st.sampled_from("abc")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from api.model import replace, with_metadata
+from api.machinery.model import replace, with_metadata
 from api.remediation import ConfigSpec, Phase
 from api.scheduling import Taint, Toleration
 from controllers.remediation import names

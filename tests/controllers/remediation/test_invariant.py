@@ -6,7 +6,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from api.model import ObjectMeta
+from api.machinery.model import ObjectMeta
 from api.remediation import ConfigSpec, Phase, SelfNodeRemediationConfig, Strategy
 from controllers.remediation import names
 from controllers.remediation.fence import OUT_OF_SERVICE

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from api.machinery.times import format_micro_time, format_time, parse_time
 from api.remediation import CONFIG_NAME, Phase
-from api.times import format_micro_time, format_time, parse_time
 from controllers.remediation import names
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE

@@ -2,7 +2,7 @@
 
 import re
 
-from api.model import manifest
+from api.machinery.model import manifest
 from controllers.remediation.daemonset import agent_daemonset
 from controllers.remediation.operations import ORIGINAL, disruptions, health
 from manager import PlannedWrite

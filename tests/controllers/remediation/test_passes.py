@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from api.model import replace, with_metadata
+from api.machinery.model import replace, with_metadata
 from api.remediation import ConfigSpec, Phase
 from api.scheduling import NodeSpec, Taint, Toleration
 from controllers.remediation import names

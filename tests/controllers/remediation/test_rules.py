@@ -6,7 +6,7 @@ import pytest
 
 from api.core import ObjectReference
 from api.machine import Machine, MachineStatus
-from api.model import Key, ObjectMeta, OwnerReference, Resource
+from api.machinery.model import Key, ObjectMeta, OwnerReference, Resource
 from api.pods import EnvVar
 from api.remediation import ConfigSpec, SelfNodeRemediationConfig
 from controllers.remediation import names

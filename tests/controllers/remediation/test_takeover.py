@@ -4,7 +4,7 @@ import json
 import shlex
 from datetime import UTC, datetime, timedelta
 
-from api.times import format_time
+from api.machinery.times import format_time
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from controllers.remediation.operations import ORIGINAL
 from manager.sandbox import wait_for

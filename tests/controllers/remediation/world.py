@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 from functools import cache
 
 from api.core import Lease, LeaseSpec
-from api.model import ObjectMeta, replace, with_metadata
+from api.machinery.model import ObjectMeta, replace, with_metadata
+from api.machinery.times import format_time, parse_time
 from api.remediation import RemediationSpec, RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node, NodeCondition, NodeInfo, NodeStatus
-from api.times import format_time, parse_time
 from controllers.remediation import names
 from controllers.remediation.gates import next_step
 from controllers.remediation.heartbeats import Heartbeats

@@ -8,11 +8,11 @@ from api.placement import PLACEMENT_LABEL, PlacementDecision
 from controllers.workreplicaset.objects import WorkSet
 from controllers.workreplicaset.plugin import plugin
 from informers import Clock
-from informers.endpoint import Endpoint
-from informers.transport import Transport
-from informers.wire import decode_object
+from informers.auth.endpoint import Endpoint
+from informers.client.decoding import decode_object
+from informers.client.transport import Transport
+from manager.manager import Manager
 from manager.options import Options
-from manager.runtime import Manager
 
 SET = Key("team", "app")
 

@@ -6,14 +6,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from api.model import ObjectMeta, Resource
+from api.machinery.model import ObjectMeta, Resource
+from api.machinery.times import format_duration
 from api.remediation import ConfigSpec
-from api.times import format_duration
 from controllers.remediation.agent.verdict import Answer
 from controllers.remediation.names import CONTROL_PLANE_LABELS, WATCHDOG_TIMEOUT_ANNOTATION
 from controllers.remediation.rounds import DIAGNOSTICS_SECONDS
 from controllers.remediation.safetime import minimum_seconds
-from informers.errors import Forbidden, Unauthorized
+from informers.client.errors import Forbidden, Unauthorized
 from tests.controllers.remediation.agent.outage import Outage as World
 
 HEALTHY, UNHEALTHY, API_ERROR = Answer

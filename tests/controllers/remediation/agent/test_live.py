@@ -8,9 +8,9 @@ import aiohttp
 import pytest
 
 from api import parse_time
-from api.crd import crd
 from api.machine import Machine
-from api.model import manifest
+from api.machinery.crd import crd
+from api.machinery.model import manifest
 from api.remediation import CONFIG_NAME
 from controllers.remediation.accounts import accounts
 from controllers.remediation.agent import check

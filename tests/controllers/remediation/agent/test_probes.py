@@ -7,7 +7,7 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from controllers.remediation.agent.probes import kubelet_answers, ping
-from informers.tls import load_key_pair
+from informers.auth.credentials import load_key_pair
 from manager.certificates import issue
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from controllers.remediation.agent.settings import AgentSettings
 from informers import ConfigError
-from manager.settings import read_settings
+from manager.plugin.settings import read_settings
 
 
 def test_the_variables_are_nanoseconds_and_an_explicit_zero_or_false_is_a_value():

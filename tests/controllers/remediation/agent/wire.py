@@ -16,7 +16,7 @@ from h2 import events
 from h2.config import H2Configuration
 from h2.connection import H2Connection
 
-from informers.tls import load_key_pair
+from informers.auth.credentials import load_key_pair
 
 METHOD = "/selfnoderemediation.health.PeerHealth/IsHealthy"
 

@@ -5,7 +5,7 @@ from functools import cache
 
 from controllers.remediation.agent.verdict import Answer
 from controllers.remediation.rounds import batches
-from informers.errors import Unauthorized
+from informers.client.errors import Unauthorized
 from tests.controllers.remediation.agent.outage import Outage
 from tests.controllers.remediation.model.partitions import LATE
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cache
 
-from api.model import with_metadata
+from api.machinery.model import with_metadata
 from api.remediation import Phase
 from controllers.remediation import names
 from controllers.remediation.occupants import EnvValue, Program

@@ -1,0 +1,160 @@
+"""The JSON patch between two versions of an object.
+
+Our types model only some fields. A patch that names just what differs leaves all the others as they
+are, inside list items too, where a PUT or a merge patch would erase them.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from msgspec.json import encode
+from msgspec.structs import astuple
+
+from api.machinery.model import Field, Json, M, Model, fields_of, origin, passed_fields, to_wire
+from api.machinery.pairing import pair_items
+
+_LISTS = (tuple, list)
+
+
+def json_patch(old: M, new: M) -> list[Json]:
+    """The operations that turn the stored object, which decoded to `old`, into one that decodes to `new`."""
+    return list(_fields("", old, new))
+
+
+def same(one: Any, other: Any) -> bool:
+    """Equality as JSON has it: `1` is not `true`, and a tuple is a list."""
+    if one is other:
+        return True
+    if not isinstance(one, (Model, dict, *_LISTS)):
+        return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+    if one == other and encode(one) == encode(other):  # This settles the usual case without a walk in Python.
+        return True
+    if isinstance(one, Model):
+        return type(one) is type(other) and all(map(same, astuple(one), astuple(other)))
+    if isinstance(one, dict):
+        return isinstance(other, dict) and one.keys() == other.keys() and all(same(one[k], other[k]) for k in one)
+    return isinstance(other, _LISTS) and len(one) == len(other) and all(map(same, one, other))
+
+
+def holds_models(value: Any) -> bool:
+    """Whether the stored form of `value` may have fields that decoding skipped."""
+    if isinstance(value, (dict, *_LISTS)):
+        return any(map(holds_models, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, Model)
+
+
+def _fields(path: str, old: Model, new: Model) -> Iterator[Json]:
+    for field in fields_of(type(new)):
+        before, after = getattr(old, field.name, field.default), getattr(new, field.name)
+        if same(before, after):
+            continue
+        here = f"{path}/{_escaped(field.wire_name)}"
+        if _may_be_absent(field, before):
+            yield {"op": "add", "path": here, "value": to_wire(after)}
+        elif field.is_empty(after) or _is_left_out(new, field):
+            yield {"op": "remove", "path": here}
+        else:
+            yield from _change(here, before, after)
+
+
+def _may_be_absent(field: Field, value: Any) -> bool:
+    if value is field.default:
+        return True
+    # A model that equals the default but was decoded is stored, perhaps with fields that we skip.
+    stored = origin(value) is not None if isinstance(value, Model) else holds_models(value)
+    return not stored and same(value, field.default)
+
+
+def _is_left_out(model: Model, field: Field) -> bool:
+    """Whether the field is at its default because nobody set it. Then the server's own default is to apply."""
+    value, decoded = getattr(model, field.name), origin(model)
+    if field.always_written or field.name in passed_fields(model):
+        return False
+    if isinstance(value, Model) or not same(value, field.default):
+        return False
+    return decoded is None or not same(value, getattr(decoded, field.name))
+
+
+def _change(path: str, old: Any, new: Any, *, in_list: bool = False) -> Iterator[Json]:
+    if same(old, new):
+        return
+    if isinstance(old, Model) and isinstance(new, Model) and (isinstance(new, type(old)) or isinstance(old, type(new))):
+        yield from _fields(path, old, new)
+    elif isinstance(old, dict) and isinstance(new, dict):
+        yield from _entries(path, old, new)
+    elif isinstance(old, _LISTS) and isinstance(new, _LISTS) and holds_models(old):
+        yield from _items(path, old, new)
+    else:
+        # On a key, `add` overwrites whatever is there, null included. In a list it would insert.
+        yield {"op": "replace" if in_list else "add", "path": path, "value": to_wire(new)}
+
+
+def _escaped(key: object) -> str:
+    return str(key).replace("~", "~0").replace("/", "~1")
+
+
+def _entries(path: str, old: Json, new: Json) -> Iterator[Json]:
+    for key in old | new:
+        here = f"{path}/{_escaped(key)}"
+        if key not in new:
+            yield {"op": "remove", "path": here}
+        elif key not in old:
+            yield {"op": "add", "path": here, "value": to_wire(new[key])}
+        else:
+            yield from _change(here, old[key], new[key])
+
+
+def _items(path: str, old: Sequence[Any], new: Sequence[Any]) -> Iterator[Json]:
+    pairs = pair_items(old, new)
+    if not pairs:
+        yield {"op": "replace", "path": path, "value": to_wire(new)}
+        return
+    waiting = sorted(pairs.values())
+    for position in sorted(set(range(len(old))).difference(waiting), reverse=True):
+        yield {"op": "remove", "path": f"{path}/{position}"}
+    # At each step the stored list is the items of `new` so far, followed by those that are still waiting.
+    for position, item in enumerate(new):
+        here = f"{path}/{position}"
+        if position not in pairs:
+            yield {"op": "add", "path": here, "value": to_wire(item)}
+            continue
+        if ahead := bisect_left(waiting, pairs[position]):
+            yield {"op": "move", "from": f"{path}/{position + ahead}", "path": here}
+        del waiting[ahead]
+        yield from _change(here, old[pairs[position]], item, in_list=True)
+
+
+def condensed(stored: Json, operations: Sequence[Json]) -> list[Json]:
+    """The effect of a patch from `json_patch` on `stored`, as one operation for each top-level field that it touches.
+
+    `stored` is the whole object as the server has it, and is changed in place.
+    """
+    for operation in operations:
+        value = operation.get("value")
+        if operation["op"] == "move":
+            source, step = _locate(stored, operation["from"])
+            value = source.pop(step)
+        parent, step = _locate(stored, operation["path"])
+        if operation["op"] == "remove":
+            del parent[step]
+        elif isinstance(parent, list) and operation["op"] != "replace":
+            parent.insert(step, value)
+        else:
+            parent[step] = value
+    paths = dict.fromkeys("/" + operation["path"].split("/")[1] for operation in operations)
+    return [
+        {"op": "add", "path": path, "value": stored[name]} if name in stored else {"op": "remove", "path": path}
+        for path in paths
+        for name in [_locate(stored, path)[1]]
+    ]
+
+
+def _locate(document: Any, path: str) -> tuple[Any, Any]:
+    """The list or map that holds `path`, and the position or key in it."""
+    *steps, last = (step.replace("~1", "/").replace("~0", "~") for step in path.split("/")[1:])
+    for step in steps:
+        document = document[int(step) if isinstance(document, list) else step]
+    return document, int(last) if isinstance(document, list) else last

@@ -1,0 +1,141 @@
+"""Tokens and TLS material, kept fresh while we run."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import os
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import NamedTemporaryFile
+
+import structlog
+
+from informers.auth.endpoint import Endpoint
+from informers.auth.execplugin import Issued, run_plugin
+from informers.client.errors import ConfigError, Unauthorized
+from informers.clock import Clock
+
+log = structlog.get_logger()
+
+_TOKEN_FILE_PERIOD = 60
+_CERTIFICATE_PERIOD = 300
+_FAILURE_PERIOD = 1  # A plugin that has failed is not run again for this long.
+
+
+@dataclass(frozen=True, eq=False)
+class Identity:
+    """What one request presents."""
+
+    authorization: str = field(repr=False)
+    tls: ssl.SSLContext
+
+
+class Credentials:
+    """Reads the files once on construction, and raises ConfigError if they are unusable."""
+
+    def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
+        self._endpoint, self._clock = endpoint, clock
+        self._plugin_run: asyncio.Task[None] | None = None
+        self._issued = Issued()
+        self._failure: tuple[float, str] = (-math.inf, "")
+        try:
+            self._material = self._read_material()
+            self._identity = Identity(self._read_authorization(), self._tls_context(*self._material))
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"the credentials for {endpoint.server} are unusable: {error}") from None
+        self._token_due = -math.inf if endpoint.exec else clock.monotonic() + _TOKEN_FILE_PERIOD
+        self._certificates_due = clock.monotonic() + _CERTIFICATE_PERIOD
+
+    async def current(self) -> Identity:
+        """Raises Unauthorized if a plugin cannot supply the credentials."""
+        if self.needs_plugin():
+            await self._await_plugin()
+        elif self._clock.monotonic() >= min(self._token_due, self._certificates_due):
+            self._reload()
+        return self._identity
+
+    def needs_plugin(self) -> bool:
+        """Whether `current` would now wait for the exec plugin."""
+        return self._endpoint.exec is not None and self._clock.monotonic() >= self._token_due
+
+    def rejected(self, identity: Identity) -> None:
+        """The server answered 401. Many requests may say so of one identity, and cause one refresh."""
+        if identity is self._identity:
+            self._token_due = self._certificates_due = -math.inf
+
+    def _reload(self) -> None:
+        now = self._clock.monotonic()
+        if not self._endpoint.exec:
+            self._token_due = now + _TOKEN_FILE_PERIOD
+        self._certificates_due = now + _CERTIFICATE_PERIOD
+        authorization, tls = self._identity.authorization, self._identity.tls
+        try:
+            authorization = self._read_authorization()
+            if (material := self._read_material()) != self._material:
+                tls, self._material = self._tls_context(*material), material
+        except (OSError, ValueError) as error:  # Perhaps caught in the middle of a rotation.
+            log.warning("cannot reload the credentials; keeping the old ones", error=str(error))
+        self._identity = Identity(authorization, tls)
+
+    async def _await_plugin(self) -> None:
+        """All callers share one run, in a task of its own, so that a caller that gives up does not kill the plugin."""
+        if self._clock.monotonic() >= self._failure[0] + _FAILURE_PERIOD:
+            if not self._plugin_run or self._plugin_run.done():
+                self._plugin_run = asyncio.create_task(self._run_plugin())  # The event loop cancels it as it closes.
+            await asyncio.shield(self._plugin_run)
+        if why := self._failure[1]:
+            raise Unauthorized(why)
+
+    async def _run_plugin(self) -> None:
+        assert self._endpoint.exec
+        try:
+            self._issued = await run_plugin(self._endpoint.exec, self._endpoint)
+        except Unauthorized as error:
+            self._failure = (self._clock.monotonic(), str(error))
+            return
+        self._failure = (-math.inf, "")
+        self._reload()
+        expiry = self._issued.expiration_timestamp
+        lifetime = expiry.timestamp() - self._clock.now().timestamp() if expiry else math.inf
+        self._token_due = self._clock.monotonic() + max(lifetime, _FAILURE_PERIOD)
+
+    def _read_authorization(self) -> str:
+        token = self._issued.token.strip()
+        if (path := self._endpoint.token_file) and not (token := Path(path).read_text("utf-8-sig").strip()):
+            raise ValueError(f"the token file {path} is empty")
+        authorization = f"Bearer {token}" if token else self._endpoint.authorization
+        if not all(value.isprintable() for value in (authorization, *dict(self._endpoint.impersonation).values())):
+            raise ValueError("the token or an impersonated name holds a line break or a control character")
+        return authorization
+
+    def _read_material(self) -> tuple[bytes, bytes]:
+        endpoint, issued = self._endpoint, self._issued
+        certificate = issued.client_certificate_data.encode() or endpoint.client_certificate.read()
+        key = issued.client_key_data.encode() or endpoint.client_key.read()
+        return endpoint.certificate_authority.read(), certificate and certificate + b"\n" + key
+
+    def _tls_context(self, authority: bytes, certificate_and_key: bytes) -> ssl.SSLContext:
+        # Not `create_default_context`: from Python 3.13 it refuses the CAs of many older clusters.
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As in Go, whatever is listed is trusted.
+        if self._endpoint.insecure:
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        elif authority:
+            context.load_verify_locations(cadata=authority.decode("ascii", errors="ignore"))
+        else:
+            context.load_default_certs()
+        if certificate_and_key:
+            load_key_pair(context, certificate_and_key)
+        return context
+
+
+def load_key_pair(context: ssl.SSLContext, certificate_and_key: bytes) -> None:
+    """`ssl` takes a key only from a file, and a Pod's root file system may be read-only."""
+    shared_memory = Path("/dev/shm")
+    with NamedTemporaryFile(dir=shared_memory if os.access(shared_memory, os.W_OK) else None) as file:
+        file.write(certificate_and_key)
+        file.flush()
+        context.load_cert_chain(file.name, password=b"")

@@ -1,0 +1,1 @@
+"""The HTTP client of the API server: requests, connections, decoding and dry runs."""

@@ -1,0 +1,1 @@
+"""How a watch event becomes a reconcile: sources, predicates, the work queue, workers and caches."""

@@ -1,0 +1,163 @@
+"""A controller's workers: they take keys from its queue, reconcile them, and act on the outcome."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+from collections.abc import Iterator
+
+import anyio
+import structlog
+
+from api.machinery.model import Key
+from informers.client.errors import ApiError, Conflict, Unreadable
+from informers.clock import Clock
+from manager.controller.expectations import OwnWrites
+from manager.controller.reconcile import Reconciler, Run, TerminalError, current_run
+from manager.controller.sources import Sources
+from manager.controller.workqueue import WorkQueue
+from manager.election.election import NotLeading
+from manager.events.recorder import Recorder
+from manager.observability.metrics import ControllerMetrics
+from manager.plugin.plugin import Controller
+
+log = structlog.get_logger()
+
+_REFUSALS = (400, 403, 404, 413, 422, 500)  # The server answers 500 if it cannot reach a webhook.
+
+
+class Workers:
+    def __init__(
+        self,
+        controller: Controller,
+        reconciler: Reconciler,
+        *,
+        queue: WorkQueue[Key],
+        sources: Sources,
+        own_writes: OwnWrites,
+        events: Recorder,
+        metrics: ControllerMetrics,
+        clock: Clock,
+    ) -> None:
+        self.controller, self.sources = controller, sources
+        self.reconciler, self.queue, self._own_writes = reconciler, queue, own_writes
+        self._events, self._metrics, self._clock = events, metrics, clock
+        self._stopping = False
+        self._pauses: set[anyio.CancelScope] = set()
+
+    async def run(self) -> None:
+        """Returns once `stop` has been called and the running reconciles have ended."""
+        async with anyio.create_task_group() as helpers:
+            helpers.start_soon(self._own_writes.run)
+            async with anyio.create_task_group() as workers:
+                for _ in range(self.controller.workers):
+                    workers.start_soon(self._work)
+            helpers.cancel_scope.cancel()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self.queue.shut_down()
+        for pause in self._pauses:
+            pause.cancel()
+
+    async def _work(self) -> None:
+        while not self._stopping:
+            if not self.sources.usable:
+                await self._pause()
+            elif taken := await self.queue.get():
+                key, priority = taken
+                run = Run(self.controller.name, key)
+                try:
+                    if self.sources.usable:
+                        await self._reconcile(run, priority)
+                    else:  # A CRD went, and took its objects with it, while we waited for a key.
+                        self.queue.add(key, priority=priority)
+                finally:
+                    self._own_writes.finish(key, priority, run.writes)
+
+    async def _pause(self) -> None:
+        with anyio.CancelScope() as pause:
+            self._pauses.add(pause)
+            await self.sources.wait_until_usable()
+        self._pauses.discard(pause)
+
+    async def _reconcile(self, run: Run, priority: int) -> None:
+        token, began = current_run.set(run), self._clock.monotonic()
+        self._metrics.active.inc()
+        try:
+            result = await self._attempt(run.key, priority)
+            self._metrics.results[result].inc()
+            if result == "error":
+                self._metrics.errors.inc()
+            if run.slowed:
+                self.queue.add(run.key, priority=priority, after=min(each.due for each in run.slowed) - began)
+                if self._warn(run.key, "WriteDoesNotStick", str(run.slowed[0])):
+                    log.warning("a write does not stick", error=str(run.slowed[0]))
+        finally:
+            self._metrics.active.dec()
+            self._metrics.time.observe(self._clock.monotonic() - began)
+            current_run.reset(token)
+
+    async def _attempt(self, key: Key, priority: int) -> str:
+        """Returns the `result` label."""
+        try:
+            with anyio.CancelScope(
+                deadline=asyncio.get_running_loop().time() + self.controller.timeout.total_seconds()
+            ):
+                requeue = await self.reconciler.reconcile(key)
+                delay = requeue.after.total_seconds() if requeue else None
+                self.queue.forget(key)
+                self._events.forget(key, "RequestRefused")
+                if delay is None:
+                    return "success"
+                self.queue.add(key, priority=priority, after=max(delay, 0.001))
+                return "requeue_after"
+        except Exception as error:
+            return self._failed(key, priority, error)
+        except asyncio.CancelledError as error:
+            # If we are not being cancelled, it came from some future that the reconcile awaited. Passed on, it
+            # would end all workers without a word.
+            if anyio.current_effective_deadline() == -math.inf:
+                raise
+            return self._failed(key, priority, error)
+        log.error("reconcile timed out", seconds=self.controller.timeout.total_seconds())
+        self._metrics.timeouts.inc()
+        self.queue.retry(key, priority=priority)
+        return "error"
+
+    def _failed(self, key: Key, priority: int, error: BaseException) -> str:
+        causes = list(leaves(error))
+        if refusal := next(filter(_is_refusal, causes), None):
+            self._warn(key, "RequestRefused", str(refusal))
+        if all(isinstance(cause, TerminalError) for cause in causes):
+            log.error("reconcile failed, and will not be retried", error=str(causes[0]))
+            self._metrics.terminal.inc()
+            self.queue.forget(key)
+            return "error"
+        self.queue.retry(key, priority=priority)
+        if not (serious := [cause for cause in causes if not isinstance(cause, Conflict | NotLeading)]):
+            log.debug("reconcile will run again", error=str(causes[0]))
+            return "requeue"
+        if all(isinstance(cause, ApiError | Unreadable | TerminalError) for cause in serious):
+            log.error("reconcile failed", error=str(serious[0]), failures=len(serious))
+        else:
+            log.error("reconcile raised an unexpected error", exc_info=error)
+            self._metrics.panics.inc()
+        return "error"
+
+    def _warn(self, key: Key, reason: str, message: str) -> bool:
+        owner = self.sources.primary_object(key)
+        return owner is not None and self._events.warn_once(owner, reason, message)
+
+
+def _is_refusal(error: BaseException) -> bool:
+    return isinstance(error, ApiError) and not isinstance(error, Conflict) and error.code in _REFUSALS
+
+
+def leaves(error: BaseException) -> Iterator[BaseException]:
+    """A reconcile that writes from a task group raises a group."""
+    if isinstance(error, ExceptionGroup):
+        for member in error.exceptions:
+            yield from leaves(member)
+    else:
+        yield error

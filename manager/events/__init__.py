@@ -1,0 +1,1 @@
+"""Kubernetes Events: recording them, and keeping them from flooding the cluster."""

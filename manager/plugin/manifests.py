@@ -1,0 +1,61 @@
+"""What has to be in a cluster before the manager can run there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+
+import anyio
+import yaml
+
+from api.machinery.crd import crd
+from api.machinery.model import Json, manifest
+from informers.auth.endpoint import Endpoint
+from informers.client.transport import Transport
+from informers.clock import Clock
+from manager.manager import Manager
+from manager.options import Options
+from manager.plugin.plugin import Plugin, distinct_kinds
+
+
+def definitions(plugins: Mapping[str, Plugin]) -> list[Json]:
+    """The CRDs, each once however many plug-ins need it, and then the admission policies."""
+    kinds = distinct_kinds(kind for plugin in plugins.values() for kind in plugin.crds)
+    policies = {policy.name: policy for plugin in plugins.values() for policy in plugin.policies}
+    return [
+        *(crd(kinds[name]) for name in sorted(kinds)),
+        *(document for name in sorted(policies) for document in policies[name].manifests()),
+    ]
+
+
+def declared(plugins: Mapping[str, Plugin], options: Options) -> Manager:
+    """A manager that never connects, to ask what its controllers declared."""
+
+    async def declare() -> Manager:
+        nowhere = Transport(Endpoint(server="https://127.0.0.1", insecure=True), clock := Clock())
+        return Manager(plugins, nowhere, options, clock)
+
+    return anyio.run(declare)
+
+
+def rights(plugins: Mapping[str, Plugin], options: Options, account: str) -> list[Json]:
+    """The manager's account with its roles, and the plug-ins' further accounts."""
+    manager = declared(plugins, options)
+    return [manifest(obj) for obj in (*manager.permissions.manifests(account, options.namespace), *manager.accounts)]
+
+
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        return True
+
+
+def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
+    """Kubernetes reads more bare words as numbers or booleans than PyYAML does, such as `1e3` and `y`."""
+    ambiguous = text.lower() in ("y", "n") or text[:1].isdigit()
+    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"' if ambiguous else None)
+
+
+_Dumper.add_representer(str, _text)
+
+
+def as_yaml(documents: Iterable[Json]) -> str:
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, explicit_start=True, width=120)

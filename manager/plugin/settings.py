@@ -1,0 +1,61 @@
+"""A plug-in's settings: one struct, whose fields say which flag or variable sets them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, get_type_hints
+
+from api.machinery.model import M, Model
+from informers.client.errors import ConfigError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """Goes in a field's `Annotated[...]`. The flag wins over the variable, and an empty variable is unset.
+
+    `parse` turns the text into the field's value, and raises ValueError with what is wrong. A flag that
+    `repeats` gives it the values joined by commas.
+    """
+
+    help: str
+    flags: tuple[str, ...] = ()
+    env: str = ""
+    parse: Callable[[str], Any] = str
+    repeats: bool = False
+
+
+def comma_list(text: str) -> tuple[str, ...]:
+    """Without the spaces around the items, and without empty ones."""
+    return tuple(item for item in map(str.strip, text.split(",")) if item)
+
+
+def boolean(text: str) -> bool:
+    """The spellings that Go's flags take, in any case."""
+    try:
+        return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}[text.strip().lower()]
+    except KeyError:
+        raise ValueError(f"{text!r} is neither true nor false") from None
+
+
+def declared_settings(settings: type[Model]) -> Iterator[tuple[str, Setting]]:
+    """Each field's name with its Setting."""
+    for name, hint in get_type_hints(settings, include_extras=True).items():
+        yield from ((name, note) for note in getattr(hint, "__metadata__", ()) if isinstance(note, Setting))
+
+
+def read_settings(settings: type[M], flags: Mapping[str, str], environ: Mapping[str, str]) -> M:
+    """`flags` maps the first spelling of each flag that was given to its text. Raises ConfigError."""
+    values = {}
+    for name, setting in declared_settings(settings):
+        if setting.flags and setting.flags[0] in flags:
+            origin, text = setting.flags[0], flags[setting.flags[0]]
+        elif text := environ.get(setting.env, "").strip():
+            origin = setting.env
+        else:
+            continue
+        try:
+            values[name] = setting.parse(text.strip())
+        except ValueError as error:
+            raise ConfigError(f"{origin}: {error}") from None
+    return settings(**values)

@@ -1,0 +1,190 @@
+"""Where a controller declares what it reads and writes. Its informers and its RBAC both follow from that."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any, Generic, TypedDict, TypeVar, Unpack, cast
+
+from prometheus_client import CollectorRegistry
+
+from api.machinery.model import Key, M, Model, R, Resource
+from api.machinery.selectors import LabelSelector
+from api.rbac import PolicyRule
+from informers.client.scope import Scope
+from informers.clock import Clock
+from informers.informer import Informer
+from informers.shared import SharedInformers
+from manager.controller.cache import Cache
+from manager.controller.predicates import Debounce, Predicate, Trigger
+from manager.controller.sources import Handler, Sources
+from manager.controller.workqueue import WorkQueue
+from manager.events.recorder import Recorder
+from manager.plugin.permissions import Permissions
+from manager.writes.children import Children
+from manager.writes.writer import Writer
+
+T = TypeVar("T")
+_TRIGGER_OPTIONS = {"when", "delay", "can_wait", "ignore_echo"}
+
+
+class Declaration(TypedDict, Generic[R], total=False):
+    """The options of `reconciles`, `owns` and `watches`."""
+
+    namespace: str | None
+    """Only this one. Rights are then asked for there alone."""
+    labels: Mapping[str, str] | LabelSelector
+    fields: Mapping[str, str]
+    """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
+    optional: bool
+    """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
+    when: Predicate[R]
+    delay: Debounce
+    """The changes of this long are dealt with in one run. It may be a function."""
+    can_wait: Predicate[R]
+    """Narrows `delay` to these updates. Any other change enqueues at once."""
+    ignore_echo: bool
+    """An update that only brings back the status that this process wrote enqueues nothing."""
+    handler: Handler[R]
+    """Turns each change into keys. It takes the place of `keys` and of the four options above."""
+    writes: str
+    """The verbs needed beside get, list and watch, such as `"patch delete status:patch"`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Shared:
+    """What all controllers of a process have in common."""
+
+    client: Writer
+    clock: Clock
+    informers: SharedInformers
+    permissions: Permissions
+    registry: CollectorRegistry
+    namespace: str
+    environ: Mapping[str, str]
+    identity: str = ""
+    built_once: dict[object, object] = field(default_factory=dict)
+
+
+class Setup:
+    def __init__(
+        self, shared: Shared, settings: Model, events: Recorder, queue: WorkQueue[Key], sources: Sources
+    ) -> None:
+        self.client = shared.client
+        """For writes, and for the rare read that must be live."""
+        self.clock = shared.clock
+        self.events = events
+        self.registry = shared.registry
+        """For the controller's own metrics."""
+        self.namespace = shared.namespace
+        """The manager's own."""
+        self.environ = shared.environ
+        self.identity = shared.identity
+        """The `holderIdentity` of the Leases that this process holds. Empty in a plan."""
+        self._shared, self._settings, self._queue, self._sources = shared, settings, queue, sources
+
+    def settings(self, shape: type[M]) -> M:
+        """The plug-in's settings, as the flags and the environment gave them."""
+        if not isinstance(self._settings, shape):
+            raise TypeError(f"the plug-in does not declare settings={shape.__name__}")
+        return self._settings
+
+    def once(self, build: Callable[[Setup], T]) -> T:
+        """What `build` gave the first controller of this manager that asked, such as a metric that several report."""
+        if build not in self._shared.built_once:
+            self._shared.built_once[build] = build(self)
+        return cast(T, self._shared.built_once[build])
+
+    def reconciles(self, kind: type[R], **options: Unpack[Declaration[R]]) -> Cache[R]:
+        """The primary kind: each change enqueues the object's own key. By default it and its status may be patched."""
+        if "handler" in options:
+            raise TypeError(f"each change of {kind.api.kind} enqueues its own key, so it can have no `handler`")
+        informer = self._declare(kind, options, "patch status:patch" if kind.api.status_subresource else "patch")
+        self._sources.enqueue_own(informer, self._trigger(informer, options))
+        return Cache(informer)
+
+    def owns(
+        self,
+        kind: type[R],
+        keys: Callable[[R], Iterable[Key]] | None = None,
+        *,
+        adopt_if: Callable[[R], bool] | None = None,
+        **options: Unpack[Declaration[R]],
+    ) -> Children[R]:
+        """A kind that this controller creates, patches and deletes.
+
+        A change enqueues the object's controlling owner or, for objects without owner references, what `keys` gives.
+        `adopt_if(live)` widens what counts as ours: see `Children`.
+        """
+        informer = self._declare(kind, options, "create patch delete")
+        if not self._enqueue_as_given(informer, keys, options):
+            self._sources.enqueue_owner(informer, self._trigger(informer, options))
+            if owner := self._sources.primary:
+                self.uses(owner, "finalizers:update")  # Some clusters demand it for `blockOwnerDeletion`.
+        return Children(informer, self.client, self.events, lambda: self._sources.primary_store, adopt_if)
+
+    def watches(
+        self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
+    ) -> Cache[R]:
+        """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
+        if not keys and (unused := options.keys() & _TRIGGER_OPTIONS):
+            raise TypeError(
+                f"`{min(unused)}` has no effect on {kind.api.kind} without `keys`, since nothing is enqueued"
+            )
+        informer = self._declare(kind, options, "")
+        self._enqueue_as_given(informer, keys, options)
+        return Cache(informer)
+
+    def uses(
+        self, kind: type[Resource], verbs: str, *, namespace: str | None = None, names: Iterable[str] = ()
+    ) -> None:
+        """Rights on a kind, for requests that go through `client` with no cache."""
+        self._shared.permissions.grant_on(kind.api, verbs, namespace, tuple(names))
+
+    def needs(self, *rules: PolicyRule, namespace: str | None = None) -> None:
+        """Any further rights, such as those in a role that the controller grants to others."""
+        for rule in rules:
+            self._shared.permissions.grant(rule, namespace)
+
+    def always(self, key: Key) -> None:
+        """Reconciles this key at the start whether or not it has an object, as for a default that must be created."""
+        self._sources.always(key)
+
+    def enqueue(self, key: Key, *, after: timedelta = timedelta()) -> None:
+        """For a handler or a reconcile that finds out by itself which key must run."""
+        self._queue.add(key, after=after.total_seconds())
+
+    def _declare(self, kind: type[R], options: Declaration[Any], writes: str) -> Informer[R]:
+        if unknown := options.keys() - Declaration.__optional_keys__:
+            raise TypeError(f"unknown option {min(unknown)!r}")
+        if "can_wait" in options and "delay" not in options:
+            raise TypeError(f"`can_wait` has no effect on {kind.api.kind} without `delay`")
+        labels, fields = options.get("labels", {}), options.get("fields", {})
+        selector = labels if isinstance(labels, LabelSelector) else LabelSelector(match_labels=dict(labels))
+        scope = Scope(kind, options.get("namespace"), selector, fields)
+        names = [fields["metadata.name"]] if "metadata.name" in fields else []
+        self.uses(kind, f"get list watch {options.get('writes', writes)}", namespace=scope.namespace, names=names)
+        informer = self._shared.informers.declare(scope)
+        self._sources.add(informer, optional=options.get("optional", False))
+        return informer
+
+    def _enqueue_as_given(
+        self, informer: Informer[R], keys: Callable[[R], Iterable[Key]] | None, options: Declaration[R]
+    ) -> bool:
+        """Sets up the enqueueing that `keys` or `handler` asks for. False if the declaration has neither."""
+        if handler := options.get("handler"):
+            if keys or options.keys() & _TRIGGER_OPTIONS:
+                raise TypeError("`handler` decides alone what is enqueued, so it takes no `keys` and no predicate")
+            self._sources.enqueue_handled(informer, handler)
+        elif keys:
+            self._sources.enqueue_mapped(informer, keys, self._trigger(informer, options))
+        return bool(handler or keys)
+
+    def _trigger(self, informer: Informer[R], options: Declaration[R]) -> Trigger[R]:
+        echoes = self.client.echoes if options.get("ignore_echo") else None
+        if echoes:
+            echoes.track(informer.scope.resource.api)
+            informer.on_change(lambda change: echoes.forget(change.old) if change.old and not change.new else None)
+        delay, is_echo = options.get("delay", timedelta()), echoes.is_echo if echoes else None
+        return Trigger(options.get("when"), delay, options.get("can_wait"), is_echo)

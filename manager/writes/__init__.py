@@ -1,0 +1,1 @@
+"""How a reconcile writes: the writer, children, batches and damping."""

@@ -1,0 +1,86 @@
+"""Batches: many writes from one reconcile, of which one that fails does not stop the others."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
+
+import anyio
+import anyio.lowlevel
+
+from informers.client.errors import ApiError, Conflict, Unreachable, Unreadable
+
+T = TypeVar("T")
+
+
+async def attempt_each(
+    items: Iterable[T], action: Callable[[T], Awaitable[object]], *, at_once: int = 16
+) -> list[tuple[T, ApiError]]:
+    """Runs `action` on the items in order, some at once, and returns those whose request failed.
+
+    Any other exception cancels the rest. An item is drawn only as its turn comes, so a generator can end the run early.
+    """
+    remaining, failures = iter(items), []
+
+    async def work() -> None:
+        for item in remaining:
+            try:
+                await action(item)
+            except ApiError as error:
+                failures.append((item, error))
+
+    async with anyio.create_task_group() as tasks:
+        for _ in range(at_once):
+            tasks.start_soon(work)
+    return failures
+
+
+class Failure(NamedTuple):
+    """A write of a batch that failed. `action` is what the caller called it."""
+
+    action: str
+    error: Exception
+
+
+class Batch:
+    """Tries every write and collects the errors, like an `Aggregate` in Kubernetes' Go libraries."""
+
+    def __init__(self) -> None:
+        self._failed: list[Failure] = []
+
+    @property
+    def ok(self) -> bool:
+        return not self._failed
+
+    @property
+    def failures(self) -> list[Failure]:
+        """The failures that are worth telling a user. A Conflict is only a lost race, and is left out."""
+        return [failure for failure in self._failed if not isinstance(failure.error, Conflict)]
+
+    @contextmanager
+    def attempt(self, action: str = "") -> Iterator[None]:
+        """Collects the error of the request in the block. Unreachable passes, since no other write would succeed."""
+        try:
+            yield
+        except Unreachable:
+            raise
+        except (ApiError, Unreadable) as error:
+            self._failed.append(Failure(action, error))
+
+    async def attempt_each(
+        self, items: Iterable[T], write: Callable[[T], Awaitable[object]], *, at_once: int = 16
+    ) -> None:
+        """Writes the items, several at once, and collects the errors."""
+
+        async def attempt(item: T) -> None:
+            with self.attempt():
+                await write(item)
+            await anyio.lowlevel.checkpoint()  # An item that needs no write would never yield to the event loop.
+
+        self._failed += (Failure("", error) for _, error in await attempt_each(items, attempt, at_once=at_once))
+
+    def raise_errors(self) -> None:
+        """Raises all that was collected, as a group, so that the runtime retries the key with backoff."""
+        if self._failed:
+            raise ExceptionGroup("some writes failed", [failure.error for failure in self._failed])

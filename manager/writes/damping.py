@@ -1,0 +1,188 @@
+"""Damping: a write that is undone again and again is slowed down and reported.
+
+A write is a repeat if it changes nothing but fields that our last write to each had set to the same value, less than a
+minute before. Someone must then have undone that write: an admission policy, or another tool. A user's edit or a busy
+status gives a field a new value, so it is never a repeat.
+
+Each repeat of a condition or a taint has a new time. So a time that goes with other changes counts as the same value,
+unless our last one is still stored, as a heartbeat's is.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice, zip_longest
+from typing import Any, NamedTuple
+
+import msgspec
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from api.machinery.conditions import abridged
+from api.machinery.model import Json, Key, Model, Resource
+from informers.client.errors import Conflict
+from informers.clock import Clock
+from manager.controller.reconcile import current_run
+
+
+class Change(NamedTuple):
+    value: int
+    """A hash of the new value."""
+    replaced_time: int | None = None
+    """For a time that goes with other changes, a hash of the value that it replaces."""
+
+
+Changes = Mapping[str, Change]
+"""What a write changes, by the path of each field."""
+
+_DELAYS = (0, 0, 0, 0, 0, 1, 15, 60, 300)  # In seconds, by the number of times that the value has been written.
+_STUCK_AFTER = 60.0
+_FIELDS_NAMED, _MOST_SERIES = 5, 100
+_WHOLE_OBJECT = "the whole object"
+_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
+
+
+class WriteSlowed(Conflict):
+    """The write was not sent, because it keeps being undone. The key is reconciled again when it may be sent."""
+
+    def __init__(self, kind: str, key: Key, fields: str, due: float) -> None:
+        super().__init__(
+            f"Writes to {kind} {key} do not stick, and are slowed down. Look for an admission policy, a webhook or"
+            f" another tool that undoes: {fields}."
+        )
+        self.kind, self.key, self.fields, self.due = kind, key, fields, due
+
+
+def changed_fields(live: Resource, changed: Resource) -> Changes:
+    return _changes([*_differences("", live, changed)])
+
+
+def patched_fields(operations: Sequence[Json]) -> Changes:
+    return _changes([(operation["path"], None, operation.get("value")) for operation in operations])
+
+
+def creation(obj: Resource) -> Changes:
+    return {_WHOLE_OBJECT: Change(_hash(obj))}
+
+
+def deletion() -> Changes:
+    return {_WHOLE_OBJECT: Change(_hash(None))}
+
+
+def _changes(differences: Sequence[tuple[str, Any, Any]]) -> Changes:
+    mixed = not all(_is_time(new) for _, _, new in differences)
+    return {path: Change(_hash(new), _hash(old) if mixed and _is_time(new) else None) for path, old, new in differences}
+
+
+def _is_time(value: Any) -> bool:
+    return isinstance(value, datetime) or (isinstance(value, str) and bool(_TIME.match(value)))
+
+
+def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
+    if old == new:
+        return
+    if isinstance(sample := old if new is None else new, Model):
+        for name, wire_name in zip(sample.__struct_fields__, sample.__struct_encode_fields__, strict=True):
+            yield from _differences(f"{path}.{wire_name}", getattr(old, name, None), getattr(new, name, None))
+    elif isinstance(sample, dict) and isinstance(old, dict | None):
+        for name in {**(old or {}), **(new or {})}:
+            yield from _differences(f"{path}.{name}", (old or {}).get(name), (new or {}).get(name))
+    elif isinstance(sample, tuple | list) and isinstance(old, tuple | list | None):
+        for index, (before, after) in enumerate(zip_longest(old or (), new or ())):
+            yield from _differences(f"{path}[{index}]", before, after)
+    else:
+        yield path.removeprefix("."), old, new
+
+
+def _hash(value: Any) -> int:
+    return hash(msgspec.json.encode(value))
+
+
+@dataclass(slots=True)
+class _Field:
+    value: int
+    writes: int
+    written_at: float
+    expires_at: float
+
+
+@dataclass(slots=True)
+class _History:
+    uid: str
+    fields: dict[str, _Field]
+    slowed: tuple[str, WriteSlowed, float] | None = None
+    """The controller, the error that it got last, and until when that is reported."""
+
+
+class Damper(Collector):
+    """Remembers the last minute's writes to each object. One serves all controllers."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._histories: dict[tuple[str, Key], _History] = {}
+        self._swept_at = clock.monotonic()
+
+    def admit(self, obj: Resource, changes: Changes) -> None:
+        """Raises WriteSlowed if the write is a repeat that is not due yet."""
+        now, history = self._clock.monotonic(), self._histories.get((obj.api.resource, obj.key))
+        if history is None or (obj.metadata.uid != history.uid and _WHOLE_OBJECT not in changes):
+            return
+        repeated = [field for path, change in changes.items() if (field := _repeat(history, path, change, now))]
+        if not repeated or len(repeated) < len(changes):
+            return
+        due = min(field.written_at + _DELAYS[min(field.writes, len(_DELAYS) - 1)] for field in repeated)
+        if due <= now:
+            return
+        for field in repeated:
+            field.expires_at = due + _STUCK_AFTER
+        error = WriteSlowed(obj.api.kind, obj.key, abridged(changes, _FIELDS_NAMED), due)
+        if run := current_run.get():
+            run.slowed.append(error)
+        history.slowed = (run.controller if run else "", error, due + _STUCK_AFTER)
+        raise error
+
+    def record(self, stored: Resource, changes: Changes) -> None:
+        """Notes a write that changed the stored object."""
+        now, key = self._clock.monotonic(), (stored.api.resource, stored.key)
+        self._sweep(now)
+        history = self._histories.setdefault(key, _History(stored.metadata.uid, {}))
+        if history.uid != stored.metadata.uid:  # Only the count of creations or deletions outlives an object.
+            history.uid = stored.metadata.uid
+            history.fields = {path: field for path, field in history.fields.items() if path == _WHOLE_OBJECT}
+        for path, change in changes.items():
+            earlier = _repeat(history, path, change, now)
+            history.fields[path] = _Field(change.value, earlier.writes + 1 if earlier else 1, now, now + _STUCK_AFTER)
+
+    def forget(self, obj: Resource) -> None:
+        """Notes that we deleted the object ourselves, so that creating it again is no repeat."""
+        self._histories.pop((obj.api.resource, obj.key), None)
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        family = GaugeMetricFamily(
+            "watchbill_slowed_writes",
+            "1 for each object whose writes keep being undone.",
+            labels=("controller", "kind", "object", "fields"),
+        )
+        now = self._clock.monotonic()
+        slowed = (each.slowed for each in self._histories.values() if each.slowed and now < each.slowed[2])
+        for controller, error, _ in islice(slowed, _MOST_SERIES):
+            family.add_metric((controller, error.kind, str(error.key), error.fields), 1)
+        yield family
+
+    def _sweep(self, now: float) -> None:
+        if now - self._swept_at < _STUCK_AFTER:
+            return
+        self._swept_at = now
+        for history in self._histories.values():
+            history.fields = {path: field for path, field in history.fields.items() if now < field.expires_at}
+        self._histories = {key: history for key, history in self._histories.items() if history.fields}
+
+
+def _repeat(history: _History, path: str, change: Change, now: float) -> _Field | None:
+    field = history.fields.get(path)
+    if field is None or now >= field.expires_at:
+        return None
+    return field if change.value == field.value or change.replaced_time not in (None, field.value) else None

@@ -1,0 +1,179 @@
+"""What an existing child should become, given the desired one: the choices for `Children.ensure(update=...)`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from typing import Any, get_args
+
+import msgspec
+
+from api.machinery.diff import same
+from api.machinery.model import (
+    Choice,
+    Field,
+    Json,
+    M,
+    Model,
+    ObjectMeta,
+    R,
+    TemplateMeta,
+    fields_of,
+    replace,
+    unset,
+    with_metadata,
+)
+from api.machinery.pairing import pair_items
+from api.machinery.quantity import Quantity, parse_quantity
+from api.pods import Container, default_pull_policy
+from manager.writes.fieldrecord import SHARED_MAPS, item_names, part, record_on, set_fields, with_record
+
+_SELECTORS = ("selector", "nodeSelector", "matchLabels")
+"""A further key changes what such a map selects, so it is ours as a whole."""
+_ALIASES = {"serviceAccountName": "serviceAccount"}
+"""The server copies the first field to the second, and fills it in again from there if it is removed alone."""
+
+
+def adopt(live: R, wanted: R) -> R:
+    """`live` with the labels, annotations, finalizers and owners of `wanted` merged in. Nothing else changes."""
+    have, want = live.metadata, wanted.metadata
+    owners = have.owner_references
+    if want.controller and want.controller not in owners:
+        others = (owner for owner in owners if not owner.controller and owner.uid != want.controller.uid)
+        owners = (*others, want.controller)
+    known = {owner.uid for owner in owners}
+    return with_metadata(
+        live,
+        labels=have.labels | want.labels,
+        annotations=have.annotations | want.annotations,
+        finalizers=(*have.finalizers, *(name for name in want.finalizers if name not in have.finalizers)),
+        owner_references=(*owners, *(owner for owner in want.owner_references if owner.uid not in known)),
+    )
+
+
+def restore(live: R, wanted: R) -> R:
+    """`adopt`, and what `wanted` sets is restored, at any depth. What it never set is left to the server and to others.
+
+    What it sets to empty, or set before and no longer does, is removed. Maps merge by key, except for selectors.
+    A list gets the items of `wanted`, in their order, and each item merges with the one that is stored.
+    """
+    record = record_on(live)
+    shared = {
+        name: _entries(getattr(live.metadata, name), {}, part(part(record, "metadata") or {}, name) or {}, False)
+        for name in SHARED_MAPS
+    }
+    merged = _model(live, wanted, record, skip=("metadata", "status"))
+    return adopt(with_metadata(merged, **shared), with_record(wanted))
+
+
+restore_workload = restore
+"""`restore` keeps other people's annotations on the Pods, so `kubectl rollout restart` works."""
+
+
+def overwrite(live: R, wanted: R) -> R:
+    """`adopt`, and every modelled field but the status is as in `wanted`, whether that sets it or not.
+
+    This is for a child to which nobody may add, such as a role or a privileged workload. `wanted` must spell out what
+    the server would fill in. A top-level field that is None is left alone, and so are a template's other annotations.
+    """
+    names = (name for name in wanted.__struct_fields__ if name not in ("metadata", "status"))
+    fields = {name: value for name in names if (value := getattr(wanted, name)) is not None}
+    return replace(
+        adopt(live, wanted), **{name: _keep_annotations(getattr(live, name), value) for name, value in fields.items()}
+    )
+
+
+def _keep_annotations(live: Any, wanted: Any) -> Any:
+    if isinstance(live, (TemplateMeta, ObjectMeta)):
+        return replace(live, labels=wanted.labels, annotations=live.annotations | wanted.annotations)
+    if not isinstance(live, Model) or type(live) is not type(wanted):
+        return wanted
+    templates = [name for name in ("template", "metadata") if name in live.__struct_fields__]
+    kept = {name: _keep_annotations(getattr(live, name), getattr(wanted, name)) for name in templates}
+    return replace(wanted, **kept) if kept else wanted
+
+
+# Each function below returns `live` itself if there is nothing to change. `record` is what we set there last time.
+
+
+def _model(live: M, wanted: Model | None, record: Json, skip: Sequence[str] = ()) -> M:
+    ours = {field.name: value for field, value in set_fields(wanted)} if wanted is not None else {}
+    if isinstance(wanted, Container) and ours.get("image_pull_policy") == "":
+        ours["image_pull_policy"] = default_pull_policy(wanted.image)  # Removed, it would come back as this.
+    recorded = {*record, *(alias for name, alias in _ALIASES.items() if name in record)}
+    fields = [field for field in fields_of(type(live)) if field.name not in skip]
+    changes, dropped = {}, []
+    for field in fields:
+        stored, earlier = getattr(live, field.name), part(record, field.wire_name) or {}
+        if field.name in ours:
+            value = _field(field, stored, ours[field.name], earlier)
+        elif field.wire_name not in recorded or field.default is msgspec.NODEFAULT or same(stored, field.default):
+            continue
+        elif isinstance(stored, Model) and isinstance(field.default, Model):
+            value = _model(stored, None, earlier)
+        elif isinstance(stored, dict) and field.wire_name not in _SELECTORS:
+            value = _entries(stored, {}, earlier, False)
+            if not value:
+                dropped.append(field.name)
+        else:
+            dropped.append(field.name)
+            continue
+        if value is not stored:
+            changes[field.name] = value
+    if not changes and not dropped:
+        return live
+    if isinstance(live, Choice):
+        dropped = [each.name for each in fields if each.name not in ours and each.default is not msgspec.NODEFAULT]
+    return unset(replace(live, **changes), *dropped)
+
+
+def _field(field: Field, live: Any, wanted: Any, record: Json) -> Any:
+    if isinstance(wanted, dict) and field.name not in SHARED_MAPS and (not wanted or field.wire_name in _SELECTORS):
+        return live if same(live, wanted) else wanted
+    return _value(live, wanted, record, _holds_quantities(field.hint))
+
+
+def _value(live: Any, wanted: Any, record: Json, quantities: bool) -> Any:
+    if isinstance(live, Model) and isinstance(wanted, dict):
+        wanted = msgspec.convert(wanted, type(live))
+    if isinstance(live, Model) and isinstance(wanted, type(live)):
+        return _model(live, wanted, record)
+    if isinstance(live, dict) and isinstance(wanted, dict):
+        return _entries(live, wanted, record, quantities)
+    if isinstance(live, (tuple, list)) and isinstance(wanted, (tuple, list)):
+        return _items(live, wanted, record, quantities)
+    if quantities:  # The server stores `0.5` as `500m`.
+        with suppress(ValueError):
+            if parse_quantity(live) == parse_quantity(wanted):
+                return live
+    return live if same(live, wanted) else wanted
+
+
+def _entries(live: Json, wanted: Json, record: Json, quantities: bool) -> Json:
+    merged = {key: value for key, value in live.items() if key in wanted or part(record, str(key)) is None}
+    for key, value in wanted.items():
+        merged[key] = _value(live[key], value, part(record, str(key)) or {}, quantities) if key in live else value
+    unchanged = merged.keys() == live.keys() and all(merged[key] is live[key] for key in live)
+    return live if unchanged else merged
+
+
+def _items(live: Sequence[Any], wanted: Sequence[Any], record: Json, quantities: bool) -> Sequence[Any]:
+    names, pairs = item_names(live), pair_items(live, wanted)
+    taken = set(pairs.values())
+
+    def merge(stored: int, position: int) -> Any:
+        return _value(live[stored], wanted[position], part(record, names[stored]) or {}, quantities)
+
+    items = [merge(pairs[position], position) if position in pairs else item for position, item in enumerate(wanted)]
+    # The server's defaults can make an item without a key unrecognisable, although it has all that we set.
+    for position in range(min(len(live), len(wanted))):
+        if position not in pairs and position not in taken and merge(position, position) is live[position]:
+            items[position] = live[position]
+    unchanged = len(items) == len(live) and all(item is stored for item, stored in zip(items, live, strict=True))
+    return live if unchanged else tuple(items)
+
+
+@cache
+def _holds_quantities(hint: Any) -> bool:
+    return hint is get_args(Quantity)[1] or any(map(_holds_quantities, get_args(hint)))

@@ -1,0 +1,185 @@
+"""The writes that every reconciler needs: a change under the resourceVersion, status, and finalizers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import msgspec
+
+from api.machinery.conditions import ConditionStatus, with_condition
+from api.machinery.diff import condensed, json_patch
+from api.machinery.model import Json, Model, R, Resource, metadata_only, replace, with_metadata
+from informers.client.client import Client, Propagation, Write
+from informers.client.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
+from informers.client.scope import object_path
+from informers.client.transport import Fence, Transport
+from informers.clock import Clock
+from manager.writes.damping import Changes, Damper, changed_fields, creation, deletion, patched_fields
+from manager.writes.echo import StatusEchoes
+
+# All that the server says when a JSON patch does not fit the object.
+_PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
+# The server refuses a patch of over 10,000 operations, and a request of over 3 MiB.
+_MOST_OPERATIONS, _LARGEST_PATCH = 10_000, 2 << 20
+
+
+class Vanished(NotFound, Conflict):
+    """The object was deleted after it was read. Like any Conflict, that is a race and not a failure."""
+
+
+class NeverStored(ValueError):
+    """The object has no resourceVersion: it was built by hand, or a dry run created it."""
+
+
+class Writer(Client):
+    """A client for reconcilers. Each method returns the object as it now is: use that for the next write.
+
+    Creating and patching raise WriteSlowed, a Conflict, for a write that keeps being undone.
+    """
+
+    def __init__(self, transport: Transport, clock: Clock, *, fence: Fence, on_write: Callable[[Write], None]) -> None:
+        super().__init__(transport, fence=fence, on_write=on_write)
+        self._clock, self._damper = clock, Damper(clock)
+        self.echoes = StatusEchoes()
+        transport.registry.register(self._damper)
+
+    async def create(self, obj: R) -> R:
+        changes = creation(obj)
+        self._damper.admit(obj, changes)
+        stored = await super().create(obj)
+        if obj.name and stored.metadata.resource_version:  # A review is answered, not stored.
+            self._damper.record(stored, changes)
+        return stored
+
+    async def delete(
+        self,
+        obj: Resource,
+        *,
+        propagation: Propagation = "Background",
+        grace_seconds: int | None = None,
+        if_unchanged: bool = False,
+    ) -> bool:
+        existed = await super().delete(
+            obj, propagation=propagation, grace_seconds=grace_seconds, if_unchanged=if_unchanged
+        )
+        self._damper.forget(obj)
+        return existed
+
+    async def delete_child(self, live: Resource) -> bool:
+        """Deletes an unchanged object whose name is ours. Raises WriteSlowed if someone keeps creating it again."""
+        self._damper.admit(live, deletion())
+        existed = await super().delete(live, if_unchanged=True)
+        self._damper.record(live, deletion())
+        return existed
+
+    async def recreate(self, live: R, desired: R) -> R:
+        """Deletes the object and creates it again, for a change to an immutable field."""
+        self._damper.admit(desired, creation(desired))
+        await super().delete(live, if_unchanged=True)
+        return await self.create(desired)
+
+    async def patch(self, live: R, changed: R, *, subresource: str = "") -> R:
+        """Writes what differs between the two, if anything does, and leaves every other field alone.
+
+        Raises Conflict if the object is no longer `live`, so it is safe on lists that others write too.
+        """
+        if not (operations := json_patch(live, changed)):
+            return live
+        if len(operations) >= _MOST_OPERATIONS or len(msgspec.json.encode(operations)) > _LARGEST_PATCH:
+            operations = condensed(await self._stored(live), operations)
+        return await self._patch_damped(live, operations, changed_fields(live, changed), subresource)
+
+    async def patch_at_version(self, live: R, operations: list[Json], *, subresource: str = "") -> R:
+        """A JSON patch that raises Conflict if the object is no longer `live`."""
+        return await self._patch_damped(live, operations, patched_fields(operations), subresource)
+
+    async def _patch_damped(self, live: R, operations: list[Json], changes: Changes, subresource: str) -> R:
+        self._damper.admit(live, changes)
+        stored = await self._patch_guarded(live, operations, subresource)
+        # A patch that admission turned into no change wakes no watcher, so it cannot start a loop.
+        if stored.metadata.resource_version != live.metadata.resource_version:
+            self._damper.record(stored, changes)
+        return stored
+
+    async def _patch_guarded(self, live: R, operations: list[Json], subresource: str) -> R:
+        version = live.metadata.resource_version
+        if not version:
+            raise NeverStored(f"cannot patch {live.api.kind} {live.key} without its resourceVersion; read it first")
+        # With `replace` a stale version is a 409. With `test` it would be a 422 that names no cause.
+        guard = {"op": "replace", "path": "/metadata/resourceVersion", "value": version}
+        try:
+            return await self.json_patch(live, [guard, *operations], subresource=subresource)
+        except NotFound as error:
+            if await self._still_exists(live):
+                what = f"its subresource {subresource}, which the CRD may lack," if subresource else "it"
+                message = f"{live.api.kind} {live.key} exists, but a patch of {what} got 404: {error}"
+                raise ApiError(message, error.code) from error
+            raise Vanished(str(error), error.code) from error
+        except Invalid as error:
+            if _PATCH_DID_NOT_APPLY in str(error):
+                now = await self.get(type(live), live.key)
+                if now is None or now.metadata.resource_version != version:
+                    raise Conflict(f"{live.api.kind} {live.key} has changed since it was read", 409) from error
+            raise
+
+    async def _still_exists(self, live: Resource) -> bool:
+        with suppress(Forbidden):  # A controller may be allowed to patch a kind that it cannot read.
+            now = await self.get(metadata_only(type(live)), live.key)
+            return now is not None and now.metadata.uid == live.metadata.uid
+        return False
+
+    async def _stored(self, live: Resource) -> Json:
+        """`live` with all of its fields, modelled or not."""
+        try:
+            stored: Json = msgspec.json.decode(await self.request("GET", object_path(live.api, live.key)))
+        except NotFound as error:
+            raise Vanished(str(error), error.code) from error
+        if stored["metadata"]["resourceVersion"] != live.metadata.resource_version:
+            raise Conflict(f"{live.api.kind} {live.key} has changed since it was read", 409)
+        return stored
+
+    async def patch_status(self, live: R, status: Model) -> R:
+        """Writes the status if it differs, through the subresource if the kind has one."""
+        subresource = "status" if live.api.status_subresource else ""
+        self.echoes.sending(live, status)
+        return await self.patch(live, replace(live, status=status), subresource=subresource)
+
+    async def replace_status(self, live: R, status: Model) -> R:
+        """Like `patch_status`, but sends the whole status, so that no field of the stored one is left."""
+        if status == getattr(live, "status", None):
+            return live
+        self.echoes.sending(live, status)
+        subresource = "status" if live.api.status_subresource else ""
+        return await self.patch_at_version(
+            live, [{"op": "add", "path": "/status", "value": status}], subresource=subresource
+        )
+
+    async def set_condition(self, live: R, type: str, status: bool | None, *, reason: str, message: str = "") -> R:
+        """Sets one of `status.conditions`, for the present generation. For several, use `patch_status` once."""
+        old: ConditionStatus = live.status  # type: ignore[attr-defined]
+        # Without the subresource each status write raises the generation, and would call for the next.
+        generation = live.metadata.generation if live.api.status_subresource else 0
+        conditions = with_condition(
+            old.conditions,
+            type,
+            status,
+            reason=reason,
+            message=message,
+            now=self._clock.now(),
+            observed_generation=generation,
+        )
+        return await self.patch_status(live, replace(old, conditions=conditions))
+
+    async def add_finalizer(self, live: R, finalizer: str) -> R:
+        """Does nothing to an object that is being deleted, since the server would refuse."""
+        if live.deleting or finalizer in live.metadata.finalizers:
+            return live
+        return await self.patch(live, with_metadata(live, finalizers=(*live.metadata.finalizers, finalizer)))
+
+    async def remove_finalizer(self, live: R, finalizer: str) -> R:
+        released = with_metadata(live, finalizers=tuple(name for name in live.metadata.finalizers if name != finalizer))
+        try:
+            return await self.patch(live, released)
+        except Vanished:
+            return released
