@@ -22,17 +22,36 @@ from api.machinery.model import (
     Key,
     Model,
     ObjectMeta,
+    OwnerReference,
     Resource,
     child_of,
     manifest,
     metadata_only,
+    owned_by,
     replace,
     with_metadata,
 )
-from api.machinery.quantity import Quantity, parse_quantity
+from api.machinery.quantity import Quantity, canonical_quantity, parse_quantity
 from api.machinery.schema import AGE, Column, Int32, Int64, Rule, Schema, condition_column
-from api.machinery.selectors import InvalidSelector, LabelSelector
-from api.machinery.times import Timestamp, format_time, parse_duration, parse_time
+from api.machinery.selectors import (
+    InvalidSelector,
+    LabelSelector,
+    Requirement,
+    has_label,
+    is_dns_label,
+    is_dns_subdomain,
+    is_label_key,
+    is_label_value,
+)
+from api.machinery.times import (
+    Timestamp,
+    age,
+    format_duration,
+    format_micro_time,
+    format_time,
+    parse_duration,
+    parse_time,
+)
 
 __all__ = [
     "AGE",
@@ -49,20 +68,32 @@ __all__ = [
     "LabelSelector",
     "Model",
     "ObjectMeta",
+    "OwnerReference",
     "Policy",
     "Quantity",
+    "Requirement",
     "Resource",
     "Rule",
     "Schema",
     "Timestamp",
     "abridged",
+    "age",
+    "canonical_quantity",
     "child_of",
     "condition_column",
     "condition_status",
     "find_condition",
+    "format_duration",
+    "format_micro_time",
     "format_time",
+    "has_label",
+    "is_dns_label",
+    "is_dns_subdomain",
+    "is_label_key",
+    "is_label_value",
     "manifest",
     "metadata_only",
+    "owned_by",
     "parse_duration",
     "parse_quantity",
     "parse_time",

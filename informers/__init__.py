@@ -14,6 +14,7 @@ from informers.client.errors import (
     TooManyRequests,
     TransportError,
     Unauthorized,
+    Unreachable,
     Unreadable,
 )
 from informers.client.scope import Scope
@@ -39,5 +40,6 @@ __all__ = [
     "TooManyRequests",
     "TransportError",
     "Unauthorized",
+    "Unreachable",
     "Unreadable",
 ]

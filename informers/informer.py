@@ -30,11 +30,11 @@ _RESYNC_SECONDS = 10 * 3600
 
 @dataclass(frozen=True, slots=True)
 class Change(Generic[R]):
-    """`old` is None for an add, and `new` for a delete. `routine`: from the first list, or nothing differs."""
+    """`old` is None for an add, and `new` for a delete. `is_sync`: from the first list, or nothing differs."""
 
     old: R | None
     new: R | None
-    routine: bool = False
+    is_sync: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ class Informer(Generic[R]):
         """
         self._handlers.append(handler)
         for obj in self.store.all():
-            self._call(handler, Change(None, obj, routine=True))
+            self._call(handler, Change(None, obj, is_sync=True))
 
     def on_unreadable(self, handler: Callable[[SetAside, bool], None]) -> None:
         """Called with True for each version that is set aside, and with False when it is mended or deleted."""
@@ -181,7 +181,7 @@ class Informer(Generic[R]):
 
     def _resync(self, key: Key) -> None:
         if (obj := self.store.peek(key)) is not None and not isinstance(obj, SetAside):
-            self._notify(Change(obj, obj, routine=True))
+            self._notify(Change(obj, obj, is_sync=True))
 
     def _release_listed_writes(self) -> None:
         # After a restore from backup, a write that is waited for may never come.
@@ -211,7 +211,7 @@ class Informer(Generic[R]):
             self._notify_unreadable(old, False)
             self._notify(Change(self._last_readable.pop(key, None), stored))
         else:
-            self._notify(Change(old, stored, routine=not self.synced))
+            self._notify(Change(old, stored, is_sync=not self.synced))
         self._settle(key)
 
     def _remove(self, key: Key) -> None:

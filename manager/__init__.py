@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     )
     from manager.controller.reconcile import Requeue, TerminalError
     from manager.events.recorder import Recorder
+    from manager.image import own_image
     from manager.plugin.plugin import Controller, Plugin
     from manager.plugin.reports import Blocker, Health, Original, PlannedWrite, Report
-    from manager.plugin.settings import Setting
+    from manager.plugin.settings import Setting, boolean, comma_list
     from manager.plugin.setup import Setup
     from manager.writes.batch import Batch, attempt_each
     from manager.writes.children import Children, NotOurs, any_object, left_by, uncontrolled
@@ -50,6 +51,8 @@ __all__ = [
     "adopt",
     "any_object",
     "attempt_each",
+    "boolean",
+    "comma_list",
     "debounce_by_size",
     "fields_changed",
     "generation_changed",
@@ -57,17 +60,18 @@ __all__ = [
     "no_updates",
     "only_status_changed",
     "overwrite",
+    "own_image",
     "restore",
     "restore_workload",
     "uncontrolled",
 ]
 
 _MODULES = (
+    "manager.image",
+    "manager.plugin.settings",
     "manager.plugin.plugin",
     "manager.plugin.reports",
-    "manager.plugin.reports",
     "manager.controller.reconcile",
-    "manager.plugin.settings",
     "manager.controller.cache",
     "manager.writes.merge",
     "manager.writes.children",

@@ -26,7 +26,7 @@ from informers.clock import Clock
 from informers.informer import Informer
 from informers.shared import SharedInformers
 from manager.controller.expectations import OwnWrites
-from manager.controller.reconcile import current_run
+from manager.controller.reconcile import current_reconcile
 from manager.controller.sources import Sources
 from manager.controller.workers import Workers
 from manager.controller.workqueue import WorkQueue
@@ -62,7 +62,7 @@ class Manager:
         self.registry = transport.registry
         self._metrics = Metrics(self.registry)
         self._transport = transport
-        transport.current_share = lambda: run.controller if (run := current_run.get()) else ""
+        transport.current_share = lambda: run.controller if (run := current_reconcile.get()) else ""
         self.informers = SharedInformers(Client(self._transport), clock)
         self._election = Election([self._lock(key) for key in options.leases], clock, self._metrics.leading)
         self.events = EventSink(Client(self._transport, fence=self._election.fence), clock, self.registry)
@@ -207,7 +207,7 @@ class Manager:
         ProcessCollector(registry=self.registry)
 
     def _note_write(self, write: Write) -> None:
-        if run := current_run.get():
+        if run := current_reconcile.get():
             run.writes.append((write, self._clock.monotonic()))
 
     def _announce(self, what: str) -> None:

@@ -42,7 +42,7 @@ class Overlaps:
         """An overlap that one resource begins or ends concerns the other too."""
         if change.old and not change.new:
             self._reported.pop(change.old.key, None)
-        if not change.routine and (changed := change.new or change.old):
+        if not change.is_sync and (changed := change.new or change.old):
             nodes = set(_nodes(change.old)) ^ set(_nodes(change.new))
             for key in {key for node in nodes for key in self._on_node.keys(node)} - {changed.key}:
                 self._enqueue(key)

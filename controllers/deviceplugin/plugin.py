@@ -11,8 +11,7 @@ from controllers.deviceplugin.operations import INTEL_OPERATOR, health, withdraw
 from controllers.deviceplugin.reconciler import controllers_for
 from controllers.deviceplugin.settings import PluginSettings
 from controllers.deviceplugin.tour import gpu_rollout
-from manager import Controller, Plugin, Report, Setting
-from manager.plugin.settings import comma_list
+from manager import Controller, Plugin, Report, Setting, comma_list
 
 _KNOWN = ", ".join(ADAPTERS)
 

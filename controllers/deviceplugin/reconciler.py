@@ -7,9 +7,8 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, Generic
 
-from api import Key, LabelSelector, replace, with_metadata
+from api import Key, LabelSelector, Requirement, replace, with_metadata
 from api.deviceplugin import DevicePlugin
-from api.machinery.selectors import Requirement
 from api.pods import Pod
 from api.workloads import DaemonSet
 from controllers.deviceplugin.accounts import Accounts

@@ -7,10 +7,9 @@ from datetime import datetime
 from functools import partial
 from typing import NamedTuple
 
-from api import replace, with_condition
+from api import replace, with_condition, without_condition
 from api.core import reference_to
 from api.deviceplugin import DevicePlugin, DevicePluginStatus
-from api.machinery.conditions import without_condition
 from api.pods import Pod
 from api.workloads import DaemonSet
 

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from api import Key, ObjectMeta, Resource
+from api import Key, ObjectMeta, OwnerReference, Resource
 from api.hostpath import HostPathProvisionerSpec
-from api.machinery.model import OwnerReference
 from api.pods import default_pull_policy
 from controllers.hostpath.names import APP, APP_LABEL, DRIVER, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
 from controllers.hostpath.release import Release

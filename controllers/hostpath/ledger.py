@@ -12,7 +12,7 @@ import anyio.lowlevel
 from api import Key, Resource
 from api.hostpath import HostPathProvisioner
 from api.machinery.model import R
-from informers.client.errors import ApiError, Conflict, Unreachable, Unreadable
+from informers import ApiError, Conflict, Unreachable, Unreadable
 from manager import Children, Writer, left_by, overwrite
 
 T = TypeVar("T")

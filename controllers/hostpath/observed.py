@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from api import Key, LabelSelector, Model, Resource
+from api import Key, LabelSelector, Model, Requirement, Resource
 from api.disruption import PodDisruptionBudget
-from api.machinery.selectors import Requirement
 from api.pods import Pod
 from api.scheduling import HOSTNAME_LABEL
 from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -28,9 +27,7 @@ from controllers.hostpath.users import (
     needed_by_workloads,
 )
 from controllers.hostpath.workload import NodeView
-from informers.client.errors import Unreadable
-from informers.client.scope import Scope
-from informers.informer import Change
+from informers import Change, Scope, Unreadable
 from manager import Cache, Children, Setup, any_object
 
 _LEAST_DELAY, _DELAY_PER_OBJECT = timedelta(milliseconds=100), timedelta(milliseconds=0.5)

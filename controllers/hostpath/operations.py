@@ -15,9 +15,7 @@ from controllers.hostpath.pools import node_of, target_of
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.status import DELETING, POOL_IN_USE, in_charge, is_downgrade, reason_of, some_of
 from controllers.hostpath.tokens import REMADE
-from informers.client.client import Client
-from informers.client.errors import NotFound
-from informers.client.scope import Scope
+from informers import Client, NotFound, Scope
 from manager import Blocker, Health, Original, PlannedWrite
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from api import LabelSelector, ObjectMeta, Resource, replace, with_metadata
+from api import LabelSelector, ObjectMeta, OwnerReference, Resource, replace, with_metadata
 from api.disruption import BudgetSpec, PodDisruptionBudget
 from api.hostpath import HostPathProvisioner, StoragePool, clean_path
-from api.machinery.model import OwnerReference
 from api.openshift import REQUIRED_SCC
 from api.pods import (
     ClaimSource,

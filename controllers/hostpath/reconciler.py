@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from prometheus_client import Gauge
 
-from api import Key, replace
+from api import Key, owned_by, replace
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec, PoolStatus, StoragePool
-from api.machinery.model import owned_by
 from controllers.hostpath.driver import served_by
 from controllers.hostpath.driverkeeper import DriverKeeper
 from controllers.hostpath.install import INSTALL, Install, the_install
@@ -34,8 +33,7 @@ from controllers.hostpath.status import (
     some_of,
 )
 from controllers.hostpath.workload import workload_of
-from manager import Setup
-from manager.image import own_image
+from manager import Setup, own_image
 
 _SUCCESSES = {"created": "CreateResourceSuccess", "updated": "UpdateResourceSuccess"}
 _FAILURES = {"create": "CreateResourceFailed", "update": "UpdateResourceFailed"}

@@ -5,9 +5,8 @@ from __future__ import annotations
 import re
 from typing import Annotated
 
-from api import Model
+from api import Model, is_dns_label, is_label_value
 from api.hostpath import clean_path
-from api.machinery.selectors import is_dns_label, is_label_value
 from controllers.hostpath.names import KUBELET_ROOT
 from manager import Setting
 

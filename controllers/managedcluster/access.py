@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from api import Key, Resource, with_metadata
+from api import Key, Resource, has_label, with_metadata
 from api.cluster import ManagedCluster
 from api.core import Namespace
 from api.machinery.model import R
-from api.machinery.selectors import has_label
 from api.rbac import ClusterRole, ClusterRoleBinding, RoleBinding, binds_another_role
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.names import NAME_LABEL, NAMESPACE_UID, SHARED_ROLES, WORK_FINALIZER

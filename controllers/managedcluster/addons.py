@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from api import Key, condition_status, find_condition, with_metadata
+from api import Key, condition_status, find_condition, is_label_key, with_metadata
 from api.addon import ADD_ON_VERSIONS, LABEL_PREFIX, ManagedClusterAddOn
 from api.cluster import AVAILABLE, ManagedCluster
-from api.machinery.selectors import is_label_key
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding, report
 from controllers.managedcluster.liveness import HELD, is_held

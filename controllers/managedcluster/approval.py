@@ -5,10 +5,9 @@ from __future__ import annotations
 import structlog
 from prometheus_client import Counter
 
-from api import Key, LabelSelector, condition_status, format_time, replace
+from api import Key, LabelSelector, Requirement, condition_status, format_time, replace
 from api.certificates import CLIENT_SIGNER, GROUP, CertificateSigningRequest, SigningCondition
 from api.cluster import HUB_ACCEPTED, ManagedCluster
-from api.machinery.selectors import Requirement
 from api.rbac import ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec, allow
 from controllers.managedcluster.identity import ADD_ON_LABEL, Verdict, judge
 from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_GROUP

@@ -11,8 +11,7 @@ from api.addon import ADD_ON_VERSIONS, ManagedClusterAddOn
 from api.work import ManifestWork
 from controllers.managedcluster.names import PRIORITY
 from controllers.managedcluster.settings import Settings
-from informers import Change, NotFound, Scope
-from informers.client.decoding import SetAside
+from informers import Change, NotFound, Scope, SetAside
 from manager import Setup
 
 _SETTLE = timedelta(milliseconds=200)  # Objects that go together cost one look, and one new count in the status.

@@ -10,10 +10,9 @@ from datetime import timedelta
 
 import structlog
 
-from api import Key, ObjectMeta, replace
+from api import Key, ObjectMeta, format_micro_time, replace
 from api.cluster import ManagedCluster
 from api.core import Lease, LeaseSpec, reference_to
-from api.machinery.times import format_micro_time
 from controllers.managedcluster.failures import Failures
 from controllers.managedcluster.findings import Finding, report
 from controllers.managedcluster.liveness import (
@@ -99,7 +98,7 @@ class Heartbeat:
         elif old.spec.renew_time != new.spec.renew_time:
             self._silence.put_lease(key.name, renewed=True)
             self._check_clock(key, new)
-        if not change.routine and (old is None or new is None or old.metadata.labels != new.metadata.labels):
+        if not change.is_sync and (old is None or new is None or old.metadata.labels != new.metadata.labels):
             self._enqueue(key)
 
     def _check_clock(self, key: Key, lease: Lease) -> None:

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 
 from api import InvalidSelector, Key, LabelSelector
 from api.cluster import BY_LABELS, SET_LABEL, ManagedCluster, ManagedClusterSet
-from informers import Change
-from informers.client.decoding import SetAside
-from informers.store import Index
+from informers import Change, Index, SetAside
 from manager import Cache
 
 

@@ -46,7 +46,7 @@ class ManagedNamespaces:
 
     def _set_changed(self, change: Change[ManagedClusterSet]) -> None:
         old, new = change.old, change.new
-        if change.routine or (old and new and (old.spec, old.deleting) == (new.spec, new.deleting)):
+        if change.is_sync or (old and new and (old.spec, old.deleting) == (new.spec, new.deleting)):
             return  # At a start every cluster runs anyway.
         for cluster_set in (old, new):
             if cluster_set and _audience(cluster_set):

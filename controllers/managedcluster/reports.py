@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from api import condition_status, find_condition
+from api import age, condition_status, find_condition
 from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet
-from api.machinery.times import age
 from api.rbac import RoleBinding
 from controllers.managedcluster.liveness import OUT_OF_SYNC, is_held
 from controllers.managedcluster.rbac import cluster_of

@@ -5,13 +5,10 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import Annotated
 
-from api import Model, Resource
+from api import Model, Resource, is_dns_label, is_dns_subdomain, is_label_key, is_label_value, parse_duration
 from api.addon import ManagedClusterAddOn
-from api.machinery.selectors import is_dns_label, is_dns_subdomain, is_label_key, is_label_value
-from api.machinery.times import parse_duration
 from api.work import ManifestWork
-from manager import Setting
-from manager.plugin.settings import boolean, comma_list
+from manager import Setting, boolean, comma_list
 
 
 class Gates(Model):

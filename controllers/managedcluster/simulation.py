@@ -5,9 +5,8 @@ from __future__ import annotations
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from api import Json, format_time
+from api import Json, format_micro_time, format_time
 from api.cluster import AVAILABLE
-from api.machinery.times import format_micro_time
 from controllers.managedcluster.heartbeat import LEASE
 from manager.sandbox import Kube, Refused, wait_for
 

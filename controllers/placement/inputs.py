@@ -105,7 +105,7 @@ class Inputs:
     def _decision_changed(self, change: Change[PlacementDecision]) -> None:
         versions = [each for each in (change.old, change.new) if each]
         self.usage.put(versions[0].key, change.new)
-        if not change.routine:
+        if not change.is_sync:
             for key in {key for each in versions for key in _concerned_by(each.metadata)}:
                 (self.triggers.recheck if change.new else self._enqueue)(key)
 

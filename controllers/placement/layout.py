@@ -6,8 +6,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TypeVar
 
-from api import Timestamp, child_of, replace
-from api.machinery.selectors import is_label_value
+from api import Timestamp, child_of, is_label_value, replace
 from api.placement import (
     GROUP_INDEX_LABEL,
     GROUP_NAME_LABEL,

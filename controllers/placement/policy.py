@@ -6,8 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from api import InvalidSelector, LabelSelector, parse_duration
-from api.machinery.selectors import is_label_value
+from api import InvalidSelector, LabelSelector, is_label_value, parse_duration
 from api.placement import AddOnScore, GroupSelector, Placement, PlacementSpec, PrioritizerPolicy, Toleration
 from controllers.placement.cluster import Cluster
 from controllers.placement.scores import BUILT_IN, RESOURCES, Prioritizer

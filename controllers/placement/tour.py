@@ -5,9 +5,8 @@ from __future__ import annotations
 import time
 from datetime import UTC, datetime
 
-from api import Json, format_time
+from api import Json, format_micro_time, format_time, parse_time
 from api.cluster import AVAILABLE, SET_LABEL, UNREACHABLE_TAINT
-from api.machinery.times import format_micro_time, parse_time
 from api.placement import PLACEMENT_LABEL
 from manager.sandbox import Kube, Stage, Tour, wait_for
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from api import ObjectMeta, Resource
 from api.core import Event, Secret
 from api.machine import Machine
-from api.machinery.model import ObjectMeta, Resource
 from api.pods import Pod
 from api.rbac import ClusterRole, allow
 from api.remediation import (

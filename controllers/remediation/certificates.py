@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
-from api.machinery.times import format_time
+from api import format_time
 from controllers.remediation.names import CA_PEM, CERT_PEM, CERTIFICATE_HOST, KEY_PEM
 
 _LIFETIME = timedelta(days=3653)

@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from informers.client.errors import ConfigError
+from informers import ConfigError
 from manager.cli.flags import cluster_flags, log_flags
 from manager.cli.parameters import Parsed, switch
 from manager.observability.logs import configure_logs

@@ -7,17 +7,16 @@ from datetime import date, timedelta
 
 from anyio import to_thread
 
+from api import Key, ObjectMeta, Resource
 from api.core import Secret
-from api.machinery.model import Key, ObjectMeta, Resource
 from api.remediation import CONFIG_NAME, ConfigSpec, SelfNodeRemediationConfig
 from api.workloads import DaemonSet
 from controllers.remediation.certificates import certificate_problem, new_certificates
 from controllers.remediation.daemonset import DAEMONSET_NAME, agent_daemonset, is_outdated
 from controllers.remediation.names import SECRET_NAME
 from controllers.remediation.settings import RemediationSettings, agent_namespace
-from informers.client.errors import AlreadyExists
-from manager import Requeue, Setup, TerminalError, left_by, overwrite
-from manager.image import own_image
+from informers import AlreadyExists
+from manager import Requeue, Setup, TerminalError, left_by, overwrite, own_image
 
 
 class ConfigReconciler:

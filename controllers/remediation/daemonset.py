@@ -5,9 +5,7 @@ from __future__ import annotations
 import math
 from datetime import timedelta
 
-from api.machinery.model import child_of, replace
-from api.machinery.selectors import LabelSelector
-from api.machinery.times import parse_duration
+from api import LabelSelector, child_of, parse_duration, replace
 from api.pods import (
     Container,
     ContainerPort,

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 
-from api.machinery.model import replace, with_metadata
-from api.machinery.times import format_time
+from api import format_time, replace, with_metadata
 from api.scheduling import Node, Taint
 from controllers.remediation.names import WAS_CORDONED_ANNOTATION
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from api.machinery.conditions import with_condition
-from api.machinery.model import replace
+from api import replace, with_condition
 from api.remediation import Phase, SelfNodeRemediation
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, find_taint, unfenced, without_taint
 from controllers.remediation.grounds import has_set_taint

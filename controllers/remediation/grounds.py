@@ -10,9 +10,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import StrEnum
 
-from api.machinery.conditions import find_condition
-from api.machinery.model import Resource
-from api.machinery.times import parse_time
+from api import Resource, find_condition, parse_time
 from api.remediation import Phase, SelfNodeRemediation, SelfNodeRemediationConfig, Strategy
 from api.scheduling import Node
 from controllers.remediation.fence import OUT_OF_SERVICE, find_taint

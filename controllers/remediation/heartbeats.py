@@ -115,7 +115,7 @@ class Heartbeats:
         return ready == "True" or (fresh and (history.seen_updated or ready != "Unknown"))
 
     def lease_changed(self, change: Change[Lease]) -> None:
-        if not (lease := change.new or change.old) or (change.routine and change.old):
+        if not (lease := change.new or change.old) or (change.is_sync and change.old):
             return
         history = self._stir(lease.name)
         if change.new is None:
@@ -126,7 +126,7 @@ class Heartbeats:
             history.renewing_since = history.sign_of_life
         history.renewed = history.sign_of_life
         history.lease_seconds = lease.spec.lease_duration_seconds or _DEFAULT_LEASE_SECONDS
-        history.seen_changing, history.seen_updated = not change.routine, change.old is not None
+        history.seen_changing, history.seen_updated = not change.is_sync, change.old is not None
 
     def node_changed(self, change: Change[Node]) -> None:
         if change.new and (change.old is None or reports(change.old) != reports(change.new)):

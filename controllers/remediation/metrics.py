@@ -8,8 +8,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Gauge, Histogram
 
-from api.machinery.conditions import condition_status
-from api.machinery.times import parse_time
+from api import condition_status, parse_time
 from api.remediation import Phase, SelfNodeRemediation
 from controllers.remediation.steps import RELEASE_HELD
 from manager import Cache

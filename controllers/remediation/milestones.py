@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from api.machinery.model import Key
-from api.machinery.times import parse_time
+from api import Key, parse_time
 from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
 from controllers.remediation.fence import OUT_OF_SERVICE, find_taint

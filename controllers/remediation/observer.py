@@ -7,11 +7,9 @@ from collections.abc import Iterator
 
 import msgspec
 
+from api import Key, Model, Resource, is_dns_subdomain, parse_time
 from api.core import Lease
 from api.machine import Machine
-from api.machinery.model import Key, Model, Resource
-from api.machinery.selectors import is_dns_subdomain
-from api.machinery.times import parse_time
 from api.remediation import CONFIG_NAME, Phase, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
 from controllers.remediation.census import Census
@@ -24,7 +22,7 @@ from controllers.remediation.safetime import MARGIN
 from controllers.remediation.settings import agent_namespace
 from controllers.remediation.steps import Observed, fenced_node
 from controllers.remediation.target import NoNodeRef, named_node, owning_machine, target_node
-from informers.client.scope import Scope
+from informers import Scope
 from manager import Cache, Setup
 
 _NODE_LEASES = "kube-node-lease"

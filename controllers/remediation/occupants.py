@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from api.machinery.model import Model, Resource
-from api.machinery.times import Timestamp
+from api import Model, Resource, Timestamp
 from api.pods import Pod, PodPlacement
 from api.scheduling import Taint, Toleration
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from api.machinery.conditions import find_condition
+from api import find_condition
 from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
 from api.workloads import DaemonSet

@@ -8,9 +8,7 @@ from __future__ import annotations
 import dataclasses
 from datetime import timedelta
 
-from api.machinery.conditions import find_condition, with_condition, without_condition
-from api.machinery.model import replace
-from api.machinery.times import format_time, parse_time
+from api import find_condition, format_time, parse_time, replace, with_condition, without_condition
 from api.remediation import Phase, RemediationStatus, SelfNodeRemediationConfig
 from api.scheduling import Node
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, fenced, without_taint

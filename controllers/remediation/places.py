@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
-from api.machinery.model import Key, Resource
+from api import Key, Resource
 from api.remediation import SelfNodeRemediation
 from api.scheduling import Node
 from controllers.remediation.names import EXCLUDE_LABEL, TIMED_OUT_ANNOTATION, WAS_LIVE_ANNOTATION

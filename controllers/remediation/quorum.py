@@ -6,7 +6,7 @@ from collections.abc import Set
 
 import msgspec
 
-from api.machinery.model import Model, Resource
+from api import Model, Resource
 from controllers.remediation.names import PEERS_ANNOTATION
 
 

@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from api.machinery.model import Key, replace
+from api import Key, replace
 from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
 from controllers.remediation.gates import next_step
@@ -16,7 +16,7 @@ from controllers.remediation.metrics import RemediationMetrics
 from controllers.remediation.observer import Observer
 from controllers.remediation.occupants import Occupant
 from controllers.remediation.steps import Notice, Observed, Step
-from informers.client.errors import ApiError, Conflict, Forbidden, Invalid, Unreadable
+from informers import ApiError, Conflict, Forbidden, Invalid, Unreadable
 from manager import Requeue, Setup, TerminalError, attempt_each
 
 

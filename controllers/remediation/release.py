@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from datetime import timedelta
 
-from api.machinery.conditions import find_condition
-from api.machinery.times import parse_time
+from api import find_condition, parse_time
 from api.remediation import Phase, SelfNodeRemediation, Strategy
 from api.scheduling import Node
 from controllers.remediation.fence import FENCE, OUT_OF_SERVICE, find_taint, with_taint, without_taint

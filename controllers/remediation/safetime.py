@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from api.machinery.model import Resource
-from api.machinery.times import parse_duration
+from api import Resource, parse_duration
 from api.remediation import ConfigSpec
 from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION, Variable
 from controllers.remediation.occupants import Occupant

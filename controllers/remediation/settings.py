@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from api.machinery.model import Model
-from api.machinery.selectors import is_dns_label
+from api import Model, is_dns_label
 from manager import Setting, Setup
 
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from api.machinery.conditions import condition_status, find_condition, with_condition, without_condition
-from api.machinery.model import ObjectMeta, Resource, replace
+from api import ObjectMeta, Resource, condition_status, find_condition, replace, with_condition, without_condition
 from api.remediation import Phase, RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
 from controllers.remediation.heartbeats import Heartbeat, Neighbour

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from api import Key, Resource
 from api.machine import Machine
-from api.machinery.model import Key, Resource
 from api.scheduling import Node
 from controllers.remediation.names import (
     BOOT_ID_ANNOTATION,

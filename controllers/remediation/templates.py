@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from api.machinery.model import Key, ObjectMeta, with_metadata
+from api import Key, ObjectMeta, with_metadata
 from api.remediation import RemediationBlueprint, RemediationSpec, SelfNodeRemediationTemplate, TemplateSpec
 from controllers.remediation.settings import agent_namespace
-from informers.client.errors import AlreadyExists
+from informers import AlreadyExists
 from manager import Setup
 
 _DEFAULT_NAME = "self-node-remediation-automatic-strategy-template"

@@ -7,10 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from api import Key, LabelSelector, metadata_only
+from api import Key, LabelSelector, has_label, metadata_only
 from api.cluster import ManagedCluster
 from api.decisions import is_signed, is_unfinished
-from api.machinery.selectors import has_label
 from api.placement import Placement, PlacementDecision
 from api.workreplicaset import ALL, OWNER_LABEL, ReplicaSetStatus
 from controllers.workreplicaset.contact import UNDECODABLE, Contact, Contacts, contact_after
@@ -138,7 +137,7 @@ class Inputs:
     def _decision_changed(self, change: Change[PlacementDecision]) -> None:
         old, new = change.old, change.new
         selects_otherwise = old is not new and self._listings.replace(old, new)
-        if change.routine:
+        if change.is_sync:
             return
         is_news = selects_otherwise or not (old and new) or _is_relabelled(old, new)
         has_moves = bool(old and new and set(old.cluster_names) != set(new.cluster_names))
@@ -163,7 +162,7 @@ class Inputs:
         old, new = change.old, change.new
         if old and not new and (contact := self._contacts.get(cluster := old.metadata.namespace)) and contact.deleted:
             self._forget_if_gone(cluster)
-        if change.routine or (old and new and _gist(old) == _gist(new)):
+        if change.is_sync or (old and new and _gist(old) == _gist(new)):
             return
         for key in {owner_of(work.metadata) for work in (old, new) if work}:
             self._enqueue_after_pause(key)

@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 
-from api import find_condition
-from api.machinery.times import age
+from api import age, find_condition
 from api.workreplicaset import REMOVAL_HELD, ROLLED_OUT, VERIFIED, WORKS_APPLIED
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
 from controllers.workreplicaset.status import EMPTY, IN_TROUBLE, UNDECIDED, some_of

@@ -11,8 +11,7 @@ from itertools import takewhile
 import anyio
 import structlog
 
-from api import Key, with_metadata
-from api.machinery.selectors import is_label_value
+from api import Key, is_label_value, with_metadata
 from api.workreplicaset import FINALIZER, FOREGROUND, ReplicaSetStatus
 from controllers.workreplicaset.audit import Audit
 from controllers.workreplicaset.inputs import Inputs, Pass

@@ -5,8 +5,7 @@ from __future__ import annotations
 from datetime import datetime
 from typing import Literal
 
-from api import Json, Model, ObjectMeta, format_time, metadata_only
-from api.machinery.selectors import is_dns_label
+from api import Json, Model, ObjectMeta, format_time, is_dns_label, metadata_only
 from api.workreplicaset import STARTED_ANNOTATION
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
 from controllers.workreplicaset.removal import Cause

@@ -77,7 +77,7 @@ class Trigger(Generic[R]):
 
     def delay_for(self, change: Change[R]) -> float | None:
         """The seconds until the change's keys are reconciled, or None if it enqueues nothing."""
-        update = (change.old, change.new) if change.old and change.new and not change.routine else None
+        update = (change.old, change.new) if change.old and change.new and not change.is_sync else None
         if update and ((self.is_echo and self.is_echo(*update)) or (self.when and not self.when(*update))):
             return None
         if self.can_wait and not (update and self.can_wait(*update)):

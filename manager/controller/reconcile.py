@@ -44,7 +44,7 @@ class Reconciler(Protocol):
 
 
 @dataclass
-class Run:
+class Reconcile:
     """One call of `reconcile`."""
 
     controller: str
@@ -59,5 +59,5 @@ class Run:
         return str(uuid4())
 
 
-current_run: ContextVar[Run | None] = ContextVar("current_run", default=None)
+current_reconcile: ContextVar[Reconcile | None] = ContextVar("current_reconcile", default=None)
 """Tasks that a reconcile starts inherit it, so their log lines and writes count as its own."""

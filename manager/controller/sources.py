@@ -131,7 +131,7 @@ class Sources:
         def changed(change: Change[R]) -> None:
             for item in handler(change):
                 key, after = (item, timedelta()) if isinstance(item, Key) else item
-                self._queue.add(key, priority=LOW_PRIORITY if change.routine else 0, after=after.total_seconds())
+                self._queue.add(key, priority=LOW_PRIORITY if change.is_sync else 0, after=after.total_seconds())
 
         informer.on_change(changed)
         self._enqueue_all_for_undecodable(informer)
@@ -154,7 +154,7 @@ class Sources:
         def changed(change: Change[R]) -> None:
             if (delay := trigger.delay_for(change)) is not None:
                 found = dict.fromkeys(key for obj in (change.old, change.new) if obj for key in keys(obj))
-                self._add_all(found, LOW_PRIORITY if change.routine else 0, delay)
+                self._add_all(found, LOW_PRIORITY if change.is_sync else 0, delay)
 
         informer.on_change(changed)
 

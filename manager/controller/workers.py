@@ -13,7 +13,7 @@ from api.machinery.model import Key
 from informers.client.errors import ApiError, Conflict, Unreadable
 from informers.clock import Clock
 from manager.controller.expectations import OwnWrites
-from manager.controller.reconcile import Reconciler, Run, TerminalError, current_run
+from manager.controller.reconcile import Reconcile, Reconciler, TerminalError, current_reconcile
 from manager.controller.sources import Sources
 from manager.controller.workqueue import WorkQueue
 from manager.election.election import NotLeading
@@ -66,7 +66,7 @@ class Workers:
                 await self._pause()
             elif taken := await self.queue.get():
                 key, priority = taken
-                run = Run(self.controller.name, key)
+                run = Reconcile(self.controller.name, key)
                 try:
                     if self.sources.usable:
                         await self._reconcile(run, priority)
@@ -81,8 +81,8 @@ class Workers:
             await self.sources.wait_until_usable()
         self._pauses.discard(pause)
 
-    async def _reconcile(self, run: Run, priority: int) -> None:
-        token, began = current_run.set(run), self._clock.monotonic()
+    async def _reconcile(self, run: Reconcile, priority: int) -> None:
+        token, began = current_reconcile.set(run), self._clock.monotonic()
         self._metrics.active.inc()
         try:
             result = await self._attempt(run.key, priority)
@@ -96,7 +96,7 @@ class Workers:
         finally:
             self._metrics.active.dec()
             self._metrics.time.observe(self._clock.monotonic() - began)
-            current_run.reset(token)
+            current_reconcile.reset(token)
 
     async def _attempt(self, key: Key, priority: int) -> str:
         """Returns the `result` label."""

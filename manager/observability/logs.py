@@ -10,7 +10,7 @@ from typing import Any
 import structlog
 from structlog.typing import EventDict, Processor
 
-from manager.controller.reconcile import current_run
+from manager.controller.reconcile import current_reconcile
 from manager.observability.terminal import printable
 
 LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "warning": logging.WARNING}
@@ -28,7 +28,7 @@ def log_level(text: str) -> int:
 
 
 def _add_run(_logger: Any, _method: str, line: EventDict) -> EventDict:
-    if not (run := current_run.get()):
+    if not (run := current_reconcile.get()):
         return line
     about = {"controller": run.controller, "namespace": run.key.namespace, "name": run.key.name}
     return {**about, "reconcileID": run.id, **line}

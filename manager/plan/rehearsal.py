@@ -18,7 +18,7 @@ from informers.client.dryrun import DryRunTransport
 from informers.client.errors import AlreadyExists, ApiError, Conflict, Invalid, NoSuchPath, NotFound, Unreadable
 from informers.client.transport import Request
 from informers.clock import Clock
-from manager.controller.reconcile import Run, TerminalError, current_run
+from manager.controller.reconcile import Reconcile, TerminalError, current_reconcile
 from manager.controller.workers import Workers, leaves
 from manager.plugin.reports import PlannedWrite
 from manager.writes.writer import NeverStored
@@ -36,7 +36,7 @@ class RecordingTransport(DryRunTransport):
         self.writes: defaultdict[tuple[str, Key], list[PlannedWrite]] = defaultdict(list)
 
     async def send(self, request: Request) -> bytes:
-        if request.method == "GET" or not (run := current_run.get()):
+        if request.method == "GET" or not (run := current_reconcile.get()):
             return await super().send(request)
         before = await self._stored(request) if request.method != "POST" else None
         reply = await super().send(request)
@@ -86,15 +86,15 @@ class Rehearsal:
 
     async def _work(self, keys: Iterator[Key]) -> None:
         for key in keys:
-            run = Run(self._workers.controller.name, key)
-            current_run.set(run)
+            run = Reconcile(self._workers.controller.name, key)
+            current_reconcile.set(run)
             try:
                 with anyio.fail_after(self._workers.controller.timeout.total_seconds()):
                     await self._reconcile(run)
             except Exception as error:
                 self._note_failure(run, list(leaves(error)))
 
-    async def _reconcile(self, run: Run) -> None:
+    async def _reconcile(self, run: Reconcile) -> None:
         """A key that writes nothing and asks to run again at once is still making up its mind."""
         for _ in range(_MOST_PASSES):
             if not (requeue := await self._workers.reconciler.reconcile(run.key)):
@@ -105,10 +105,10 @@ class Rehearsal:
         if requeue:
             self._outcome.timers[run.key] = requeue.after
 
-    def _has_written(self, run: Run) -> bool:
+    def _has_written(self, run: Reconcile) -> bool:
         return (run.controller, run.key) in self._transport.writes
 
-    def _note_failure(self, run: Run, causes: list[BaseException]) -> None:
+    def _note_failure(self, run: Reconcile, causes: list[BaseException]) -> None:
         for cause in causes:
             if isinstance(cause, NotFound | AlreadyExists | Invalid | NeverStored) and self._has_written(run):
                 self._outcome.stuck[run.key] = f"its next step depends on one that was not carried out ({cause})"

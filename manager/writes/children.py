@@ -12,7 +12,7 @@ from informers.client.errors import AlreadyExists, ApiError, Conflict
 from informers.informer import Informer
 from informers.store import Store
 from manager.controller.cache import Cache
-from manager.controller.reconcile import current_run
+from manager.controller.reconcile import current_reconcile
 from manager.events.recorder import Recorder
 from manager.writes.damping import WriteSlowed
 from manager.writes.fieldrecord import with_record
@@ -191,13 +191,13 @@ class Children(Cache[R]):
 
     def _reconciled(self) -> Resource | None:
         """The object of the running reconcile, if the cache has it."""
-        run, owners = current_run.get(), self._owners()
+        run, owners = current_reconcile.get(), self._owners()
         found = owners.peek(run.key) if run and owners is not None else None
         return found if isinstance(found, Resource) else None
 
     def _absent_owner(self, live: R) -> str | None:
         """The uid of the object's controller, if that is of our primary kind and no other key is being reconciled."""
-        run, owners, controller = current_run.get(), self._owners(), live.metadata.controller
+        run, owners, controller = current_reconcile.get(), self._owners(), live.metadata.controller
         if owners is None or not controller or not controller.is_a(owners.resource.api):
             return None
         key = Key(live.metadata.namespace if owners.resource.api.namespaced else "", controller.name)

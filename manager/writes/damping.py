@@ -25,7 +25,7 @@ from api.machinery.conditions import abridged
 from api.machinery.model import Json, Key, Model, Resource
 from informers.client.errors import Conflict
 from informers.clock import Clock
-from manager.controller.reconcile import current_run
+from manager.controller.reconcile import current_reconcile
 
 
 class Change(NamedTuple):
@@ -139,7 +139,7 @@ class Damper(Collector):
         for field in repeated:
             field.expires_at = due + _STUCK_AFTER
         error = WriteSlowed(obj.api.kind, obj.key, abridged(changes, _FIELDS_NAMED), due)
-        if run := current_run.get():
+        if run := current_reconcile.get():
             run.slowed.append(error)
         history.slowed = (run.controller if run else "", error, due + _STUCK_AFTER)
         raise error

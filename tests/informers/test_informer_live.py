@@ -23,7 +23,7 @@ async def informed(sandbox, scope, port=None):
     async with connected(endpoint_of(sandbox, port)) as transport:
         informer = Informer(Client(transport), scope, Clock())
         informer.story = []
-        informer.on_change(lambda change: change.routine or informer.story.append((bool(change.old), bool(change.new))))
+        informer.on_change(lambda change: change.is_sync or informer.story.append((bool(change.old), bool(change.new))))
         async with in_background(informer.run):
             await until(lambda: informer.synced)
             yield informer

@@ -320,13 +320,13 @@ async def test_a_relist_delivers_what_was_missed_and_a_new_uid_is_a_delete_and_a
     for size, name in enumerate(("gone", "reborn", "changed", "same"), 1):
         log.put(name, size)
     informer = await started(log)
-    assert all(change.routine for change in informer.changes)
+    assert all(change.is_sync for change in informer.changes)
     informer.changes.clear()
     log.interrupt(410)
     log.delete("gone"), log.delete("reborn"), log.put("reborn", 20), log.put("changed", 30)
     await asyncio.sleep(1)
     assert story(informer) == [(1, None), (2, None), (None, 20), (3, 30), (4, 4)]
-    assert [change.routine for change in informer.changes] == [False] * 4 + [True]
+    assert [change.is_sync for change in informer.changes] == [False] * 4 + [True]
 
 
 @on_virtual_time
@@ -338,7 +338,7 @@ async def test_long_lists_let_other_tasks_run_but_a_relists_differences_are_stor
     changes = []
 
     def look():
-        real = sum(not change.routine for change in changes)
+        real = sum(not change.is_sync for change in changes)
         seen.add((informer.synced, real, len(changes)))
 
     informer.on_change(changes.append)
@@ -382,7 +382,7 @@ async def test_a_resync_comes_from_memory_about_every_ten_hours():
     await asyncio.sleep(8.9 * 3600)
     assert len(informer.changes) == 1
     await asyncio.sleep(2.2 * 3600)
-    assert (story(informer)[1:], informer.changes[1].routine, "list" in log.verbs()) == ([(1, 1)], True, False)
+    assert (story(informer)[1:], informer.changes[1].is_sync, "list" in log.verbs()) == ([(1, 1)], True, False)
 
 
 @on_virtual_time

@@ -13,7 +13,7 @@ from api.volumes import HostPath, Volume
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, UpdateStrategy
 from informers import Conflict
 from manager import Controller, NotOurs, Plugin, any_object, left_by, overwrite, restore, uncontrolled
-from manager.controller.reconcile import Run, current_run
+from manager.controller.reconcile import Reconcile, current_reconcile
 from manager.writes.damping import WriteSlowed
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map
@@ -101,14 +101,14 @@ async def test_without_declared_labels_an_orphan_is_not_ours(tools):
 
 async def test_a_reconcile_deletes_only_its_own_objects_child(tools):
     theirs, key = await tools.seen(tools.pages, strangers_page(tools, tools.rival, OURS)), Key(tools.ns, "page")
-    token = current_run.set(Run("test", tools.owner.key))
+    token = current_reconcile.set(Reconcile("test", tools.owner.key))
     with pytest.raises(NotOurs):
         await tools.pages.ensure_absent(key)
     assert tools.kube.refresh(theirs) == theirs
     await until(lambda: warnings(tools))
-    current_run.set(Run("test", tools.rival.key))
+    current_reconcile.set(Reconcile("test", tools.rival.key))
     assert await tools.pages.ensure_absent(key)
-    current_run.reset(token)
+    current_reconcile.reset(token)
 
 
 @pytest.mark.parametrize(
@@ -125,11 +125,11 @@ async def test_a_labelled_orphan_is_adopted_and_others_when_asked_for(tools, con
 
 async def test_an_orphan_is_not_adopted_for_an_owner_that_the_cache_has_yet_to_lose(tools):
     orphan = await tools.seen(tools.pages, strangers_page(tools, labels=OURS))
-    token = current_run.set(Run("test", tools.owner.key))
+    token = current_reconcile.set(Reconcile("test", tools.owner.key))
     tools.kube.delete(tools.kube.get("Secret", "owner", tools.ns))  # This blocks, so the cache cannot follow.
     with pytest.raises(Conflict):
         await tools.pages.ensure(page(tools.owner))
-    current_run.reset(token)
+    current_reconcile.reset(token)
     assert tools.kube.refresh(orphan) == orphan
 
 

@@ -11,9 +11,8 @@ import msgspec
 from cel_expr_python import cel  # type: ignore[import-untyped]
 from cel_expr_python.ext import ext_optional, ext_strings  # type: ignore[import-untyped]
 
-from api import Json
+from api import Json, canonical_quantity
 from api.cluster import ManagedCluster, ManagedClusterSpec
-from api.machinery.quantity import canonical_quantity
 from controllers.placement.cel.functions import extension, scores_function
 
 _SPEC_DEFAULTS = {"hubAcceptsClient": False, "leaseDurationSeconds": ManagedClusterSpec().lease_duration_seconds}

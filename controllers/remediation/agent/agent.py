@@ -9,9 +9,8 @@ import anyio
 import structlog
 from prometheus_client import CollectorRegistry
 
+from api import Key, Resource, format_duration, metadata_only
 from api.core import Secret
-from api.machinery.model import Key, Resource, metadata_only
-from api.machinery.times import format_duration
 from api.remediation import CONFIG_NAME, SelfNodeRemediationConfig
 from controllers.remediation.agent.check import ApiCheck, api_failure
 from controllers.remediation.agent.host import Host
@@ -27,11 +26,11 @@ from controllers.remediation.agent.verdict import Answer, Verdict
 from controllers.remediation.names import SECRET_NAME
 from controllers.remediation.quorum import Quorum
 from controllers.remediation.rounds import is_control_plane
-from informers import ApiError, Client, Unreadable
+from informers import ApiError, Client, Forbidden, NotFound, Unauthorized, Unreadable
 from informers.auth.endpoint import Endpoint
-from informers.client.errors import Forbidden, NotFound, Unauthorized
 from informers.client.transport import Transport
-from manager.events.recorder import EventSink, Recorder
+from manager import Recorder
+from manager.events.recorder import EventSink
 from manager.options import Address
 
 log = structlog.get_logger()

@@ -16,8 +16,8 @@ from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.agent.verdict import Answer, Evidence, Missing, Row, Verdict, decide
 from controllers.remediation.quorum import Quorum
 from controllers.remediation.rounds import ISOLATED_AFTER
-from informers import ApiError, Scope
-from informers.client.errors import Forbidden, Unauthorized, error_from
+from informers import ApiError, Forbidden, Scope, Unauthorized
+from informers.client.errors import error_from
 from informers.client.transport import Request, Transport
 
 log = structlog.get_logger()

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from informers.clock import Clock
+from informers import Clock
 
 
 class Watchdog(Protocol):

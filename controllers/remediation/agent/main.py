@@ -11,7 +11,7 @@ from pathlib import Path
 import anyio
 import structlog
 
-from api.machinery.model import replace
+from api import replace
 from controllers.remediation.agent import probes
 from controllers.remediation.agent.agent import Agent
 from controllers.remediation.agent.host import POWERLESS, Host

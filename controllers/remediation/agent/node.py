@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import anyio
 import structlog
 
-from api.machinery.model import Key
+from api import Key
 from api.scheduling import Node
 from controllers.remediation.names import (
     MACHINE_ANNOTATION,
@@ -16,8 +16,7 @@ from controllers.remediation.names import (
     WATCHDOG_TIMEOUT_ANNOTATION,
 )
 from controllers.remediation.quorum import Quorum
-from informers import ApiError, Change, Client, Clock, ConfigError, Scope
-from informers.client.errors import Unreachable
+from informers import ApiError, Change, Client, Clock, ConfigError, Scope, Unreachable
 from informers.informer import Informer
 
 log = structlog.get_logger()
@@ -109,5 +108,5 @@ class OwnNode:
         if change.new:
             self.last_seen = change.new
             # As when the kubelet has registered anew. Other values stay: two agents must not write in turns for ever.
-            if not change.routine and {*self._promise, PEERS_ANNOTATION} - change.new.metadata.annotations.keys():
+            if not change.is_sync and {*self._promise, PEERS_ANNOTATION} - change.new.metadata.annotations.keys():
                 self._due.set()

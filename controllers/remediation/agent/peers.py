@@ -12,8 +12,7 @@ import anyio
 import msgspec
 import structlog
 
-from api.machinery.model import Model, ObjectMeta, Resource, metadata_only, replace
-from api.machinery.selectors import LabelSelector
+from api import LabelSelector, Model, ObjectMeta, Resource, metadata_only, replace
 from api.pods import Pod
 from api.scheduling import Node
 from controllers.remediation.agent.settings import AgentSettings
@@ -158,7 +157,7 @@ class Directory:
         return {node.metadata.name: Place.of(node.metadata.labels, self._settings.topology_label) for node in nodes}
 
     def _notice(self, change: Change[AgentPod]) -> None:
-        if not change.routine:
+        if not change.is_sync:
             self._changed()
         if change.new and (name := change.new.spec.node_name) and name not in self._places:
             self._newcomers.add(name)

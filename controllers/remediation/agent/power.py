@@ -10,7 +10,7 @@ from pathlib import Path
 from controllers.remediation.agent.host import Power
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.agent.watchdog import arm
-from informers.client.errors import ConfigError
+from informers import ConfigError
 
 
 def real_power(settings: AgentSettings) -> Power:

@@ -6,7 +6,7 @@ import anyio
 import structlog
 from aiohttp import web
 
-from api.machinery.model import metadata_only
+from api import metadata_only
 from api.remediation import SelfNodeRemediation
 from controllers.remediation.names import READINESS_PATH
 from informers import ApiError, Client, ConfigError, Scope

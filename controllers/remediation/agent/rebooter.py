@@ -10,7 +10,7 @@ import anyio
 import structlog
 
 from controllers.remediation.agent.host import Watchdog
-from informers.clock import Clock
+from informers import Clock
 
 log = structlog.get_logger()
 

@@ -9,9 +9,8 @@ from datetime import datetime
 import anyio
 import structlog
 
+from api import Model, Resource, parse_time
 from api.machine import Machine
-from api.machinery.model import Model, Resource
-from api.machinery.times import parse_time
 from api.remediation import Phase, SelfNodeRemediation
 from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode

@@ -6,14 +6,12 @@ from collections.abc import Callable
 from datetime import timedelta
 from typing import Annotated
 
-from api.machinery.model import Model
-from api.machinery.selectors import is_label_key
-from api.machinery.times import format_duration, parse_duration
+from api import Model, format_duration, is_label_key, parse_duration
 from api.remediation import ConfigSpec
 from controllers.remediation.names import Variable
 from controllers.remediation.rounds import effective_request_timeout
+from manager import Setting, boolean
 from manager.cli import parameters
-from manager.plugin.settings import Setting, boolean
 
 _DEFAULTS = ConfigSpec()
 

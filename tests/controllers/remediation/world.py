@@ -68,13 +68,13 @@ class Manager(Clock):
         self._world, self.skew, self.watched_since = world, skew, world.seconds
         self.heartbeats, self.milestones = Heartbeats(self, lambda: self.watched_since), Milestones(self)
         for node in filter(None, (world.node, *world.peers.values())):
-            self.node_changed(Change(None, node, routine=True))
+            self.node_changed(Change(None, node, is_sync=True))
         for name in world.leases:
-            self.heartbeats.lease_changed(Change(None, renewal(name).new, routine=True))
+            self.heartbeats.lease_changed(Change(None, renewal(name).new, is_sync=True))
         for each in world.agents.values():
-            self.heartbeats.agent_changed(Change(None, each, routine=True))
+            self.heartbeats.agent_changed(Change(None, each, is_sync=True))
         for remediation in world.remediations.values():
-            self.milestones.remediation_changed(Change(None, remediation, routine=True))
+            self.milestones.remediation_changed(Change(None, remediation, is_sync=True))
 
     def monotonic(self):
         return self._world.seconds
