@@ -8,8 +8,7 @@ from api import Key, condition_status, find_condition, is_label_key, with_metada
 from api.addon import ADD_ON_VERSIONS, LABEL_PREFIX, ManagedClusterAddOn
 from api.cluster import AVAILABLE, ManagedCluster
 from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.findings import Finding, report
-from controllers.managedcluster.liveness import HELD, is_held
+from controllers.managedcluster.status import HELD, Finding, is_held, report
 from manager import Setup
 
 _HEALTH = {True: "available", False: "unhealthy", None: "unreachable"}

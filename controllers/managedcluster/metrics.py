@@ -9,7 +9,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge
 
 from api import condition_status
 from api.cluster import AVAILABLE, ManagedCluster
-from controllers.managedcluster.silence import CAUSES, Silence
+from controllers.managedcluster.heartbeat.decide import CAUSES, Silence
 from manager import Cache
 
 _LABEL = {True: "true", False: "false", None: "unknown"}

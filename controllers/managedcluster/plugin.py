@@ -11,18 +11,18 @@ from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBind
 from api.work import ManifestWork
 from controllers.managedcluster.access import SharedRoles
 from controllers.managedcluster.addons import AddOns
-from controllers.managedcluster.approval import Approval
-from controllers.managedcluster.cleanup import Cleanup
+from controllers.managedcluster.approval.reconciler import Approval
+from controllers.managedcluster.cleanup.reconciler import Cleanup
+from controllers.managedcluster.cli import ORIGINAL, cluster_health, disruptions, set_health
 from controllers.managedcluster.contents import Watches
-from controllers.managedcluster.heartbeat import Heartbeat
-from controllers.managedcluster.outage_tour import outage
+from controllers.managedcluster.demo.failover import failover
+from controllers.managedcluster.demo.outage import outage
+from controllers.managedcluster.demo.preview import preview
+from controllers.managedcluster.heartbeat.reconciler import Heartbeat
 from controllers.managedcluster.policies import POLICIES
-from controllers.managedcluster.preview_tour import preview
-from controllers.managedcluster.registration import Registration
-from controllers.managedcluster.reports import ORIGINAL, cluster_health, disruptions, set_health
+from controllers.managedcluster.registration.reconciler import Registration
 from controllers.managedcluster.sets import SetBindings, Sets
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.tour import failover
 from manager import Controller, Plugin, Report
 
 _SOON = timedelta(seconds=30)

@@ -17,10 +17,10 @@ from api.cluster import (
     ManagedClusterSetBinding,
     ManagedClusterSetSpec,
 )
-from controllers.managedcluster.findings import Finding, report
 from controllers.managedcluster.membership import MemberCounts
 from controllers.managedcluster.names import DEFAULT_SET
 from controllers.managedcluster.settings import Settings
+from controllers.managedcluster.status import Finding, report
 from informers import AlreadyExists
 from manager import Setup
 

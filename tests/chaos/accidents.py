@@ -14,8 +14,8 @@ from contextlib import ExitStack, contextmanager, suppress
 
 from api.cluster import AVAILABLE, SET_LABEL
 from api.placement import PLACEMENT_LABEL
+from controllers.managedcluster.demo.agents import renew_lease, report_health
 from controllers.managedcluster.names import NAME_LABEL
-from controllers.managedcluster.simulation import renew_lease, report_health
 from manager.sandbox import Refused, Sandbox, wait_for
 from manager.sandbox.relay import Relay
 from tests.chaos import invariants

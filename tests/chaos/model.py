@@ -12,11 +12,11 @@ from api import ObjectMeta, format_time, replace, with_condition, with_metadata
 from api.cluster import AVAILABLE, SET_LABEL, ManagedCluster, ManagedClusterSet, ManagedClusterStatus
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision, PlacementStatus
 from api.workreplicaset import ReplicaSetStatus
-from controllers.managedcluster.liveness import is_monitored
-from controllers.managedcluster.registration import ACCEPTED, enrolled
+from controllers.managedcluster.heartbeat.decide import Silence
+from controllers.managedcluster.registration.reconciler import ACCEPTED, enrolled
+from controllers.managedcluster.registration.taints import may_be_restored, recorded_times, wanted_taints, with_taints
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.silence import Silence
-from controllers.managedcluster.taints import may_be_restored, recorded_times, wanted_taints, with_taints
+from controllers.managedcluster.status import is_monitored
 from controllers.placement import memory as placement_memory
 from controllers.placement import status as placement_status
 from controllers.placement.fleet import Fleet

@@ -3,8 +3,8 @@
 import pytest
 
 from api.cluster import AVAILABLE, HUB_ACCEPTED
-from controllers.managedcluster.liveness import HELD, SILENT
 from controllers.managedcluster.names import ACCESS_FINALIZER
+from controllers.managedcluster.status import HELD, SILENT
 from manager.sandbox import wait_for
 from tests.controllers.managedcluster.hub import (
     ROLE,

@@ -12,14 +12,14 @@ from api.addon import ManagedClusterAddOn
 from api.cluster import BY_LABELS, HUB_ACCEPTED, SET_LABEL, ManagedCluster, ManagedClusterSet
 from api.rbac import ClusterRole, RoleBinding, allow
 from controllers.managedcluster.addons import LABEL_PREFIX, with_add_on_labels
-from controllers.managedcluster.liveness import HELD, SILENT
+from controllers.managedcluster.cleanup.decide import next_to_go, priority, remaining
 from controllers.managedcluster.membership import MemberCounts
 from controllers.managedcluster.names import ACCESS_FINALIZER, PRIORITY, RESOURCE_FINALIZER
-from controllers.managedcluster.namespaces import managed_namespaces
 from controllers.managedcluster.rbac import Grant, cluster_of, restore_binding, restore_role
-from controllers.managedcluster.registration import ACCEPTED, AUTO_ACCEPTED, enrolled, is_denied
+from controllers.managedcluster.registration.reconciler import ACCEPTED, AUTO_ACCEPTED, enrolled, is_denied
+from controllers.managedcluster.registration.watches import managed_namespaces
 from controllers.managedcluster.settings import Gates
-from controllers.managedcluster.sweep import next_to_go, priority, remaining
+from controllers.managedcluster.status import HELD, SILENT
 from informers import Clock, Scope
 from informers.client.decoding import SetAside
 from informers.informer import Informer

@@ -7,9 +7,9 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from api.cluster import AVAILABLE, BY_LABELS, GROUP, HUB_ACCEPTED, SET_LABEL
-from controllers.managedcluster.liveness import IN_SYNC, SILENT
 from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, PRIORITY, REGISTER_GROUP
 from controllers.managedcluster.sets import AUTOUPDATE
+from controllers.managedcluster.status import IN_SYNC, SILENT
 from manager.sandbox import wait_for
 from manager.sandbox.relay import Reply
 from tests.controllers.managedcluster.hub import (

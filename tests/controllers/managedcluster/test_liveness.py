@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from api.machinery.times import format_micro_time
-from controllers.managedcluster.liveness import IN_SYNC, OUT_OF_SYNC, SKIP_CLOCK_CHECK, grace, judge_clock
+from controllers.managedcluster.status import IN_SYNC, OUT_OF_SYNC, SKIP_CLOCK_CHECK, grace, judge_clock
 from tests.controllers.managedcluster.hub import typed
 from tests.support.virtual_time import EPOCH
 

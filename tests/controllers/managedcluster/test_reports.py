@@ -4,8 +4,8 @@ import pytest
 
 from api import manifest
 from api.cluster import AVAILABLE, HUB_ACCEPTED
-from controllers.managedcluster.liveness import OUT_OF_SYNC
-from controllers.managedcluster.reports import ORIGINAL, cluster_health, disruptions
+from controllers.managedcluster.cli import ORIGINAL, cluster_health, disruptions
+from controllers.managedcluster.status import OUT_OF_SYNC
 from manager import PlannedWrite
 from tests.controllers.managedcluster.hub import HOLD, typed
 from tests.support.objects import condition

@@ -6,9 +6,9 @@ import pytest
 
 from api import replace
 from api.cluster import AVAILABLE, HUB_ACCEPTED
+from controllers.managedcluster.heartbeat.decide import Silence
+from controllers.managedcluster.registration.taints import wanted_taints, with_taints
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.silence import Silence
-from controllers.managedcluster.taints import wanted_taints, with_taints
 from informers import Clock
 from tests.controllers.managedcluster.hub import typed
 from tests.support.objects import condition

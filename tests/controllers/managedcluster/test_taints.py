@@ -5,9 +5,15 @@ import pytest
 
 from api import format_time, replace, with_metadata
 from api.cluster import AVAILABLE, UNAVAILABLE_TAINT, UNREACHABLE_TAINT, ManagedCluster, Taint
-from controllers.managedcluster.liveness import HELD, SILENT
 from controllers.managedcluster.names import TAINT_TIMES
-from controllers.managedcluster.taints import EarlierTimes, may_be_restored, recorded_times, wanted_taints, with_taints
+from controllers.managedcluster.registration.taints import (
+    EarlierTimes,
+    may_be_restored,
+    recorded_times,
+    wanted_taints,
+    with_taints,
+)
+from controllers.managedcluster.status import HELD, SILENT
 from informers import Change
 from tests.controllers.managedcluster.hub import typed
 from tests.support.objects import cluster, condition

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from api import Json, format_micro_time, format_time
 from api.cluster import AVAILABLE
-from controllers.managedcluster.heartbeat import LEASE
+from controllers.managedcluster.heartbeat.reconciler import LEASE
 from manager.sandbox import Kube, Refused, wait_for
 
 

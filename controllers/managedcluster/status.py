@@ -1,13 +1,48 @@
-"""What a cluster's Lease and its Available condition say about its agent's life and about its clock."""
+"""The conditions that the hub writes, before they have a time."""
 
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeVar
 
-from api import condition_status, find_condition, parse_time
-from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, Taint
-from controllers.managedcluster.findings import Finding
+from api import Condition, condition_status, find_condition, parse_time, replace, with_condition
+from api.addon import ManagedClusterAddOn
+from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Taint
+from manager import Writer
+
+Judged = TypeVar("Judged", ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, ManagedClusterAddOn)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Unless the message is `detailed`, any wording will do, so that what the original hub wrote needs no write."""
+
+    type: str
+    status: bool | None
+    reason: str
+    message: str
+    detailed: bool = False
+
+    def is_in(self, conditions: tuple[Condition, ...]) -> bool:
+        found = find_condition(conditions, self.type)
+        return (
+            found is not None
+            and (condition_status((found,), self.type), found.reason) == (self.status, self.reason)
+            and (not self.detailed or found.message == self.message)
+        )
+
+    def put_in(self, conditions: tuple[Condition, ...], now: datetime) -> tuple[Condition, ...]:
+        if self.is_in(conditions):
+            return conditions
+        return with_condition(conditions, self.type, self.status, reason=self.reason, message=self.message, now=now)
+
+
+async def report(client: Writer, live: Judged, finding: Finding, now: datetime) -> Judged:
+    """Writes the condition if it is news. Unlike `Writer.set_condition`, it sets no `observedGeneration`."""
+    return await client.patch_status(live, replace(live.status, conditions=finding.put_in(live.status.conditions, now)))
+
 
 SKIP_CLOCK_CHECK = "registration.open-cluster-management.io/skip-clock-sync-check"
 _DEFAULT_PERIOD, _PERIODS_OF_GRACE = 60, 5

@@ -12,8 +12,6 @@ from api.rbac import allow
 from controllers.managedcluster.access import Access
 from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.findings import Finding
-from controllers.managedcluster.liveness import is_held
 from controllers.managedcluster.metrics import count_clusters
 from controllers.managedcluster.names import (
     ACCESS_FINALIZER,
@@ -22,9 +20,16 @@ from controllers.managedcluster.names import (
     RESERVED_NAMES,
     RESOURCE_FINALIZER,
 )
-from controllers.managedcluster.namespaces import ManagedNamespaces
+from controllers.managedcluster.registration.taints import (
+    EarlierTimes,
+    may_be_restored,
+    wanted_taints,
+    with_taints,
+    write_taints,
+)
+from controllers.managedcluster.registration.watches import ManagedNamespaces
 from controllers.managedcluster.settings import Gates, Settings
-from controllers.managedcluster.taints import EarlierTimes, may_be_restored, wanted_taints, with_taints, write_taints
+from controllers.managedcluster.status import Finding, is_held
 from informers import ApiError, Conflict
 from manager import Setup
 

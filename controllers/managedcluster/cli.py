@@ -8,11 +8,11 @@ from datetime import datetime
 from api import age, condition_status, find_condition
 from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet
 from api.rbac import RoleBinding
-from controllers.managedcluster.liveness import OUT_OF_SYNC, is_held
+from controllers.managedcluster.cleanup.decide import SWEPT
 from controllers.managedcluster.rbac import cluster_of
-from controllers.managedcluster.registration import is_denied
+from controllers.managedcluster.registration.reconciler import is_denied
 from controllers.managedcluster.sets import EMPTY
-from controllers.managedcluster.sweep import SWEPT
+from controllers.managedcluster.status import OUT_OF_SYNC, is_held
 from manager import Health, Original, PlannedWrite
 
 ORIGINAL = Original(

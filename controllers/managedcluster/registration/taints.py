@@ -10,8 +10,8 @@ import msgspec
 
 from api import Key, Timestamp, condition_status, format_time, replace, with_metadata
 from api.cluster import AVAILABLE, UNAVAILABLE_TAINT, UNREACHABLE_TAINT, ManagedCluster, Taint
-from controllers.managedcluster.liveness import is_held
 from controllers.managedcluster.names import TAINT_TIMES
+from controllers.managedcluster.status import is_held
 from informers import ApiError, Change
 from manager import Writer
 

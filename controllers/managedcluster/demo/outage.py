@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from api import Json
 from api.cluster import AVAILABLE
-from controllers.managedcluster.simulation import renew_lease, report_health
+from controllers.managedcluster.demo.agents import renew_lease, report_health
 from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _NAMESPACE = "tills"

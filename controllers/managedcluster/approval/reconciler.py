@@ -9,7 +9,7 @@ from api import Key, LabelSelector, Requirement, condition_status, format_time, 
 from api.certificates import CLIENT_SIGNER, GROUP, CertificateSigningRequest, SigningCondition
 from api.cluster import HUB_ACCEPTED, ManagedCluster
 from api.rbac import ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec, allow
-from controllers.managedcluster.identity import ADD_ON_LABEL, Verdict, judge
+from controllers.managedcluster.approval.decide import ADD_ON_LABEL, Verdict, judge
 from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_GROUP
 from controllers.managedcluster.settings import Settings
 from informers import ApiError

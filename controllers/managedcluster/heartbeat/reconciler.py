@@ -14,20 +14,21 @@ from api import Key, ObjectMeta, format_micro_time, replace
 from api.cluster import ManagedCluster
 from api.core import Lease, LeaseSpec, reference_to
 from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.findings import Finding, report
-from controllers.managedcluster.liveness import (
+from controllers.managedcluster.heartbeat.decide import Silence
+from controllers.managedcluster.metrics import export_silence
+from controllers.managedcluster.names import NAME_LABEL
+from controllers.managedcluster.settings import Settings
+from controllers.managedcluster.status import (
     HELD,
     SILENT,
+    Finding,
     is_held,
     is_monitored,
     is_unknown,
     judge_clock,
     period,
+    report,
 )
-from controllers.managedcluster.metrics import export_silence
-from controllers.managedcluster.names import NAME_LABEL
-from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.silence import Silence
 from informers import ApiError, Change, Unreadable
 from manager import Requeue, Setup, adopt, any_object
 

@@ -16,10 +16,11 @@ import structlog
 
 from api import condition_status
 from api.cluster import AVAILABLE, ManagedCluster
-from controllers.managedcluster.findings import Finding
-from controllers.managedcluster.liveness import (
+from controllers.managedcluster.settings import Settings
+from controllers.managedcluster.status import (
     HELD,
     SILENT,
+    Finding,
     grace,
     holding_taint,
     is_held,
@@ -27,7 +28,6 @@ from controllers.managedcluster.liveness import (
     period,
     seconds_since,
 )
-from controllers.managedcluster.settings import Settings
 from informers import Clock
 
 log = structlog.get_logger()

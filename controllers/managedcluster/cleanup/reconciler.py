@@ -9,12 +9,12 @@ import structlog
 from api import Key, with_metadata
 from api.cluster import ManagedCluster
 from controllers.managedcluster.access import Access
+from controllers.managedcluster.cleanup.decide import SWEPT, Sweep
 from controllers.managedcluster.contents import Watches
 from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.findings import report
 from controllers.managedcluster.names import ACCESS_FINALIZER, RESOURCE_FINALIZER, WORK_FINALIZER
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.sweep import SWEPT, Sweep
+from controllers.managedcluster.status import report
 from informers import Change, Unreadable
 from manager import Setup
 

@@ -12,8 +12,8 @@ from api import Resource
 from api.work import ManifestWork
 from controllers.managedcluster.contents import Contents
 from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.findings import Finding
 from controllers.managedcluster.names import PRIORITY
+from controllers.managedcluster.status import Finding
 from manager import Writer
 
 log = structlog.get_logger()

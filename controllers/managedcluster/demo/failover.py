@@ -8,7 +8,7 @@ import time
 
 from api import Json
 from api.cluster import AVAILABLE, UNAVAILABLE_TAINT
-from controllers.managedcluster.simulation import report_health
+from controllers.managedcluster.demo.agents import report_health
 from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _COLUMNS = f'custom-columns=NAME:.metadata.name,AVAILABLE:.status.conditions[?(@.type=="{AVAILABLE}")].status,'

@@ -1,0 +1,1 @@
+"""The reconciler that approves the certificate requests of agents."""

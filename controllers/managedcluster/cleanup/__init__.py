@@ -1,0 +1,1 @@
+"""The reconciler that removes what a deleted cluster leaves behind."""
