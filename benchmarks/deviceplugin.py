@@ -12,8 +12,8 @@ from typing import NamedTuple
 import click
 
 from api import Json
+from controllers.deviceplugin.demo.tour import pod_of
 from controllers.deviceplugin.kinds import ADAPTERS
-from controllers.deviceplugin.tour import pod_of
 from manager.sandbox import Kube, Sandbox, wait_for
 
 _BUDGET_MIB = 10

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from manager.image import own_image
     from manager.plugin.plugin import Controller, Plugin
     from manager.plugin.reports import Blocker, Health, Original, PlannedWrite, Report
-    from manager.plugin.settings import Setting, boolean, comma_list
+    from manager.plugin.settings import Setting, boolean, comma_list, namespace_name, object_name
     from manager.plugin.setup import Setup
     from manager.writes.batch import Batch, attempt_each
     from manager.writes.children import Children, NotOurs, any_object, left_by, uncontrolled
@@ -57,7 +57,9 @@ __all__ = [
     "fields_changed",
     "generation_changed",
     "left_by",
+    "namespace_name",
     "no_updates",
+    "object_name",
     "only_status_changed",
     "overwrite",
     "own_image",

@@ -11,7 +11,7 @@ from api.machinery.quantity import canonical_quantity
 from api.machinery.selectors import InvalidSelector, LabelSelector, Requirement
 from api.machinery.times import parse_duration
 from api.pluginimages import FLOOR, image_field
-from controllers.deviceplugin.images import Reference
+from controllers.deviceplugin.decide.images import Reference
 from controllers.hostpath.mounter.table import parse_mountinfo, visible_at
 from controllers.remediation.agent.settings import AgentSettings
 from informers.client.decoding import LineSplitter, WatchEvent, decode_envelope, decode_object

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 from api import Json
 from api.cluster import BY_LABELS
 from api.remediation import CONFIG_NAME, Phase, Strategy
-from controllers.deviceplugin.tour import pod_of
+from controllers.deviceplugin.demo.tour import pod_of
 from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
 from controllers.workreplicaset.simulation import place, run_agent

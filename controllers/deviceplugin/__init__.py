@@ -4,7 +4,7 @@ The names below are public. With them and the bases in `api.deviceplugin`, anoth
 """
 
 from controllers.deviceplugin.adapter import Adapter, Init, Mount, SharedAccount, config_map, flag, host, scratch
-from controllers.deviceplugin.census import resource_count
+from controllers.deviceplugin.metrics import resource_count
 from controllers.deviceplugin.reconciler import controllers_for
 from controllers.deviceplugin.settings import PluginSettings
 

@@ -15,6 +15,8 @@ _NO_RESOURCE = Key("", "(account)")
 
 
 class Accounts(Generic[P]):
+    """Keeps the account and its binding for as long as some resource needs them."""
+
     def __init__(self, setup: Setup, shared: SharedAccount[P], resources: Cache[P], namespace: str) -> None:
         self._account = ServiceAccount(metadata=ObjectMeta(name=shared.name, namespace=namespace))
         self._binding = ClusterRoleBinding(
@@ -40,9 +42,9 @@ class Accounts(Generic[P]):
         setup.uses(ClusterRole, "bind", names=[shared.cluster_role])
 
     async def provide_if_needed(self, resource: P | None) -> None:
-        """For one resource or, with None, for any. So a failure holds up only those that need the account."""
-        needy = self._by_need.keys(True)
-        if resource.key in needy if resource else needy:
+        """Ensures both if `resource` needs them, or with None if any does. A failure thus holds up no other."""
+        in_need = self._by_need.keys(True)
+        if resource.key in in_need if resource else in_need:
             await self._accounts.ensure(self._account, update=overwrite)
             await self._bindings.ensure(self._binding, update=overwrite, replace_if=binds_another_role)
 

@@ -25,7 +25,7 @@ P = TypeVar("P", bound=DevicePlugin)
 T = TypeVar("T")
 
 Items: TypeAlias = Sequence[T] | Callable[[P], Sequence[T]]
-"""The same for every resource, or a pure function of it."""
+"""A list that is the same for every resource, or a pure function from the resource to a list."""
 
 AMD64 = {"kubernetes.io/arch": "amd64"}
 CONFINED = SecurityContext(
@@ -94,12 +94,14 @@ class SharedAccount(Generic[P]):
 
 @dataclass(frozen=True, kw_only=True)
 class Adapter(Generic[P]):
+    """Describes the Pod of one kind of device plugin."""
+
     kind: type[P]
     device: str
-    """In lower case. It names the controller, and with `vendor` the DaemonSets."""
+    """The device's name in lower case. It names the controller, and with `vendor` the DaemonSets."""
     vendor: str = "intel"
     args: Items[str, P] = ()
-    """They follow `-v LEVEL`."""
+    """The container's arguments, after `-v LEVEL`."""
     env: Items[EnvVar, P] = ()
     mounts: Items[Mount, P] = ()
     resources: Resources = Resources()  # noqa: RUF009 (frozen)
@@ -111,7 +113,7 @@ class Adapter(Generic[P]):
     """Node labels that are required whatever the resource's `nodeSelector` says."""
     init: Init[P] | None = None
     occasional: Sequence[str] = ()
-    """Names of the volumes and variables that only some specs call for, so that they go when none does."""
+    """The volumes and variables that only some specs need. They are removed when the spec no longer does."""
     account: SharedAccount[P] | None = None
 
     @property

@@ -37,7 +37,7 @@ _PRIVILEGED = replace(_LABELLED, privileged=True)
 
 
 def _resources(*, cpu: tuple[str, str], memory: tuple[str, str]) -> Resources:
-    """Each as its request and its limit."""
+    """Each argument is a pair of a request and a limit."""
     return Resources(requests={"cpu": cpu[0], "memory": memory[0]}, limits={"cpu": cpu[1], "memory": memory[1]})
 
 

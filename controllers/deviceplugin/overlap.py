@@ -1,11 +1,10 @@
-"""Two plugins of one kind on a node fight over its devices. That is reported, and nothing is blocked."""
+"""Two plugins of one kind on a node compete for its devices. That is reported, and nothing is blocked."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
 
-from api import Key
+from api import Key, abridged
 from api.deviceplugin import DevicePlugin
 from controllers.deviceplugin.adapter import P
 from informers import Change
@@ -19,6 +18,8 @@ def _nodes(resource: DevicePlugin | None) -> tuple[str, ...]:
 
 
 class Overlaps:
+    """Warns of the nodes that two resources share."""
+
     def __init__(self, setup: Setup, resources: Cache[P]) -> None:
         self._events, self._enqueue = setup.events, setup.enqueue
         self._on_node = resources.index("node", _nodes)
@@ -34,21 +35,15 @@ class Overlaps:
         reported = self._reported.get(resource.key, {})
         for name, nodes in shared.items():
             if new := nodes - reported.get(name, set()):
-                message = f"{resource.api.kind} {name} also runs on {_listed(new)}"
+                message = f"{resource.api.kind} {name} also runs on {abridged(sorted(new), _NODES_NAMED)}"
                 self._events.warning(resource, "NodeOverlap", f"{message}, and the two compete for the devices there.")
         self._reported[resource.key] = {name: nodes | reported.get(name, set()) for name, nodes in shared.items()}
 
     def _changed(self, change: Change[P]) -> None:
-        """An overlap that one resource begins or ends concerns the other too."""
+        """Enqueues the other resources on the nodes that this one has joined or left."""
         if change.old and not change.new:
             self._reported.pop(change.old.key, None)
         if not change.is_sync and (changed := change.new or change.old):
             nodes = set(_nodes(change.old)) ^ set(_nodes(change.new))
             for key in {key for node in nodes for key in self._on_node.keys(node)} - {changed.key}:
                 self._enqueue(key)
-
-
-def _listed(nodes: Iterable[str]) -> str:
-    names = sorted(nodes)
-    more = len(names) - _NODES_NAMED
-    return ", ".join(names[:_NODES_NAMED]) + (f" and {more} more nodes" if more > 0 else "")

@@ -2,41 +2,17 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
 from api import ObjectMeta, Resource
 from api.rbac import Role, RoleBinding, RoleRef, Subject, allow
 from controllers.deviceplugin.kinds import ADAPTERS
-from controllers.deviceplugin.operations import INTEL_OPERATOR, health, withdrawn_devices
 from controllers.deviceplugin.reconciler import controllers_for
-from controllers.deviceplugin.settings import PluginSettings
-from controllers.deviceplugin.tour import gpu_rollout
-from manager import Controller, Plugin, Report, Setting, comma_list
-
-_KNOWN = ", ".join(ADAPTERS)
-
-
-def _devices(text: str) -> tuple[str, ...]:
-    names = comma_list(text.lower())
-    for name in names or ("",):
-        if name not in ADAPTERS:
-            raise ValueError(f"unknown device {name!r} (known: {_KNOWN})")
-        if names.count(name) > 1:
-            raise ValueError(f"the device {name} is named twice")
-    return names
-
-
-class Settings(PluginSettings):
-    devices: Annotated[
-        tuple[str, ...],
-        Setting(
-            flags=("--devices",), parse=_devices, repeats=True, help=f"The kinds to serve: {_KNOWN}.  [default: all]"
-        ),
-    ] = ()
+from controllers.deviceplugin.settings import Settings
+from controllers.deviceplugin.status import health
+from manager import Controller, Plugin, Report
 
 
 def _controllers(settings: Settings) -> list[Controller]:
-    """A kind that was asked for by name must be there. Of the default eight, a cluster may have any."""
+    """A kind that `--devices` names must have its CRD. Without that flag, every kind is optional."""
     return controllers_for(*(ADAPTERS[name] for name in settings.devices or ADAPTERS), optional=not settings.devices)
 
 
@@ -58,8 +34,8 @@ plugin = Plugin(
     settings=Settings,
     crds=[adapter.kind for adapter in ADAPTERS.values()],
     accounts=_openshift_grant,
-    tours=[gpu_rollout],
+    tours="controllers.deviceplugin.demo:TOURS",
     reports=[Report(adapter.kind, health) for adapter in ADAPTERS.values()],
-    original=INTEL_OPERATOR,
-    disruptions=withdrawn_devices,
+    original="controllers.deviceplugin.cli:UPSTREAM",
+    disruptions="controllers.deviceplugin.cli:disruptions",
 )

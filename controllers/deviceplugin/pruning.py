@@ -11,7 +11,7 @@ import msgspec
 
 from api import Key, Model, Resource
 from api.core import CrdRevision, CustomResourceDefinition
-from api.machinery.model import R
+from controllers.deviceplugin.adapter import P
 from manager import Cache, Setup
 
 
@@ -43,7 +43,7 @@ class _Definition(Resource, **vars(CustomResourceDefinition.api)):
 class ConditionSupport:
     """Reads the CRD once for each version of it, and has every resource reconciled when there is a new one."""
 
-    def __init__(self, setup: Setup, kind: type[R], resources: Cache[R]) -> None:
+    def __init__(self, setup: Setup, kind: type[P], resources: Cache[P]) -> None:
         self._client, self._version, self._key = setup.client, kind.api.version, Key("", kind.api.resource)
 
         def affected(definition: CrdRevision) -> Iterable[Key]:

@@ -1,23 +1,25 @@
-"""What a resource reports about its DaemonSet."""
+"""Pure: what a resource reports about its DaemonSet, and its health for `watchbill status`."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from functools import partial
 from typing import NamedTuple
 
-from api import replace, with_condition, without_condition
+from api import Finding, find_condition, replace, with_conditions, without_condition
 from api.core import reference_to
 from api.deviceplugin import DevicePlugin, DevicePluginStatus
 from api.pods import Pod
 from api.workloads import DaemonSet
+from manager import Health
 
 READY, IMAGE_UPGRADED = "Ready", "ImageUpgraded"
 _NOTHING = DevicePluginStatus(desired_number_scheduled=0, number_ready=0)
 
 
 class Readiness(NamedTuple):
+    """What the Ready condition should say."""
+
     reason: str
     message: str
     ready: bool = False
@@ -39,7 +41,7 @@ def readiness_of(daemon_set: DaemonSet) -> Readiness:
 
 
 def status_for(resource: DevicePlugin, daemon_set: DaemonSet | None, pods: Iterable[Pod]) -> DevicePluginStatus:
-    """The conditions are carried over as they are."""
+    """The counts and the nodes. The conditions are carried over as they are."""
     old = resource.status or _NOTHING
     if daemon_set is None:
         return replace(_NOTHING, conditions=old.conditions)
@@ -59,14 +61,35 @@ def describe(replaced: Mapping[str, str]) -> str:
     return " ".join(f"{image} runs in place of {given}." for given, image in replaced.items())
 
 
-def with_conditions(
+def with_findings(
     status: DevicePluginStatus, readiness: Readiness, replaced: Mapping[str, str], *, generation: int, now: datetime
 ) -> DevicePluginStatus:
     """Sets `Ready`, and has `ImageUpgraded` only while an image of the spec is replaced by another."""
-    set_condition = partial(with_condition, now=now, observed_generation=generation)
-    reason, message, ready = readiness
-    conditions = set_condition(status.conditions, READY, ready, reason=reason, message=message)
-    if not replaced:
-        return replace(status, conditions=without_condition(conditions, IMAGE_UPGRADED))
-    conditions = set_condition(conditions, IMAGE_UPGRADED, True, reason="TooOldOrPinned", message=describe(replaced))
-    return replace(status, conditions=conditions)
+    findings = [Finding(READY, readiness.ready, readiness.reason, readiness.message)]
+    if replaced:
+        findings.append(Finding(IMAGE_UPGRADED, True, "TooOldOrPinned", describe(replaced)))
+    conditions = status.conditions if replaced else without_condition(status.conditions, IMAGE_UPGRADED)
+    return replace(status, conditions=with_conditions(conditions, findings, now=now, observed_generation=generation))
+
+
+def health(resource: DevicePlugin, _now: datetime) -> Health:
+    if resource.deleting:
+        return Health("Deleting")
+    if (status := resource.status) is None:
+        return Health("Pending", "no manager has seen it", well=False)
+    if (condition := find_condition(status.conditions, READY)) is None:
+        return _health_by_counts(status)
+    if condition.observed_generation < resource.metadata.generation:
+        return Health("Pending", "no manager has seen its latest change", well=False)
+    return Health(condition.reason, condition.message, well=condition.status == "True")
+
+
+def _health_by_counts(status: DevicePluginStatus) -> Health:
+    """Intel's CRDs prune the Ready condition, so under them only the counts tell the health."""
+    desired, ready = status.desired_number_scheduled, status.number_ready
+    if status.controlled_daemon_set is None:
+        return Health("NoDaemonSet", "its Events give the reason", well=False)
+    if not desired:
+        return Health("NoMatchingNodes", "its DaemonSet wants no Pods", well=False)
+    counts = f"{ready} of {desired} Pods are ready"
+    return Health("RollingOut", counts, well=False) if ready < desired else Health("PodsReady", counts)

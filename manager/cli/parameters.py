@@ -10,10 +10,9 @@ from typing import Any
 import click
 
 from api.machinery.model import Key
-from api.machinery.selectors import is_dns_label, is_dns_subdomain
 from api.machinery.times import parse_duration
 from manager.options import Address
-from manager.plugin.settings import boolean, comma_list
+from manager.plugin.settings import boolean, comma_list, namespace_name, object_name
 
 
 class Parsed(click.ParamType[Any]):
@@ -46,26 +45,14 @@ def address(text: str) -> Address | None:
     return Address(match[1] or match[2], int(match[3]))
 
 
-def namespace(text: str) -> str:
-    if text and not is_dns_label(text):
-        raise ValueError(f"{text!r} is not a valid name for a namespace")
-    return text
-
-
-def object_name(text: str) -> str:
-    if not is_dns_subdomain(text):
-        raise ValueError(f"{text!r} is not a valid name: use lower-case letters, digits, '-' and '.'")
-    return text
-
-
 def lease_ids(text: str) -> list[Key]:
     """NAME or NAMESPACE/NAME, separated by commas. The namespace is empty where none is given."""
     parts = [item.rpartition("/") for item in comma_list(text) or ("",)]
-    return [Key(namespace(where), object_name(name)) for where, _, name in parts]
+    return [Key(namespace_name(where), object_name(name)) for where, _, name in parts]
 
 
 DURATION, ADDRESS = Parsed("duration", duration), Parsed("address", address)
-NAMESPACE, NAME = Parsed("namespace", namespace), Parsed("name", object_name)
+NAMESPACE, NAME = Parsed("namespace", namespace_name), Parsed("name", object_name)
 
 
 def switch(flag: str, help: str, *, default: bool = False) -> Callable[[Callable[..., Any]], Any]:

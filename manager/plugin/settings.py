@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, get_type_hints
 
 from api.machinery.model import M, Model
+from api.machinery.selectors import is_dns_label, is_dns_subdomain
 from informers.client.errors import ConfigError
 
 
@@ -36,6 +37,20 @@ def boolean(text: str) -> bool:
         return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}[text.strip().lower()]
     except KeyError:
         raise ValueError(f"{text!r} is neither true nor false") from None
+
+
+def namespace_name(text: str) -> str:
+    """Checks the name of a namespace, which may be empty."""
+    if text and not is_dns_label(text):
+        raise ValueError(f"{text!r} is not a valid name for a namespace")
+    return text
+
+
+def object_name(text: str) -> str:
+    """Checks the name of an object."""
+    if not is_dns_subdomain(text):
+        raise ValueError(f"{text!r} is not a valid name: use lower-case letters, digits, '-' and '.'")
+    return text
 
 
 def declared_settings(settings: type[Model]) -> Iterator[tuple[str, Setting]]:

@@ -13,7 +13,7 @@ from datetime import UTC, datetime, timedelta
 from api import format_time, parse_time
 from api.remediation import Phase
 from api.work import AVAILABLE
-from controllers.deviceplugin.tour import finish_rollout, pod_of
+from controllers.deviceplugin.demo.tour import finish_rollout, pod_of
 from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.fence import OUT_OF_SERVICE
 from controllers.workreplicaset.simulation import run_agent

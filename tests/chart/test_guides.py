@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from charts.generator.files import CHART, ROOT
-from controllers.deviceplugin.tour import finish_rollout
+from controllers.deviceplugin.demo.tour import finish_rollout
 from controllers.hostpath.names import CSI
 from controllers.remediation.daemonset import DAEMONSET_NAME
 from manager.sandbox import Refused, Sandbox, wait_for

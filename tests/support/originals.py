@@ -1,5 +1,6 @@
 """What a cluster has before a migration: the original's CRDs, and the signs that it is running."""
 
+import warnings
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -16,6 +17,7 @@ def install_original_crds(sandbox, *controllers):
         texts = [file.read_text() for name in controllers for file in sorted((_ORIGINALS / name).glob("*.yaml"))]
         documents = [document for text in texts for document in yaml.load_all(text, yaml.CSafeLoader) if document]
     else:
+        warnings.warn(f"Skipping the upstream CRDs, as {_ORIGINALS} does not exist: ours stand in.", stacklevel=2)
         text = sandbox.watchbill("crds", f"--controllers={','.join(controllers)}").stdout
         documents = map(_without_rules, yaml.load_all(text, yaml.CSafeLoader))
     sandbox.admin.apply(*(document for document in documents if document["kind"] == "CustomResourceDefinition"))

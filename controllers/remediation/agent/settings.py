@@ -10,7 +10,7 @@ from api import Model, format_duration, is_label_key, parse_duration
 from api.remediation import ConfigSpec
 from controllers.remediation.names import Variable
 from controllers.remediation.rounds import effective_request_timeout
-from manager import Setting, boolean
+from manager import Setting, boolean, namespace_name, object_name
 from manager.cli import parameters
 
 _DEFAULTS = ConfigSpec()
@@ -42,9 +42,9 @@ def _label(text: str) -> str:
 
 
 class AgentSettings(Model):
-    node_name: Annotated[str, Setting(help="This node.", env=Variable.NODE_NAME, parse=parameters.object_name)] = ""
+    node_name: Annotated[str, Setting(help="This node.", env=Variable.NODE_NAME, parse=object_name)] = ""
     namespace: Annotated[
-        str, Setting(help="Of the agents and their Secret.", env=Variable.NAMESPACE, parse=parameters.namespace)
+        str, Setting(help="Of the agents and their Secret.", env=Variable.NAMESPACE, parse=namespace_name)
     ] = ""
     watchdog_path: Annotated[str, Setting(help="The device.", env=Variable.WATCHDOG_PATH)] = (
         _DEFAULTS.watchdog_file_path

@@ -1,6 +1,6 @@
 """A cluster as Intel's operator leaves it."""
 
-from controllers.deviceplugin.tour import finish_rollout, pod_of
+from controllers.deviceplugin.demo.tour import finish_rollout, pod_of
 from tests.support.originals import add_deployment, add_lease, add_webhook
 
 NAMESPACE = "inteldeviceplugins-system"

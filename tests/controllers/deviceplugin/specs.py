@@ -5,10 +5,9 @@ from hypothesis import strategies as st
 
 from api import replace
 from api.machinery.crd import crd
-from controllers.deviceplugin.images import Images
+from controllers.deviceplugin.decide.daemonset import daemon_set_for, updated
+from controllers.deviceplugin.decide.images import Images
 from controllers.deviceplugin.kinds import ADAPTERS
-from controllers.deviceplugin.render import daemon_set_for
-from controllers.deviceplugin.update import updated
 
 DIGEST = "@sha256:" + "0123456789abcdef" * 4
 IDXD_INIT = "intel/intel-idxd-config-initcontainer:0.36.0"

@@ -1,16 +1,14 @@
 """Which DaemonSet is kept, what the status says, and which kinds are served."""
 
-import msgspec
 import pytest
 
 from api import Key, ObjectMeta, replace, with_metadata
-from api.deviceplugin import GpuDevicePlugin
 from api.pods import Pod, PodPlacement
 from api.workloads import DaemonSetStatus
 from controllers.deviceplugin import resource_count
-from controllers.deviceplugin.ownership import preferred
-from controllers.deviceplugin.plugin import Settings, plugin
-from controllers.deviceplugin.reconciler import _is_echo
+from controllers.deviceplugin.decide.daemonset import preferred
+from controllers.deviceplugin.plugin import plugin
+from controllers.deviceplugin.settings import Settings
 from controllers.deviceplugin.status import readiness_of, status_for
 from informers import Clock, ConfigError, SetAside
 from informers.auth.endpoint import Endpoint
@@ -101,13 +99,3 @@ async def test_any_controller_can_ask_for_the_count_of_a_kind():
     store.put(resource("gpu"))
     store.put(SetAside(ObjectMeta(name="unreadable"), "it does not fit"))
     assert [resource_count(setups[0], kind) for kind in ("GpuDevicePlugin", "QatDevicePlugin")] == [2, 0]
-
-
-def test_new_node_names_wait_for_the_delay_unless_the_spec_changed_too():
-    def version(number, generation, *nodes):
-        metadata = {"resourceVersion": str(number), "generation": generation}
-        status = {"desiredNumberScheduled": 0, "numberReady": 0, "nodeNames": nodes}
-        return msgspec.convert({"metadata": metadata, "status": status}, GpuDevicePlugin)
-
-    assert _is_echo(version(1, 1, "a"), version(2, 1, "a", "b"))
-    assert not _is_echo(version(1, 1, "a"), version(2, 2, "a", "b"))

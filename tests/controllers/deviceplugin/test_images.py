@@ -4,7 +4,7 @@ import pytest
 from structlog.testing import capture_logs
 
 from api.deviceplugin import GpuSpec, QatSpec
-from controllers.deviceplugin.images import Images, replacements
+from controllers.deviceplugin.decide.images import Images, replacements
 from tests.controllers.deviceplugin.specs import DIGEST
 
 PINNED = "example.test:5000/certified/intel-qat-plugin" + DIGEST

@@ -10,8 +10,8 @@ import pytest
 
 from api import manifest
 from api.machinery.crd import crd
+from controllers.deviceplugin.demo.tour import finish_rollout, pod_of
 from controllers.deviceplugin.kinds import ADAPTERS
-from controllers.deviceplugin.tour import finish_rollout, pod_of
 from manager.sandbox import wait_for
 from tests.controllers.deviceplugin.specs import created
 from tests.support.live import unique

@@ -1,4 +1,4 @@
-"""How many resources of each kind exist."""
+"""The metric that counts the resources of each kind."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from prometheus_client import Gauge
 from manager import Cache, Setup
 
 
-class Census:
-    """One for the manager, whichever plug-ins its kinds come from. Get it with `setup.once(Census)`."""
+class ResourceCounts:
+    """The counts of all kinds, whichever plug-ins they come from. Get it with `setup.once(ResourceCounts)`."""
 
     def __init__(self, setup: Setup) -> None:
         self._caches: dict[str, Cache[Any]] = {}
@@ -30,4 +30,4 @@ class Census:
 
 def resource_count(setup: Setup, kind: str) -> int:
     """How many resources of a kind, such as `"GpuDevicePlugin"`, the cache has now. 0 if the kind is not served."""
-    return setup.once(Census).count(kind)
+    return setup.once(ResourceCounts).count(kind)

@@ -1,4 +1,4 @@
-"""Which images a resource runs: its own, a default, a pin from the environment, or the floor."""
+"""Which images a resource runs: its own, a default, one pinned by a variable, or the oldest supported version."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ class Reference(NamedTuple):
         return f"{self.name.upper().replace('-', '_')}_SHA"
 
     def is_below(self, floor: str) -> bool:
-        """Never with a digest, which decides what runs whatever the tag says."""
+        """Whether the tag is older than `floor`. With a digest it never is, since the digest decides what runs."""
         version = self.tag.removeprefix("v")
         return not self.digest and Version.is_valid(version) and Version.parse(version) < floor
 
@@ -47,7 +47,7 @@ class Images:
         self._bad_pins: set[str] = set()
 
     def resolve(self, spec: DevicePluginSpec) -> dict[str, str]:
-        """By attribute, the image to run. One that is unset and has no default is left out."""
+        """The image to run for each field of the spec. A field that is unset and has no default is left out."""
         given = ((name, field, getattr(spec, name) or field.fallback) for name, field in self._fields.items())
         return {name: self._resolve(field, text) for name, field, text in given if text}
 

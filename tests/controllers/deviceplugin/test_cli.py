@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import pytest
 
 from api import manifest, replace, with_metadata
-from controllers.deviceplugin.operations import INTEL_OPERATOR, health, withdrawn_devices
-from controllers.deviceplugin.status import Readiness, with_conditions
+from controllers.deviceplugin.cli import UPSTREAM, disruptions
+from controllers.deviceplugin.status import Readiness, health, with_findings
 from manager import PlannedWrite
 from tests.controllers.deviceplugin.specs import created, resource
 
@@ -21,7 +21,7 @@ def test_health_follows_a_current_condition_or_else_the_counts():
 
     counts = {"desiredNumberScheduled": 2, "numberReady": 2, "controlledDaemonSet": {"name": "a"}}
     gpu, now = resource("gpu", status=counts), datetime.now(UTC)
-    refused = with_conditions(gpu.status, Readiness("DaemonSetRefused", ""), {}, generation=1, now=now)
+    refused = with_findings(gpu.status, Readiness("DaemonSetRefused", ""), {}, generation=1, now=now)
     assert state(None) == state(refused, generation=2) == ("Pending", False)
     assert state(refused) == ("DaemonSetRefused", False)
     assert state(gpu.status) == ("PodsReady", True)
@@ -41,7 +41,7 @@ def test_health_follows_a_current_condition_or_else_the_counts():
     ],
 )
 def test_only_the_operators_own_webhooks_are_offered_for_deletion(name, matches):
-    assert bool(re.search(INTEL_OPERATOR.webhooks, name)) == matches
+    assert bool(re.search(UPSTREAM.webhooks, name)) == matches
 
 
 @pytest.mark.parametrize(
@@ -57,4 +57,4 @@ def test_only_the_operators_own_webhooks_are_offered_for_deletion(name, matches)
 def test_a_plan_warns_of_a_plugin_that_may_leave_nodes(old, new, warns):
     before, after = manifest(created("gpu", old)), manifest(created("gpu", new))
     ours, theirs = (PlannedWrite(controller=name, before=before, after=after) for name in ("deviceplugin-gpu", "other"))
-    assert len(list(withdrawn_devices([ours, theirs]))) == warns
+    assert len(list(disruptions([ours, theirs]))) == warns
