@@ -11,7 +11,7 @@ import click
 
 from api import Json
 from benchmarks.faults import until_work_is_done
-from controllers.workreplicaset.simulation import place
+from controllers.workreplicaset.demo.simulation import place
 from manager.sandbox import Sandbox, wait_for
 from manager.sandbox.meter import cpu_seconds
 

@@ -14,7 +14,7 @@ import click
 
 from benchmarks.hub.fleet import NAMESPACE, Fleet, until
 from benchmarks.managers import Managers, start_watchbill
-from controllers.workreplicaset.simulation import place
+from controllers.workreplicaset.demo.simulation import place
 from informers import Client, Clock
 from informers.auth.endpoint import find_endpoint
 from informers.client.transport import Transport

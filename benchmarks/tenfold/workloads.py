@@ -13,7 +13,7 @@ from api.remediation import CONFIG_NAME, Phase, Strategy
 from controllers.deviceplugin.demo.tour import pod_of
 from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
-from controllers.workreplicaset.simulation import place, run_agent
+from controllers.workreplicaset.demo.simulation import place, run_agent
 from manager.sandbox import Kube, Sandbox, wait_for
 
 T = TypeVar("T")

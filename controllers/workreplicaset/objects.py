@@ -5,14 +5,18 @@ from __future__ import annotations
 import base64
 import hashlib
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
 
+import msgspec
 from msgspec import Raw
 from msgspec.structs import force_setattr
 
-from api import Key, Model, ObjectMeta, Resource, parse_time
-from api.work import ManifestWork
+from api import Json, Key, Model, ObjectMeta, Resource, parse_time
+from api.work import APPLIED, AVAILABLE, DEGRADED, PROGRESSING, ManifestWork
 from api.workreplicaset import (
     BACKGROUND,
     CANARY_LABEL,
@@ -23,9 +27,133 @@ from api.workreplicaset import (
     PlacementRef,
     ReplicaSetStatus,
 )
-from controllers.workreplicaset.progress import UNREPORTED, Report, Tally, progress_of, tally_of
-from controllers.workreplicaset.rollout import Progress, State
-from controllers.workreplicaset.template import Digest, digest_of
+from controllers.workreplicaset.decide.rollout import Progress, State
+
+
+class Digest(Model):
+    """Equal for two specs if, and only if, an agent would treat them alike."""
+
+    checksum: bytes = b""
+    has_progressing_rule: bool = False
+
+    @property
+    def name(self) -> str:
+        """A short text that stands for the template."""
+        return self.checksum.hex()[:16]
+
+
+@lru_cache(maxsize=32)  # The server spells all works of a set alike, so each template is parsed about once.
+def digest_of(spec: bytes) -> Digest:
+    """`spec` is the JSON of a ManifestWork's spec."""
+    parsed: Json = msgspec.json.decode(spec)
+    manifests = parsed.get("workload", {}).pop("manifests", [])
+    for manifest in manifests:
+        _drop(manifest, "metadata", "creationTimestamp")
+        _drop(manifest, "spec", "template", "metadata", "creationTimestamp")
+    # As text, since `1 == True` in Python.
+    canonical = msgspec.json.encode([manifests, _without_blanks({"workload": {}} | parsed)], order="sorted")
+    rules = (rule for config in parsed.get("manifestConfigs", ()) for rule in config.get("conditionRules", ()))
+    return Digest(
+        checksum=hashlib.sha256(canonical).digest(),
+        has_progressing_rule=any(rule.get("condition") == PROGRESSING for rule in rules),
+    )
+
+
+def _drop(value: Any, key: str, *deeper: str) -> None:
+    if not isinstance(value, dict):
+        return
+    if deeper:
+        _drop(value.get(key), *deeper)
+    else:
+        value.pop(key, None)
+
+
+def _without_blanks(value: Any) -> Any:
+    """Go writes `group: ""` and `force: false` where a person writes nothing. A zero is not blank."""
+    if isinstance(value, list):
+        return [_without_blanks(item) for item in value]
+    if isinstance(value, dict):
+        kept = ((key, item) for key, item in value.items() if item is not False and item not in (None, "", []))
+        return {key: _without_blanks(item) for key, item in kept}
+    return value
+
+
+UNREPORTED = Progress(state=State.PENDING)
+
+
+class _Condition(Model):
+    type: str
+    status: str
+    observed_generation: int = 0
+    last_transition_time: datetime
+
+
+class _ManifestReport(Model):
+    conditions: tuple[_Condition, ...] = ()
+
+
+class _ResourceStatus(Model):
+    manifests: tuple[_ManifestReport, ...] = ()
+
+
+class Report(Model):
+    """The parts of a work's status that a rollout reads."""
+
+    conditions: tuple[_Condition, ...] = ()
+    resource_status: _ResourceStatus = _ResourceStatus()
+
+
+class Tally(Model):
+    updated: bool = False
+    applied: bool = False
+    available: bool = False
+    progressing: bool = False
+    degraded: bool = False
+
+
+def tally_of(report: Report, generation: int) -> Tally:
+    true = {condition.type: condition for condition in report.conditions if condition.status == "True"}
+    return Tally(
+        updated=APPLIED in true and true[APPLIED].observed_generation == generation,
+        applied=APPLIED in true,
+        available=AVAILABLE in true,
+        progressing=PROGRESSING in true,
+        degraded=DEGRADED in true,
+    )
+
+
+def progress_of(report: Report, generation: int, *, has_progressing_rule: bool, started: float = math.inf) -> Progress:
+    """Only what was judged on this generation counts. `started` is when the generation was written."""
+    present = {condition.type for condition in report.conditions}
+    fresh = {each.type: each for each in report.conditions if each.observed_generation == generation}
+    if APPLIED in fresh and fresh[APPLIED].status == "False":
+        # The condition keeps its old time if the generation before could not be applied either.
+        failed_at = fresh[APPLIED].last_transition_time.timestamp()
+        return Progress(state=State.FAILED, since=max(failed_at, started) if started < math.inf else failed_at)
+    # An agent writes Progressing only if a rule tells it how.
+    measure = PROGRESSING if has_progressing_rule or PROGRESSING in present else AVAILABLE
+    if not _is_true(fresh, APPLIED) or measure not in fresh or (DEGRADED in present and DEGRADED not in fresh):
+        return Progress(state=State.PENDING, since=started)
+    if _is_true(fresh, DEGRADED) and (measure == AVAILABLE or _is_true(fresh, PROGRESSING)):
+        state, clock = State.FAILED, fresh[DEGRADED]
+    else:
+        succeeded = fresh[measure].status == ("True" if measure == AVAILABLE else "False")
+        state, clock = State.DONE if succeeded else State.PROGRESSING, fresh[measure]
+    # A condition that keeps its status through an update keeps its old time. Those of the manifests are renewed.
+    moments = (condition.last_transition_time.timestamp() for condition in (clock, *_applications(report, generation)))
+    return Progress(state=state, since=max(moments))
+
+
+def _is_true(conditions: Mapping[str, _Condition], type: str) -> bool:
+    return type in conditions and conditions[type].status == "True"
+
+
+def _applications(report: Report, generation: int) -> Iterator[_Condition]:
+    for manifest in report.resource_status.manifests:
+        for condition in manifest.conditions:
+            if condition.type == APPLIED and condition.observed_generation == generation:
+                yield condition
+
 
 _NO_SPEC, _NO_REPORT = Raw(b"{}"), Report()
 _NAMES_TO_TRY = 8

@@ -13,15 +13,15 @@ import structlog
 
 from api import Key, is_label_value, with_metadata
 from api.workreplicaset import FINALIZER, FOREGROUND, ReplicaSetStatus
-from controllers.workreplicaset.audit import Audit
-from controllers.workreplicaset.inputs import Inputs, Pass
-from controllers.workreplicaset.memory import Memory, annotations_with
+from controllers.workreplicaset.decide.memory import Memory, annotations_with
+from controllers.workreplicaset.decide.plan import Plan, plan
+from controllers.workreplicaset.decide.removal import Cause
+from controllers.workreplicaset.decide.selection import Selection
+from controllers.workreplicaset.metrics import Audit
 from controllers.workreplicaset.objects import Work, WorkSet
-from controllers.workreplicaset.plan import Plan, plan
-from controllers.workreplicaset.removal import Cause
-from controllers.workreplicaset.selection import Selection
 from controllers.workreplicaset.settings import Settings, parse_percentage
 from controllers.workreplicaset.status import name_too_long, status_of
+from controllers.workreplicaset.watches import Inputs, Pass
 from controllers.workreplicaset.writes import Setback, Task, Write, carry_out, setback_after
 from informers import ApiError
 from manager import Requeue, Setup, attempt_each

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import chain
 
-from api import with_condition, without_condition
+from api import age, find_condition, with_condition, without_condition
 from api.workreplicaset import (
     MAX_REMOVAL_ANNOTATION,
     REMOVAL_HELD,
@@ -18,10 +18,11 @@ from api.workreplicaset import (
     ReplicaSetStatus,
     Summary,
 )
+from controllers.workreplicaset.decide.plan import SUCCEEDED, Plan, Standing
+from controllers.workreplicaset.decide.removal import Cause
+from controllers.workreplicaset.decide.rollout import State
 from controllers.workreplicaset.objects import WorkSet
-from controllers.workreplicaset.plan import SUCCEEDED, Plan, Standing
-from controllers.workreplicaset.removal import Cause
-from controllers.workreplicaset.rollout import State
+from manager import Health
 
 EMPTY = "PlacementDecisionEmpty"
 IN_TROUBLE = "In trouble:"
@@ -71,6 +72,30 @@ def name_too_long(work_set: WorkSet, now: datetime) -> ReplicaSetStatus:
         observed_generation=work_set.metadata.generation,
     )
     return ReplicaSetStatus(conditions=conditions)
+
+
+def health(work_set: WorkSet, now: datetime) -> Health:
+    conditions = work_set.status.conditions
+    verified, rolled_out, applied = (find_condition(conditions, type) for type in (VERIFIED, ROLLED_OUT, WORKS_APPLIED))
+    if since := work_set.metadata.deletion_timestamp:
+        return Health(
+            "Deleting",
+            f"For {age(since, now)}, with the policy {work_set.spec.cascade_deletion_policy}.",
+            underway=True,
+        )
+    if (held := find_condition(conditions, REMOVAL_HELD)) and held.status == "True":
+        return Health("Removal held", held.message, well=False)
+    if applied and 0 < applied.observed_generation < work_set.metadata.generation:
+        return Health("Not seen yet", "Its status is that of an earlier spec.", well=False)
+    if not (verified and rolled_out):
+        return Health(applied.reason, applied.message, well=False) if applied else Health("Not seen yet", well=False)
+    if UNDECIDED in rolled_out.message and (verified.status == "True" or verified.reason == EMPTY):
+        return Health("Undecided", rolled_out.message, well=False)
+    if verified.status != "True":
+        return Health(verified.reason, verified.message, well=verified.reason == EMPTY)
+    if IN_TROUBLE in rolled_out.message:
+        return Health("In trouble", rolled_out.message, well=False)
+    return Health(rolled_out.reason, rolled_out.message, underway=rolled_out.status != "True")
 
 
 def _entry(standing: Standing) -> PlacementSummary:

@@ -7,9 +7,9 @@ from typing import Literal
 
 from api import Json, Model, ObjectMeta, format_time, is_dns_label, metadata_only
 from api.workreplicaset import STARTED_ANNOTATION
+from controllers.workreplicaset.decide.removal import Cause
+from controllers.workreplicaset.decide.rollout import State
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
-from controllers.workreplicaset.removal import Cause
-from controllers.workreplicaset.rollout import State
 from informers import AlreadyExists, ApiError, Conflict, Forbidden, NotFound, TooManyRequests
 from manager import Writer
 

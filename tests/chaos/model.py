@@ -25,10 +25,9 @@ from controllers.placement.order import takes_several_writes, write_order
 from controllers.placement.policy import Policy
 from controllers.placement.reach import reach_of
 from controllers.placement.scheduler import Situation, schedule
-from controllers.workreplicaset.contact import Contacts, contact_after
-from controllers.workreplicaset.memory import annotations_with
-from controllers.workreplicaset.plan import plan
-from controllers.workreplicaset.selection import selection_of
+from controllers.workreplicaset.decide.memory import annotations_with
+from controllers.workreplicaset.decide.plan import plan
+from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
 from controllers.workreplicaset.status import status_of
 from informers import Clock
 from tests.controllers.workreplicaset.builders import decode, succeeded, work, work_set

@@ -7,7 +7,7 @@ import yaml
 
 from api.placement import PLACEMENT_LABEL
 from api.workreplicaset import OWNER_LABEL, STARTED_ANNOTATION
-from controllers.workreplicaset.memory import STATE_ANNOTATION
+from controllers.workreplicaset.decide.memory import STATE_ANNOTATION
 
 _KINDS = (
     *("ManagedCluster", "ManagedClusterSet", "ManagedClusterSetBinding", "Placement", "PlacementDecision"),

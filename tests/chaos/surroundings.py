@@ -16,7 +16,7 @@ from api.work import AVAILABLE
 from controllers.deviceplugin.demo.tour import finish_rollout, pod_of
 from controllers.hostpath.simulation import SimulatedNodes
 from controllers.remediation.fence import OUT_OF_SERVICE
-from controllers.workreplicaset.simulation import run_agent
+from controllers.workreplicaset.demo.simulation import run_agent
 from manager.sandbox import Refused
 from tests.chaos.users import APPS, DEVICES, FENCING, RACKS, STORAGE, WELL_AT
 

@@ -10,11 +10,10 @@ from api import format_time, replace, with_metadata
 from api.cluster import AVAILABLE, ManagedCluster
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision
 from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL, ReplicaSetStatus
-from controllers.workreplicaset.contact import Contacts, contact_after
-from controllers.workreplicaset.memory import annotations_with
+from controllers.workreplicaset.decide.memory import annotations_with
+from controllers.workreplicaset.decide.plan import plan
+from controllers.workreplicaset.decide.selection import Contacts, Selection, contact_after, selection_of
 from controllers.workreplicaset.objects import Work, WorkSet
-from controllers.workreplicaset.plan import plan
-from controllers.workreplicaset.selection import Selection, selection_of
 from controllers.workreplicaset.status import status_of
 from controllers.workreplicaset.writes import setback_after
 

@@ -1,7 +1,7 @@
 """A rollout as the original leaves it."""
 
 from api.workreplicaset import FINALIZER, OWNER_LABEL, PLACEMENT_NAME_LABEL
-from controllers.workreplicaset.simulation import run_agent
+from controllers.workreplicaset.demo.simulation import run_agent
 from tests.controllers.managedcluster.original import HUB
 from tests.controllers.workreplicaset.builders import template
 from tests.support.originals import add_deployment, add_lease, add_webhook, create

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from api.cluster import AVAILABLE, BY_LABELS
 from api.machinery.times import format_micro_time
-from controllers.workreplicaset.simulation import run_agent, works_of
+from controllers.workreplicaset.demo.simulation import run_agent, works_of
 from manager.sandbox import wait_for
 from tests.controllers.workreplicaset.builders import template
 from tests.support.objects import cluster, condition, taint_keys

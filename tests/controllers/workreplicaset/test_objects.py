@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from controllers.workreplicaset.rollout import State
+from controllers.workreplicaset.decide.rollout import State
 from tests.controllers.workreplicaset.builders import NOW, failed, said, stamp, succeeded, template, work, work_set
 
 APPLIED = said("Applied", True, ago=90)

@@ -13,7 +13,7 @@ from api.workreplicaset import (
     VERIFIED,
     WORKS_APPLIED,
 )
-from controllers.workreplicaset.simulation import clean_up, place, run_agent, works_of
+from controllers.workreplicaset.demo.simulation import clean_up, place, run_agent, works_of
 from manager.sandbox import Refused, wait_for
 from manager.sandbox.relay import Cut, Reply
 from tests.controllers.workreplicaset.builders import progressive, template

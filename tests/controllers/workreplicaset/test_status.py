@@ -7,7 +7,7 @@ import pytest
 
 from api import replace
 from api.workreplicaset import ROLLED_OUT, Summary
-from controllers.workreplicaset.selection import selection_of
+from controllers.workreplicaset.decide.selection import selection_of
 from informers import Conflict, Forbidden
 from tests.controllers.workreplicaset.builders import (
     MISSING,

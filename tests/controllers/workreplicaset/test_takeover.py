@@ -3,7 +3,7 @@
 import json
 import shlex
 
-from controllers.workreplicaset.simulation import place, works_of
+from controllers.workreplicaset.demo.simulation import place, works_of
 from manager.sandbox import wait_for
 from tests.controllers.managedcluster.original import HUB, add_operator
 from tests.controllers.workreplicaset.builders import template

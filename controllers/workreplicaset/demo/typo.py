@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from api import Json, format_time
 from api.cluster import AVAILABLE, SET_LABEL
 from api.workreplicaset import REMOVAL_HELD, ROLLED_OUT
-from controllers.workreplicaset.simulation import clean_up, run_agent, works_of
+from controllers.workreplicaset.demo.simulation import clean_up, run_agent, works_of
 from manager.sandbox import Kube, Stage, Tour, wait_for
 
 _TEAM = "bakery"
@@ -98,4 +98,4 @@ def _play(stage: Stage) -> None:
         kube.delete(obj)
 
 
-typo = Tour("A mistyped Placement uninstalls nothing", _play)
+TOUR = Tour("A mistyped Placement uninstalls nothing", _play)

@@ -7,16 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 
 from api import Model, replace
 from api.workreplicaset import ALL, CANARY_LABEL, PlacementRef
-from controllers.workreplicaset.contact import Contacts
-from controllers.workreplicaset.gates import canaries_of, lost_canaries, missing_group
-from controllers.workreplicaset.memory import Memory, recall
-from controllers.workreplicaset.objects import Work, WorkSet
-from controllers.workreplicaset.progress import Tally
-from controllers.workreplicaset.removal import Cause, Limit, decide_removal, limit_of
-from controllers.workreplicaset.rollout import Group, Progress, State, Strategy, advance, parse_strategy
-from controllers.workreplicaset.selection import Selection, without_repeats
+from controllers.workreplicaset.decide.gates import canaries_of, lost_canaries, missing_group
+from controllers.workreplicaset.decide.memory import Memory, recall
+from controllers.workreplicaset.decide.removal import Cause, Limit, decide_removal, limit_of
+from controllers.workreplicaset.decide.rollout import Group, Progress, State, Strategy, advance, parse_strategy
+from controllers.workreplicaset.decide.selection import Contacts, Selection, without_repeats
+from controllers.workreplicaset.objects import Digest, Tally, Work, WorkSet
 from controllers.workreplicaset.settings import DEFAULT_MAX_REMOVAL
-from controllers.workreplicaset.template import Digest
 from controllers.workreplicaset.writes import Setback, Task, Write
 
 SUCCEEDED = frozenset({State.SOAKING, State.DONE})

@@ -6,12 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 from api.workreplicaset import MandatoryGroup
-from controllers.workreplicaset.contact import Contacts
-from controllers.workreplicaset.memory import LostCanary
-from controllers.workreplicaset.objects import Work
-from controllers.workreplicaset.removal import instruction_for
-from controllers.workreplicaset.selection import Selection
-from controllers.workreplicaset.template import Digest
+from controllers.workreplicaset.decide.memory import LostCanary
+from controllers.workreplicaset.decide.removal import instruction_for
+from controllers.workreplicaset.decide.selection import Contacts, Selection
+from controllers.workreplicaset.objects import Digest, Work
 
 _MOST_LOST_CANARIES = 100  # One is enough to hold a rollout, and they are stored in an annotation.
 

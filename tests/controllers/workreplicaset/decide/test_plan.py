@@ -5,8 +5,8 @@ import math
 import pytest
 
 from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
-from controllers.workreplicaset.rollout import Amount
-from controllers.workreplicaset.selection import selection_of
+from controllers.workreplicaset.decide.rollout import Amount
+from controllers.workreplicaset.decide.selection import selection_of
 from controllers.workreplicaset.writes import setback_after
 from informers import ApiError, Conflict, Forbidden, Invalid, NotFound, TooManyRequests, TransportError
 from tests.controllers.workreplicaset.builders import (

@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from api import Key, LabelSelector, has_label, metadata_only
+from api import Key, LabelSelector, ObjectMeta, has_label, metadata_only
 from api.cluster import ManagedCluster
 from api.decisions import is_signed, is_unfinished
-from api.placement import Placement, PlacementDecision
+from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision
 from api.workreplicaset import ALL, OWNER_LABEL, ReplicaSetStatus
-from controllers.workreplicaset.contact import UNDECODABLE, Contact, Contacts, contact_after
-from controllers.workreplicaset.listings import Listings, placement_of
-from controllers.workreplicaset.memory import STATE_ANNOTATION
+from controllers.workreplicaset.decide.memory import STATE_ANNOTATION
+from controllers.workreplicaset.decide.rollout import State
+from controllers.workreplicaset.decide.selection import (
+    UNDECODABLE,
+    Contact,
+    Contacts,
+    Selection,
+    contact_after,
+    selection_of,
+    undecodable,
+)
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
-from controllers.workreplicaset.rollout import State
-from controllers.workreplicaset.selection import Selection, selection_of, undecodable
 from informers import Change, Conflict, Scope, SetAside, Unreadable
 from manager import Setup
 
@@ -245,3 +252,40 @@ def _orders(work_set: WorkSet) -> object:
 
 def _gist(work: Work) -> object:
     return work.digest, work.progress, work.tally, work.deleting, work.metadata.labels
+
+
+def placement_of(decision: ObjectMeta) -> Key:
+    return Key(decision.namespace, decision.labels.get(PLACEMENT_LABEL, ""))
+
+
+class Listings:
+    """How many decisions of each Placement list each cluster.
+
+    Decisions are pages of one sorted list, so a single cluster that comes or goes rewrites every later page.
+    """
+
+    def __init__(self) -> None:
+        self._counts: dict[Key, Counter[str]] = {}
+
+    def replace(self, old: PlacementDecision | None, new: PlacementDecision | None) -> bool:
+        """True if some cluster got its first listing, or lost its last."""
+        came = new is not None and self._add(new)
+        went = old is not None and self._remove(old)
+        return came or went
+
+    def _add(self, decision: PlacementDecision) -> bool:
+        counts = self._counts.setdefault(placement_of(decision.metadata), Counter())
+        before = len(counts)
+        counts.update(decision.cluster_names)
+        return len(counts) > before
+
+    def _remove(self, decision: PlacementDecision) -> bool:
+        counts = self._counts.pop(placement := placement_of(decision.metadata), Counter[str]())
+        before = len(counts)
+        for name in decision.cluster_names:
+            counts[name] -= 1
+            if not counts[name]:
+                counts.pop(name)
+        if counts:
+            self._counts[placement] = counts
+        return len(counts) < before

@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from api.workreplicaset import CANARY_LABEL, ROLLED_OUT, STARTED_ANNOTATION, VERIFIED, WORKS_APPLIED
-from controllers.workreplicaset.operations import health
-from controllers.workreplicaset.selection import selection_of
+from controllers.workreplicaset.decide.selection import selection_of
+from controllers.workreplicaset.status import health
 from tests.controllers.workreplicaset.builders import (
     MISSING,
     NOW,

@@ -9,11 +9,10 @@ from api.cluster import UNREACHABLE_TAINT
 from api.decisions import signed
 from api.placement import DISABLE_ANNOTATION, MISCONFIGURED, SATISFIED, PlacementDecision
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION, REMOVAL_HELD, ROLLED_OUT
-from controllers.workreplicaset.contact import Contacts, contact_after
-from controllers.workreplicaset.memory import STATE_ANNOTATION
-from controllers.workreplicaset.operations import health
-from controllers.workreplicaset.selection import selection_of
+from controllers.workreplicaset.decide.memory import STATE_ANNOTATION
+from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
 from controllers.workreplicaset.settings import parse_percentage
+from controllers.workreplicaset.status import health
 from tests.controllers.workreplicaset.builders import (
     MISSING,
     NOW,

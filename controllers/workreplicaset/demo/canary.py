@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from api import Json
 from api.workreplicaset import ROLLED_OUT
-from controllers.workreplicaset.simulation import clean_up, place, run_agent, works_of
+from controllers.workreplicaset.demo.simulation import clean_up, place, run_agent, works_of
 from manager.sandbox import Stage, Tour, wait_for
 
 _NAMESPACE = "shop"
@@ -116,4 +116,4 @@ def _play(stage: Stage) -> None:
         kube.delete(kube.get("Namespace", namespace))
 
 
-canary = Tour("A change reaches the canary first, and a bad one goes no further", _play)
+TOUR = Tour("A change reaches the canary first, and a bad one goes no further", _play)

@@ -11,10 +11,9 @@ from typing import Literal
 from api import Model, replace
 from api.tolerations import tolerated_until
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION
-from controllers.workreplicaset.contact import Contact, Contacts
-from controllers.workreplicaset.memory import Memory, Peak
+from controllers.workreplicaset.decide.memory import Memory, Peak
+from controllers.workreplicaset.decide.selection import Contact, Contacts, Selection
 from controllers.workreplicaset.objects import Work, WorkSet
-from controllers.workreplicaset.selection import Selection
 from controllers.workreplicaset.settings import parse_percentage
 
 COLLAPSE_WINDOW_SECONDS = 600

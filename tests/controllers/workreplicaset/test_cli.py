@@ -8,7 +8,8 @@ import pytest
 from api import replace
 from api.work import ManifestWork
 from api.workreplicaset import OWNER_LABEL
-from controllers.workreplicaset.operations import ORIGINAL, disruptions, health
+from controllers.workreplicaset.cli import UPSTREAM, disruptions
+from controllers.workreplicaset.status import health
 from manager import Health, PlannedWrite
 from tests.controllers.workreplicaset.builders import (
     MISSING,
@@ -72,4 +73,4 @@ def test_a_plan_names_the_clusters_whose_workload_would_change_and_passes_over_n
 
 
 def test_another_projects_webhook_is_not_taken_for_the_originals():
-    assert not re.search(ORIGINAL.webhooks, "manifestworkvalidators.admission.work.example.test")
+    assert not re.search(UPSTREAM.webhooks, "manifestworkvalidators.admission.work.example.test")

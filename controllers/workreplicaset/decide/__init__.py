@@ -1,0 +1,1 @@
+"""The pure decisions: which works to create, update, keep or delete. Start at `plan.py`."""
