@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,16 +13,14 @@ import anyio.to_thread
 from api import Key
 from api.placement import Placement, PlacementDecision
 from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
-from controllers.placement.departures import Departure, departures_of
-from controllers.placement.inputs import Inputs
-from controllers.placement.layout import Layout, lay_out, listed_in, preserve
-from controllers.placement.memory import annotations_for, recall
+from controllers.placement.decide import NEVER
+from controllers.placement.decide.candidates import Candidates, candidates_of
+from controllers.placement.decide.layout import Layout, lay_out, listed_in, preserve
+from controllers.placement.decide.memory import annotations_for, recall
+from controllers.placement.decide.policy import Misconfigured, Policy
+from controllers.placement.decide.scheduler import Departure, Observed, Selection, departures_of, schedule
 from controllers.placement.metrics import Metrics
-from controllers.placement.moments import NEVER
-from controllers.placement.policy import Misconfigured, Policy
-from controllers.placement.reach import Reach, reach_of
-from controllers.placement.scheduler import Selection, Situation, schedule
-from controllers.placement.turns import Turns
+from controllers.placement.watches import Watches
 from manager import Setup
 
 _LOST_RETRY_SECONDS = 60
@@ -36,9 +35,9 @@ class Unfinished(Exception):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Outcome:
+class Plan:
     current: Sequence[PlacementDecision]
-    reach: Reach
+    candidates: Candidates
     layout: Layout
     annotations: dict[str, str]
     """The Placement's, with what it must remember."""
@@ -67,8 +66,8 @@ class _Compiled:
 
 
 class Planner:
-    def __init__(self, setup: Setup, inputs: Inputs, metrics: Metrics) -> None:
-        self._inputs, self._metrics, self._clock = inputs, metrics, setup.clock
+    def __init__(self, setup: Setup, watches: Watches, metrics: Metrics) -> None:
+        self._watches, self._metrics, self._clock = watches, metrics, setup.clock
         self._compiled: dict[Key, _Compiled] = {}
         self._turns = Turns(setup.enqueue)
         self._processes = anyio.CapacityLimiter(PROCESSES)
@@ -77,9 +76,9 @@ class Planner:
     def forget(self, key: Key) -> None:
         self._compiled.pop(key, None)
         self._turns.leave(key)
-        self._inputs.triggers.forget(key)
+        self._watches.triggers.forget(key)
 
-    async def plan(self, placement: Placement) -> Outcome:
+    async def plan(self, placement: Placement) -> Plan:
         """Raises Unfinished."""
         compiled = self._compile(placement)
         costly = compiled.policy and (compiled.policy.expressions or compiled.policy.constraints)
@@ -99,57 +98,57 @@ class Planner:
             self._compiled[placement.key] = compiled = _Compiled(placement, self._processes)
         return compiled
 
-    async def _plan(self, placement: Placement, compiled: _Compiled) -> Outcome:
-        inputs, policy, began = self._inputs, compiled.policy, self._clock.monotonic()
-        current = inputs.decisions_of(placement.key)
+    async def _plan(self, placement: Placement, compiled: _Compiled) -> Plan:
+        watches, policy, began = self._watches, compiled.policy, self._clock.monotonic()
+        current = watches.decisions_of(placement.key)
         listed = listed_in(current)
-        memory = recall(placement, listed, inputs.fleet.clusters)
-        bound = inputs.bound_sets(placement.metadata.namespace)
-        reach = reach_of(placement, bound, inputs.fleet, listed, has_default_set=inputs.has_default_set)
-        inputs.triggers.reading(placement.key, reach.followed, policy)
-        if not reach.awaits_label:
+        memory = recall(placement, listed, watches.fleet.clusters)
+        bound = watches.bound_sets(placement.metadata.namespace)
+        candidates = candidates_of(placement, bound, watches.fleet, listed, has_default_set=watches.has_default_set)
+        watches.triggers.reading(placement.key, candidates.followed, policy)
+        if not candidates.awaits_label:
             compiled.awaits_label_until = None
         else:
             compiled.awaits_label_until = until = compiled.awaits_label_until or began + _LABEL_PATIENCE_SECONDS
             if began < until:
                 raise Unfinished(until - began)
         balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
-        usage = inputs.usage.apart_from(current) if balanced else {}
+        usage = watches.usage.apart_from(current) if balanced else {}
 
         up_to_date = True
-        if policy and policy.expressions and not reach.problem:
-            up_to_date = await self._evaluate_cel(compiled, reach)
+        if policy and policy.expressions and not candidates.problem:
+            up_to_date = await self._evaluate_cel(compiled, candidates)
         now = self._now()
-        explain = partial(departures_of, clusters=inputs.fleet.clusters, candidates=reach.candidates, now=now)
-        if not policy or compiled.problem or reach.problem:
-            return Outcome(
+        explain = partial(departures_of, clusters=watches.fleet.clusters, candidates=candidates.clusters, now=now)
+        if not policy or compiled.problem or candidates.problem:
+            return Plan(
                 current=current,
-                reach=reach,
-                layout=preserve(placement, current, reach.candidates),
+                candidates=candidates,
+                layout=preserve(placement, current, candidates.clusters),
                 annotations=placement.metadata.annotations,
-                departures=explain(listed - reach.candidates.keys(), policy=None, verdicts={}),
-                problem=compiled.problem or reach.problem,
+                departures=explain(listed - candidates.clusters.keys(), policy=None, verdicts={}),
+                problem=compiled.problem or candidates.problem,
                 deadline=compiled.valid_until,
             )
 
         verdicts = compiled.verdicts.known
-        situation = Situation(
-            candidates=reach.candidates.values(),
+        observed = Observed(
+            candidates=candidates.clusters.values(),
             now=now,
             held=memory.held,
             awaited=memory.awaited,
             usage=usage,
             verdicts=verdicts,
         )
-        choose = partial(schedule, policy, situation, self._metrics.step)
+        choose = partial(schedule, policy, observed, self._metrics.step)
         # Spreading over several constraints with thousands of values can take seconds.
         selection = await anyio.to_thread.run_sync(choose) if policy.constraints else choose()
         self._metrics.scheduling.observe(self._clock.monotonic() - began)
         layout = lay_out(placement, policy, selection, current, now)
         deadline = min(selection.deadline, layout.deadline) if up_to_date else now
-        return Outcome(
+        return Plan(
             current=current,
-            reach=reach,
+            candidates=candidates,
             layout=layout,
             annotations=annotations_for(placement, memory, selection),
             departures=explain(listed - listed_in(layout.decisions), policy=policy, verdicts=verdicts),
@@ -158,19 +157,60 @@ class Planner:
             deadline=deadline,
         )
 
-    async def _evaluate_cel(self, compiled: _Compiled, reach: Reach) -> bool:
+    async def _evaluate_cel(self, compiled: _Compiled, candidates: Candidates) -> bool:
         """False if some verdicts are on older versions, as when clusters change faster than they can be judged."""
         try:
             with self._metrics.cel.time():
-                up_to_date = await compiled.verdicts.update(reach.candidates)
+                up_to_date = await compiled.verdicts.update(candidates.clusters)
         except Misconfigured as error:
             compiled.policy, compiled.problem = None, str(error)
             if isinstance(error, WorkersLost):
                 compiled.valid_until = self._now() + _LOST_RETRY_SECONDS
             return True
-        if len(compiled.verdicts.known) < len(reach.candidates):
+        if len(compiled.verdicts.known) < len(candidates.clusters):
             raise Unfinished(0)
         return up_to_date
 
     def _now(self) -> float:
         return self._clock.now().timestamp()
+
+
+_SECONDS_PER_TURN = 0.25
+
+
+class Turns:
+    """One at a time for each namespace. The others wait in the queue, and not in a worker."""
+
+    def __init__(self, enqueue: Callable[[Key], None]) -> None:
+        self._enqueue = enqueue
+        self._busy: set[str] = set()
+        self._waiting: dict[str, dict[Key, None]] = {}
+
+    @contextmanager
+    def take(self, key: Key) -> Iterator[bool]:
+        """False if another key has the turn. Then this one is enqueued when it is next."""
+        namespace = key.namespace
+        if namespace in self._busy:
+            self._waiting.setdefault(namespace, {})[key] = None
+            yield False
+            return
+        self._busy.add(namespace)
+        try:
+            yield True
+        finally:
+            self._busy.remove(namespace)
+            self.leave(key)
+
+    def leave(self, key: Key) -> None:
+        """For a key that needs no turn now. It may be the one that was called, so the next is called in its place."""
+        line = self._waiting.pop(key.namespace, {})
+        line.pop(key, None)
+        if line and key.namespace not in self._busy:
+            del line[following := next(iter(line))]
+            self._enqueue(following)
+        if line:
+            self._waiting[key.namespace] = line
+
+    def patience(self, key: Key) -> float:
+        """Seconds after which a key that waits should ask again, in case one that was called never comes."""
+        return _SECONDS_PER_TURN * len(self._waiting[key.namespace])

@@ -4,9 +4,8 @@ from datetime import timedelta
 
 from api.cluster import ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding
 from api.placement import AddOnPlacementScore, Placement, PlacementDecision
-from controllers.placement.operations import ORIGINAL, disruptions, health
 from controllers.placement.reconciler import PlacementReconciler
-from controllers.placement.tour import silence
+from controllers.placement.status import health
 from manager import Controller, Plugin, Report
 
 plugin = Plugin(
@@ -20,8 +19,8 @@ plugin = Plugin(
         ManagedClusterSet,
         ManagedClusterSetBinding,
     ],
-    tours=[silence],
+    tours="controllers.placement.demo:TOURS",
     reports=[Report(Placement, health)],
-    original=ORIGINAL,
-    disruptions=disruptions,
+    original="controllers.placement.cli:UPSTREAM",
+    disruptions="controllers.placement.cli:disruptions",
 )

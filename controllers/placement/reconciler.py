@@ -6,14 +6,13 @@ from datetime import timedelta
 
 from api import Key, with_metadata
 from api.placement import Placement
-from controllers.placement.binder import Binder
-from controllers.placement.departures import report
-from controllers.placement.inputs import Inputs, is_scheduled
+from controllers.placement.decide import NEVER
+from controllers.placement.decide.layout import takes_several_writes
 from controllers.placement.metrics import Metrics
-from controllers.placement.moments import NEVER
-from controllers.placement.order import takes_several_writes
-from controllers.placement.planner import Outcome, Planner, Unfinished
-from controllers.placement.status import status_of, unfinished
+from controllers.placement.planner import Plan, Planner, Unfinished
+from controllers.placement.status import is_scheduled, status_of, unfinished
+from controllers.placement.watches import Watches
+from controllers.placement.writes import Binder, report
 from manager import Requeue, Setup
 
 _LONGEST_TIMER = 3600  # Deadlines are times of day, and the queue's clock does not follow when that is set.
@@ -22,46 +21,46 @@ _LONGEST_TIMER = 3600  # Deadlines are times of day, and the queue's clock does 
 class PlacementReconciler:
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock, self._events = setup.client, setup.clock, setup.events
-        self._inputs, self._metrics = Inputs(setup), Metrics(setup.registry)
-        self._planner = Planner(setup, self._inputs, self._metrics)
-        self._binder = Binder(self._inputs.decisions, setup.client, setup.events)
+        self._watches, self._metrics = Watches(setup), Metrics(setup.registry)
+        self._planner = Planner(setup, self._watches, self._metrics)
+        self._binder = Binder(self._watches.decisions, setup.client, setup.events)
 
     async def reconcile(self, key: Key) -> Requeue | None:
-        self._inputs.triggers.starting(key)
-        placement = self._inputs.placements.get(key)
+        self._watches.triggers.starting(key)
+        placement = self._watches.placements.get(key)
         if placement is None or not is_scheduled(placement):
             self._planner.forget(key)
             return None
         try:
-            outcome = await self._planner.plan(placement)
+            plan = await self._planner.plan(placement)
         except Unfinished as retry:
             return Requeue(after=timedelta(seconds=retry.seconds))
 
-        placement = await self._client.patch(placement, with_metadata(placement, annotations=outcome.annotations))
-        if takes_several_writes(outcome.current, outcome.layout.decisions):
+        placement = await self._client.patch(placement, with_metadata(placement, annotations=plan.annotations))
+        if takes_several_writes(plan.current, plan.layout.decisions):
             placement = await self._client.patch_status(placement, unfinished(placement, self._clock.now()))
-        await self._bind(placement, outcome)
+        await self._bind(placement, plan)
         status = status_of(
             placement,
-            outcome.reach,
-            outcome.layout,
-            outcome.selection,
-            problem=outcome.problem,
-            cel_error=outcome.cel_error,
+            plan.candidates,
+            plan.layout,
+            plan.selection,
+            problem=plan.problem,
+            cel_error=plan.cel_error,
             now=self._clock.now(),
         )
         await self._client.patch_status(placement, status)
-        if outcome.deadline == NEVER:
+        if plan.deadline == NEVER:
             return None
-        return Requeue(after=timedelta(seconds=min(outcome.deadline - self._clock.now().timestamp(), _LONGEST_TIMER)))
+        return Requeue(after=timedelta(seconds=min(plan.deadline - self._clock.now().timestamp(), _LONGEST_TIMER)))
 
-    async def _bind(self, placement: Placement, outcome: Outcome) -> None:
+    async def _bind(self, placement: Placement, plan: Plan) -> None:
         """Reports the clusters that have left, even if a later write fails."""
         unlisted = set[str]()
         try:
             with self._metrics.bind.time():
-                desired = outcome.layout.decisions
-                await self._binder.bind(placement, outcome.current, desired, outcome.selection, unlisted.update)
+                desired = plan.layout.decisions
+                await self._binder.bind(placement, plan.current, desired, plan.selection, unlisted.update)
         finally:
-            departed = {name: cause for name, cause in outcome.departures.items() if name in unlisted}
+            departed = {name: cause for name, cause in plan.departures.items() if name in unlisted}
             report(placement, departed, self._metrics, self._events)

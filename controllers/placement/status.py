@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from api import replace, with_condition
-from api.decisions import signed
+from api import find_condition, replace, with_condition
+from api.decisions import has_outside_scheduler, is_unfinished, signed, unsigned
 from api.placement import (
     GROUP_INDEX_LABEL,
     GROUP_NAME_LABEL,
@@ -17,16 +17,17 @@ from api.placement import (
     PlacementDecision,
     PlacementStatus,
 )
-from controllers.placement.layout import Layout, listed_in
-from controllers.placement.reach import Reach
-from controllers.placement.scheduler import Selection
+from controllers.placement.decide.candidates import Candidates
+from controllers.placement.decide.layout import Layout, listed_in
+from controllers.placement.decide.scheduler import Selection
+from manager import Health
 
 _SCHEDULED = "AllDecisionsScheduled"
 
 
 def status_of(
     placement: Placement,
-    reach: Reach,
+    candidates: Candidates,
     layout: Layout,
     selection: Selection | None,
     *,
@@ -36,7 +37,7 @@ def status_of(
 ) -> PlacementStatus:
     """The status once the decisions are written. A misconfigured Placement has a `problem` and no `selection`."""
     selected = len(listed_in(layout.decisions))
-    verdict, explanation = _satisfaction(placement, reach, selected, selection.lost if selection else {}, problem)
+    verdict, explanation = _satisfaction(placement, candidates, selected, selection.lost if selection else {}, problem)
     explanation = signed(
         f"{explanation} CEL failed on {cel_error}." if cel_error else explanation,
         layout.decisions,
@@ -77,14 +78,14 @@ def unfinished(placement: Placement, now: datetime) -> PlacementStatus:
 
 
 def _satisfaction(
-    placement: Placement, reach: Reach, selected: int, lost: Mapping[str, int], problem: str
+    placement: Placement, candidates: Candidates, selected: int, lost: Mapping[str, int], problem: str
 ) -> tuple[str, str]:
-    if not reach.bound:
+    if not candidates.bound:
         return "NoManagedClusterSetBindings", "No ManagedClusterSet that exists is bound to this namespace."
-    if not reach.sets:
+    if not candidates.sets:
         return "NoIntersection", "None of spec.clusterSets is bound to this namespace."
-    if not reach.candidates:
-        return "AllManagedClusterSetsEmpty", f"These ManagedClusterSets have no clusters: {', '.join(reach.sets)}."
+    if not candidates.clusters:
+        return "AllManagedClusterSetsEmpty", f"These ManagedClusterSets have no clusters: {', '.join(candidates.sets)}."
     wanted = placement.spec.number_of_clusters
     if selected and selected >= (wanted or 0) and not problem:
         return _SCHEDULED, "All wanted clusters are selected."
@@ -93,7 +94,10 @@ def _satisfaction(
         return reason, "No cluster is added while the Placement is misconfigured."
     if wanted == 0:
         return reason, "spec.numberOfClusters is 0."
-    counts = [f"Candidates: {len(reach.candidates)}", *(f"lost to {cause}: {count}" for cause, count in lost.items())]
+    counts = [
+        f"Candidates: {len(candidates.clusters)}",
+        *(f"lost to {cause}: {count}" for cause, count in lost.items()),
+    ]
     return reason, f"Selected {f'{selected} of {wanted}' if wanted else 'none'}. {'; '.join(counts)}."
 
 
@@ -112,3 +116,28 @@ def _groups(decisions: Sequence[PlacementDecision]) -> tuple[DecisionGroupStatus
         )
         for index, members in sorted(groups.items())
     )
+
+
+def is_scheduled(placement: Placement) -> bool:
+    return not placement.deleting and not has_outside_scheduler(placement)
+
+
+def health(placement: Placement, _: datetime) -> Health:
+    status = placement.status
+    satisfied = find_condition(status.conditions, SATISFIED)
+    if not is_scheduled(placement):
+        return Health("Deleting" if placement.deleting else "Disabled")
+    if not satisfied or satisfied.observed_generation not in (0, placement.metadata.generation):
+        return Health("Pending", "not scheduled yet", well=False)
+    if is_unfinished(placement):
+        return Health("Pending", satisfied.message, well=False)
+    if problem := misconfiguration(placement):
+        return Health("Misconfigured", problem, well=False)
+    if satisfied.status != "True":
+        return Health("Unsatisfied", unsigned(satisfied.message), well=False)
+    return Health("Satisfied", f"{status.number_of_selected_clusters} selected")
+
+
+def misconfiguration(placement: Placement) -> str:
+    condition = find_condition(placement.status.conditions, MISCONFIGURED)
+    return condition.message if condition and condition.status == "True" else ""

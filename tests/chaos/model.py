@@ -17,14 +17,13 @@ from controllers.managedcluster.registration.reconciler import ACCEPTED, enrolle
 from controllers.managedcluster.registration.taints import may_be_restored, recorded_times, wanted_taints, with_taints
 from controllers.managedcluster.settings import Settings
 from controllers.managedcluster.status import is_monitored
-from controllers.placement import memory as placement_memory
 from controllers.placement import status as placement_status
-from controllers.placement.fleet import Fleet
-from controllers.placement.layout import lay_out, listed_in
-from controllers.placement.order import takes_several_writes, write_order
-from controllers.placement.policy import Policy
-from controllers.placement.reach import reach_of
-from controllers.placement.scheduler import Situation, schedule
+from controllers.placement.decide import memory as placement_memory
+from controllers.placement.decide import scheduler
+from controllers.placement.decide.candidates import candidates_of
+from controllers.placement.decide.fleet import Fleet
+from controllers.placement.decide.layout import lay_out, listed_in, takes_several_writes, write_order
+from controllers.placement.decide.policy import Policy
 from controllers.workreplicaset.decide.memory import annotations_with
 from controllers.workreplicaset.decide.plan import plan
 from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
@@ -188,18 +187,18 @@ class Hub(Clock):
         current, policy = _of(name, self.decisions.stored), Policy(placement)
         listed = listed_in(current)
         memory = placement_memory.recall(placement, listed, self._fleet.clusters)
-        reach = reach_of(placement, _BOUND, self._fleet, listed, has_default_set=True)
-        if reach.awaits_label:
+        candidates = candidates_of(placement, _BOUND, self._fleet, listed, has_default_set=True)
+        if candidates.awaits_label:
             return
         others = (each for each in self.decisions.stored.values() if each not in current)
-        situation = Situation(
-            candidates=reach.candidates.values(),
+        observed = scheduler.Observed(
+            candidates=candidates.clusters.values(),
             now=now.timestamp(),
             held=memory.held,
             awaited=memory.awaited,
             usage=Counter(cluster for each in others for cluster in each.cluster_names),
         )
-        selection = schedule(policy, situation)
+        selection = scheduler.schedule(policy, observed)
         layout = lay_out(placement, policy, selection, current, now.timestamp())
 
         placement = with_metadata(placement, annotations=placement_memory.annotations_for(placement, memory, selection))
@@ -212,7 +211,7 @@ class Hub(Clock):
                 yield from self._write(self.decisions, version.name, step)
         for surplus in sorted({each.name for each in current} - {each.name for each in layout.decisions}):
             yield from self._write(self.decisions, surplus, None)
-        status = placement_status.status_of(placement, reach, layout, selection, now=now)
+        status = placement_status.status_of(placement, candidates, layout, selection, now=now)
         yield from self._write(self.placements, name, replace(placement, status=status))
 
     def reconcile_set(self, name):

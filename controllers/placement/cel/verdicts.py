@@ -11,8 +11,8 @@ import anyio.to_process
 import msgspec
 
 from controllers.placement.cel import worker
-from controllers.placement.cluster import Cluster
-from controllers.placement.policy import Misconfigured, Policy
+from controllers.placement.decide.fleet import Cluster
+from controllers.placement.decide.policy import Misconfigured, Policy
 
 A = TypeVar("A")
 T = TypeVar("T")

@@ -6,11 +6,11 @@ import msgspec
 
 from api.cluster import ManagedCluster
 from api.placement import AddOnPlacementScore, Placement
-from controllers.placement.cluster import Cluster
-from controllers.placement.layout import lay_out, listed_in
-from controllers.placement.moments import timestamp_of
-from controllers.placement.policy import Policy
-from controllers.placement.scheduler import Situation, schedule
+from controllers.placement.decide import timestamp_of
+from controllers.placement.decide.fleet import Cluster
+from controllers.placement.decide.layout import lay_out, listed_in
+from controllers.placement.decide.policy import Policy
+from controllers.placement.decide.scheduler import Observed, schedule
 
 NOW = 1_800_000_000
 EXACT = {"mode": "Exact"}
@@ -77,8 +77,8 @@ def groups(size="100%", **selectors):
 def run(clusters, *, held=(), current=(), usage=None, now=NOW, status=None, **spec):
     asking = placement(status=status, **spec)
     policy = Policy(asking)
-    situation = Situation(candidates=clusters, now=now, held={*held, *listed_in(current)}, usage=usage or {})
-    selection = schedule(policy, situation)
+    observed = Observed(candidates=clusters, now=now, held={*held, *listed_in(current)}, usage=usage or {})
+    selection = schedule(policy, observed)
     layout = lay_out(asking, policy, selection, current, now)
     names = [each.name for each in selection.clusters]
     return SimpleNamespace(names=names, selection=selection, layout=layout, decisions=layout.decisions)

@@ -8,7 +8,7 @@ import pytest
 
 from controllers.placement.cel import engine, worker
 from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
-from controllers.placement.policy import Misconfigured, Policy
+from controllers.placement.decide.policy import Misconfigured, Policy
 from tests.controllers.placement.builders import cel, cluster, placement, requiring, where
 
 ALPHA = cluster(

@@ -4,7 +4,7 @@ import json
 import shlex
 
 from api.cluster import SET_LABEL
-from controllers.placement.operations import ORIGINAL
+from controllers.placement.cli import UPSTREAM
 from manager.sandbox import wait_for
 from tests.controllers.managedcluster.original import HUB, add_operator
 from tests.controllers.placement.builders import EXACT, cel
@@ -55,7 +55,7 @@ def test_the_plan_names_what_would_be_felt_and_a_take_over_then_writes_no_decisi
     kube.patch(lease, {"spec": {"leaseDurationSeconds": 1}})  # Nobody renews it now.
 
     sandbox.install("placement")
-    flags = ["--leader-elect", "--leader-election-id=watchbill", f"--leader-election-id={HUB}/{ORIGINAL.lease}"]
+    flags = ["--leader-elect", "--leader-election-id=watchbill", f"--leader-election-id={HUB}/{UPSTREAM.lease}"]
     with sandbox.start_manager("placement", *flags) as manager:
         for each in placements:
             wait_for(lambda each=each: kube.refresh(each)["status"]["conditions"][0]["observedGeneration"], "a status")

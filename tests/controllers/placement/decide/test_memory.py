@@ -8,12 +8,11 @@ from api import with_metadata
 from api.addon import LABEL_PREFIX
 from api.cluster import AVAILABLE, SET_LABEL, UNREACHABLE_TAINT, ManagedClusterSet
 from api.machinery.model import ObjectMeta
-from controllers.placement.departures import departures_of
-from controllers.placement.fleet import DroppedLabels, Fleet
-from controllers.placement.memory import annotations_for, recall
-from controllers.placement.policy import Policy
-from controllers.placement.reach import reach_of
-from controllers.placement.scheduler import Situation, schedule
+from controllers.placement.decide.candidates import candidates_of
+from controllers.placement.decide.fleet import DroppedLabels, Fleet
+from controllers.placement.decide.memory import annotations_for, recall
+from controllers.placement.decide.policy import Policy
+from controllers.placement.decide.scheduler import Observed, departures_of, schedule
 from tests.controllers.placement.builders import (
     NOW,
     add_on,
@@ -39,8 +38,8 @@ class Chooser:
     def choose(self, clusters, *, status=SCHEDULED, **changes):
         asking = with_metadata(placement(status=status, **self.spec | changes), annotations=self.annotations)
         memory = recall(asking, self.listed, {each.name: each for each in clusters})
-        situation = Situation(candidates=clusters, now=NOW, held=memory.held, awaited=memory.awaited)
-        selection = schedule(Policy(asking), situation)
+        observed = Observed(candidates=clusters, now=NOW, held=memory.held, awaited=memory.awaited)
+        selection = schedule(Policy(asking), observed)
         self.annotations = annotations_for(asking, memory, selection)
         self.listed = {each.name for each in selection.clusters}
         return "".join(sorted(self.listed))
@@ -128,7 +127,9 @@ def test_a_selected_cluster_stays_in_the_default_set_until_the_hub_labels_it_aga
     for each in (cluster("a"), cluster("b"), cluster("c", labels={SET_LABEL: "other"})):
         hub.put_cluster(each.name, each.object)
     bound = {"default": ManagedClusterSet(metadata=ObjectMeta(name="default"))}
-    assert list(reach_of(placement(), bound, hub, {"a", "c"}, has_default_set=has_default_set).candidates) == candidates
+    assert (
+        list(candidates_of(placement(), bound, hub, {"a", "c"}, has_default_set=has_default_set).clusters) == candidates
+    )
 
 
 @pytest.mark.parametrize(("stated", "waits"), [(None, True), (1, True), (0, False)])
@@ -136,8 +137,10 @@ def test_lost_decisions_are_not_made_again_while_a_cluster_awaits_the_default_se
     hub = Fleet(lambda *_: None)
     hub.put_cluster("a", cluster("a").object)
     bound = {"default": ManagedClusterSet(metadata=ObjectMeta(name="default"))}
-    reach = reach_of(placement(status={"numberOfSelectedClusters": stated}), bound, hub, set(), has_default_set=True)
-    assert (reach.awaits_label, reach.candidates) == (waits, {})
+    candidates = candidates_of(
+        placement(status={"numberOfSelectedClusters": stated}), bound, hub, set(), has_default_set=True
+    )
+    assert (candidates.awaits_label, candidates.clusters) == (waits, {})
 
 
 @pytest.mark.parametrize(

@@ -10,13 +10,11 @@ from hypothesis import strategies as st
 from api import replace
 from api.cluster import SET_LABEL, ManagedCluster, ManagedClusterSet
 from api.placement import ClusterDecision, PlacementDecisionStatus, SpreadConstraint
-from controllers.placement.cluster import Cluster
-from controllers.placement.fleet import Fleet
-from controllers.placement.layout import listed_in
-from controllers.placement.order import write_order
-from controllers.placement.policy import Policy
-from controllers.placement.reach import reach_of
-from controllers.placement.spread import domains_of, spread
+from controllers.placement.decide.candidates import candidates_of
+from controllers.placement.decide.fleet import Cluster, Fleet
+from controllers.placement.decide.layout import listed_in, write_order
+from controllers.placement.decide.policy import Policy
+from controllers.placement.decide.spread import domains_of, spread
 from tests.controllers.placement.builders import (
     add_on,
     built_in,
@@ -108,7 +106,7 @@ def test_a_cluster_outside_the_bound_sets_is_never_selected(earlier, clusters, s
         present = {each.name: each.object for each in generation}
         for name in NAMES:
             hub.put_cluster(name, present.get(name))
-        candidates = reach_of(asking, sets, hub, held).candidates
+        candidates = candidates_of(asking, sets, hub, held).clusters
     members = {
         each.name
         for each in clusters

@@ -8,33 +8,32 @@ from dataclasses import dataclass
 from api import InvalidSelector
 from api.cluster import ManagedClusterSet
 from api.placement import Placement
-from controllers.placement.cluster import Cluster
-from controllers.placement.fleet import EVERYTHING, Fleet
+from controllers.placement.decide.fleet import EVERYTHING, Cluster, Fleet
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reach:
+class Candidates:
     bound: bool
     """The namespace has a valid binding."""
     sets: Sequence[str]
     """The eligible ones."""
     followed: Set[str]
     """The sets, as `Fleet.sets_of` names them, whose clusters' changes matter."""
-    candidates: Mapping[str, Cluster]
+    clusters: Mapping[str, Cluster]
     awaits_label: bool = False
     """Decisions have been lost, and a cluster that they may have listed is about to get the default set label."""
     problem: str
     """An eligible set has an invalid selector."""
 
 
-def reach_of(
+def candidates_of(
     placement: Placement,
     bound: Mapping[str, ManagedClusterSet | None],
     fleet: Fleet,
     held: Set[str],
     *,
     has_default_set: bool = False,
-) -> Reach:
+) -> Candidates:
     """`bound` has the sets of the namespace's valid bindings, with None where the set or its binding is unreadable."""
     named: Set[str] = set(placement.spec.cluster_sets) or bound.keys()
     eligible = sorted(bound.keys() & named)
@@ -63,11 +62,11 @@ def reach_of(
     if defaulted:
         candidates |= {name: cluster for name, cluster in defaulted.items() if name in held}
         followed.add(EVERYTHING)
-    return Reach(
+    return Candidates(
         bound=bool(bound),
         sets=eligible,
         followed=followed,
-        candidates=candidates,
+        clusters=candidates,
         awaits_label=awaits_label,
         problem=problem,
     )

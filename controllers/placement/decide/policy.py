@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from api import InvalidSelector, LabelSelector, is_label_value, parse_duration
 from api.placement import AddOnScore, GroupSelector, Placement, PlacementSpec, PrioritizerPolicy, Toleration
-from controllers.placement.cluster import Cluster
-from controllers.placement.scores import BUILT_IN, RESOURCES, Prioritizer
-from controllers.placement.spread import domains_of
+from controllers.placement.decide.fleet import Cluster
+from controllers.placement.decide.scores import BUILT_IN, RESOURCES, Prioritizer
+from controllers.placement.decide.spread import domains_of
 
 
 class Misconfigured(Exception):

@@ -14,7 +14,7 @@ from itertools import islice
 from operator import or_
 
 from api.placement import SpreadConstraint
-from controllers.placement.cluster import Cluster
+from controllers.placement.decide.fleet import Cluster
 
 Domains = tuple[str | None, ...]
 """A cluster's value for each constraint."""

@@ -4,8 +4,8 @@ import math
 
 import pytest
 
-from controllers.placement.cluster import Cluster
-from controllers.placement.policy import Misconfigured, Policy
+from controllers.placement.decide.fleet import Cluster
+from controllers.placement.decide.policy import Misconfigured, Policy
 from tests.controllers.placement.builders import (
     EXACT,
     NOW,

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 
 from api.placement import Placement
-from controllers.placement.cluster import Cluster
-from controllers.placement.scheduler import Selection
+from controllers.placement.decide.fleet import Cluster
+from controllers.placement.decide.scheduler import Selection
 
 CHOSEN_ANNOTATION = "watchbill.io/chosen-clusters"
 AWAITED_ANNOTATION = "watchbill.io/awaited-clusters"

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 
-from api import Key, find_condition
-from api.decisions import is_unfinished, unsigned
-from api.placement import MISCONFIGURED, PLACEMENT_LABEL, SATISFIED, Placement, PlacementDecision
-from controllers.placement.inputs import is_scheduled
-from manager import Health, Original, PlannedWrite
+from api import Key
+from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision
+from controllers.placement.status import misconfiguration
+from manager import Original, PlannedWrite
 
 _MOST_NAMES = 10
 
-ORIGINAL = Original(
+UPSTREAM = Original(
     name="Open Cluster Management's placement controller",
     lease="placement-lock",
     # Its operator would restore the Deployment, so the operator goes first.
@@ -23,34 +21,13 @@ ORIGINAL = Original(
 )
 
 
-def health(placement: Placement, _: datetime) -> Health:
-    status = placement.status
-    satisfied = find_condition(status.conditions, SATISFIED)
-    if not is_scheduled(placement):
-        return Health("Deleting" if placement.deleting else "Disabled")
-    if not satisfied or satisfied.observed_generation not in (0, placement.metadata.generation):
-        return Health("Pending", "not scheduled yet", well=False)
-    if is_unfinished(placement):
-        return Health("Pending", satisfied.message, well=False)
-    if problem := _problem(placement):
-        return Health("Misconfigured", problem, well=False)
-    if satisfied.status != "True":
-        return Health("Unsatisfied", unsigned(satisfied.message), well=False)
-    return Health("Satisfied", f"{status.number_of_selected_clusters} selected")
-
-
 def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
     yield from _evictions(writes)
     for write in writes:
         if write.is_a(Placement):
-            before, after = (each and _problem(each) for each in write.typed(Placement))
+            before, after = (each and misconfiguration(each) for each in write.typed(Placement))
             if after and not before:
                 yield f"The Placement {write.key} would be misconfigured, and stop following its clusters: {after}"
-
-
-def _problem(placement: Placement) -> str:
-    condition = find_condition(placement.status.conditions, MISCONFIGURED)
-    return condition.message if condition and condition.status == "True" else ""
 
 
 def _evictions(writes: Sequence[PlannedWrite]) -> Iterator[str]:

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 import pytest
 
 from api.placement import MISCONFIGURED, SATISFIED
-from controllers.placement.operations import health
+from controllers.placement.status import health
 from manager import Health
 from tests.controllers.placement.builders import placement
 from tests.support.objects import condition

@@ -7,11 +7,11 @@ import pytest
 
 from api import Key, with_metadata
 from api.cluster import SET_LABEL, ManagedClusterSet
-from controllers.placement.fleet import Fleet, Usage
-from controllers.placement.policy import Policy
-from controllers.placement.reach import reach_of
-from controllers.placement.triggers import LONGEST_DELAY, Triggers
-from controllers.placement.turns import Turns
+from controllers.placement.decide.candidates import candidates_of
+from controllers.placement.decide.fleet import Fleet, Usage
+from controllers.placement.decide.policy import Policy
+from controllers.placement.planner import Turns
+from controllers.placement.watches import LONGEST_DELAY, Triggers
 from tests.controllers.placement.builders import (
     add_on,
     built_in,
@@ -102,8 +102,8 @@ def test_an_invalid_or_unreadable_set_evicts_nothing_and_troubles_only_its_users
         "bad": msgspec.convert({"metadata": {"name": "bad"}, "spec": {"clusterSelector": selector}}, ManagedClusterSet),
         "unreadable": None,
     }
-    reaches = {name: reach_of(placement(clusterSets=[name]), sets, hub.fleet, ["b"]) for name in sets}
-    assert {name: ("".join(each.candidates), bool(each.problem)) for name, each in reaches.items()} == {
+    reaches = {name: candidates_of(placement(clusterSets=[name]), sets, hub.fleet, ["b"]) for name in sets}
+    assert {name: ("".join(each.clusters), bool(each.problem)) for name, each in reaches.items()} == {
         "s": ("a", False),
         "bad": ("ab", True),
         "unreadable": ("b", False),

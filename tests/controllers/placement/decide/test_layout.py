@@ -8,11 +8,10 @@ import pytest
 from api import find_condition, manifest
 from api.decisions import unsigned
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, SATISFIED
-from controllers.placement.layout import preserve
-from controllers.placement.moments import timestamp_of
-from controllers.placement.operations import disruptions
-from controllers.placement.order import write_order
-from controllers.placement.reach import Reach
+from controllers.placement.cli import disruptions
+from controllers.placement.decide import timestamp_of
+from controllers.placement.decide.candidates import Candidates
+from controllers.placement.decide.layout import preserve, write_order
 from controllers.placement.status import status_of
 from manager import PlannedWrite
 from tests.controllers.placement.builders import (
@@ -102,7 +101,7 @@ def test_scores_are_published_in_order_and_changes_are_held_back():
     assert published({"a": 0, "b": 5}, first.decisions, age=999).scores_changed_at == timestamp_of(NOW - 999)
 
 
-def test_a_typo_keeps_every_decision_but_for_clusters_out_of_reach():
+def test_a_typo_keeps_every_decision_but_for_clusters_that_are_no_longer_candidates():
     current = run(fleet("abcdefghijk"), decisionStrategy=groups(1)).decisions
     kept = preserve(placement(), sorted(current, key=lambda each: each.name), "bcdefghijk").decisions
     assert outline(kept) == [("web-decision-1", "0", "", ""), *outline(current[1:])]
@@ -131,9 +130,11 @@ def test_a_trade_first_lists_old_and_new_together():
 
 def satisfied(clusters, *, bound=True, sets=("s",), problem="", **spec):
     result = run(clusters, **spec)
-    reach = Reach(bound=bound, sets=sets, followed=set(sets), candidates={c.name: c for c in clusters}, problem="")
+    candidates = Candidates(
+        bound=bound, sets=sets, followed=set(sets), clusters={c.name: c for c in clusters}, problem=""
+    )
     status = status_of(
-        placement(**spec), reach, result.layout, result.selection, problem=problem, now=datetime.now(UTC)
+        placement(**spec), candidates, result.layout, result.selection, problem=problem, now=datetime.now(UTC)
     )
     return find_condition(status.conditions, SATISFIED), status
 

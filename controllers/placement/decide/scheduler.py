@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence, Set
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from itertools import compress, filterfalse
 from operator import attrgetter
+from typing import NamedTuple
 
-from controllers.placement.cluster import Cluster
-from controllers.placement.moments import NEVER
-from controllers.placement.policy import Policy
-from controllers.placement.scores import scores_from
-from controllers.placement.spread import spread
-from controllers.placement.taints import effect_of
+from api.cluster import Taint
+from api.placement import Toleration
+from api.tolerations import tolerated_until
+from controllers.placement.decide import NEVER
+from controllers.placement.decide.fleet import Cluster
+from controllers.placement.decide.policy import Policy
+from controllers.placement.decide.scores import scores_from
+from controllers.placement.decide.spread import spread
 
 Stopwatch = Callable[[str, str], AbstractContextManager[object]]
 """Times one step, given its type and its name."""
@@ -23,7 +26,7 @@ _by_name, _readable = attrgetter("name"), attrgetter("readable")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Situation:
+class Observed:
     candidates: Collection[Cluster]
     """The members of the eligible sets, in any order."""
     now: float
@@ -54,18 +57,18 @@ class Selection:
     """When the result can change although no object does."""
 
 
-def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_: nullcontext()) -> Selection:
+def schedule(policy: Policy, observed: Observed, timed: Stopwatch = lambda *_: nullcontext()) -> Selection:
     lost = Counter[str]()
     with timed("filter", "Predicate"):
-        matching = _matching(policy, situation, lost)
+        matching = _matching(policy, observed, lost)
     with timed("filter", "TaintToleration"):
         effects = {
             each.name: effect_of(
                 each.taints,
                 policy.spec.tolerations,
-                held=each.name in situation.held,
-                awaited=each.name in situation.awaited,
-                now=situation.now,
+                held=each.name in observed.held,
+                awaited=each.name in observed.awaited,
+                now=observed.now,
             )
             for each in matching
             if each.taints
@@ -79,17 +82,17 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
     for prioritizer in policy.prioritizers:
         source, weight = prioritizer
         with timed("prioritizer", prioritizer.name):
-            scores = scores_from(source, feasible, held=situation.held, usage=situation.usage, now=situation.now)
+            scores = scores_from(source, feasible, held=observed.held, usage=observed.usage, now=observed.now)
         totals = [total + weight * value for total, value in zip(totals, scores.values, strict=True)]
         expired, deadline = expired or scores.expired, min(deadline, scores.valid_until)
         if source == "Balance" and not policy.rebalances:
             # Other Placements' decisions change by accident too, as when one is lost, so they must not evict here.
             best, pairs = max(scores.values, default=0), zip(feasible, scores.values, strict=True)
-            handicaps = [best - value if cluster.name in situation.held else 0 for cluster, value in pairs]
+            handicaps = [best - value if cluster.name in observed.held else 0 for cluster, value in pairs]
 
     avoided = {name for name, effect in effects.items() if effect.avoided}
     # Any comparison is unsound while a selected cluster is unreadable, so then none may displace a selected one.
-    pinned = situation.awaited & situation.held if all(map(_readable, feasible)) else situation.held
+    pinned = observed.awaited & observed.held if all(map(_readable, feasible)) else observed.held
     picks = _pick(policy, feasible, totals, handicaps, avoided, pinned)
     if policy.constraints:
         lost["spread"] = len(feasible) - len(picks)
@@ -104,23 +107,23 @@ def schedule(policy: Policy, situation: Situation, timed: Stopwatch = lambda *_:
     )
 
 
-def _matching(policy: Policy, situation: Situation, lost: Counter[str]) -> list[Cluster]:
+def _matching(policy: Policy, observed: Observed, lost: Counter[str]) -> list[Cluster]:
     """By name."""
-    readable = list(filter(_readable, situation.candidates))
+    readable = list(filter(_readable, observed.candidates))
     if policy.expressions:
-        verdicts = [situation.verdicts[cluster.name] for cluster in readable]
+        verdicts = [observed.verdicts[cluster.name] for cluster in readable]
         matching, errors = list(compress(readable, verdicts)), verdicts.count(None)
     else:
         matching, errors = list(policy.admitted(readable)), 0
     # Claims and most of what CEL reads are in the status, so until that is back only the labels can rule a cluster out.
-    if awaited := (situation.awaited & situation.held) - set(map(_by_name, matching)):
+    if awaited := (observed.awaited & observed.held) - set(map(_by_name, matching)):
         for cluster in (each for each in readable if each.name in awaited):
             if any(predicate.labels.matches(cluster.labels) for predicate in policy.predicates):
                 matching.append(cluster)
-                errors -= bool(policy.expressions) and situation.verdicts[cluster.name] is None
+                errors -= bool(policy.expressions) and observed.verdicts[cluster.name] is None
     lost.update({"predicates": len(readable) - len(matching) - errors, "CEL errors": errors})
-    for cluster in filterfalse(_readable, situation.candidates) if len(readable) < len(situation.candidates) else ():
-        if cluster.name in situation.held:
+    for cluster in filterfalse(_readable, observed.candidates) if len(readable) < len(observed.candidates) else ():
+        if cluster.name in observed.held:
             matching.append(cluster)
         else:
             lost["unreadable fields"] += 1
@@ -147,3 +150,62 @@ def _pick(
     ranked.sort(key=lambda cluster: (cluster.name in avoided) - (cluster.name in pinned))
     picks = spread(ranked, policy.constraints, avoided, wanted, pinned) if policy.constraints else ranked[:wanted]
     return sorted(picks, key=_by_name)
+
+
+class Effect(NamedTuple):
+    removed: bool
+    avoided: bool
+    """Picked only when the others do not suffice."""
+    evicted_at: float
+    """When the cluster must leave a selection that holds it."""
+
+
+def effect_of(
+    taints: Iterable[Taint], tolerations: Sequence[Toleration], *, held: bool, awaited: bool = False, now: float
+) -> Effect:
+    """A `held` cluster is in the current selection. The hub's taint does not evict one that is also `awaited`."""
+    in_force, evicted_at = set(), NEVER
+    for taint in taints:
+        if held and awaited and taint.is_the_hubs:
+            continue
+        # A taint that has lost its time may be about to get an old one back, so it neither evicts nor admits.
+        until = tolerated_until(taint, tolerations, unstamped=now if held or taint.time_added else -NEVER)
+        if until <= now:
+            in_force.add(taint.effect)
+        if taint.effect == "NoSelect":
+            evicted_at = min(evicted_at, until)
+    return Effect(
+        removed="NoSelect" in in_force or ("NoSelectIfNew" in in_force and not held),
+        avoided="PreferNoSelect" in in_force and not held,
+        evicted_at=evicted_at,
+    )
+
+
+class Departure(NamedTuple):
+    cause: str
+    """One of a few words, fit for a metric's label."""
+    detail: str = ""
+
+
+def departures_of(
+    leaving: Iterable[str],
+    *,
+    clusters: Mapping[str, Cluster],
+    candidates: Mapping[str, Cluster],
+    policy: Policy | None,
+    verdicts: Mapping[str, bool | None],
+    now: float,
+) -> dict[str, Departure]:
+    """The first step of the scheduler that rules out each cluster. `clusters` has the whole hub's."""
+
+    def departure(name: str) -> Departure:
+        if (cluster := candidates.get(name)) is None or policy is None:
+            return Departure("NotInClusterSets" if name in clusters else "ClusterDeleted")
+        if not (verdict := verdicts.get(name) if policy.expressions else bool(policy.admitted([cluster]))):
+            return Departure("CELError" if verdict is None else "Predicates")
+        for taint in cluster.taints:
+            if taint.effect == "NoSelect" and tolerated_until(taint, policy.spec.tolerations, unstamped=now) <= now:
+                return Departure("OutOfTouch" if taint.is_the_hubs else "Taint", taint.key)
+        return Departure("Outranked")
+
+    return {name: departure(name) for name in leaving}

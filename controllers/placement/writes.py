@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+import structlog
+
 from api import LabelSelector, metadata_only
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision, PlacementDecisionStatus
-from controllers.placement.order import write_order
-from controllers.placement.scheduler import Selection
+from controllers.placement.decide.layout import write_order
+from controllers.placement.decide.scheduler import Departure, Selection
+from controllers.placement.metrics import Metrics
 from informers import AlreadyExists, Conflict, Scope
 from manager import Children, Recorder, Writer, adopt
 
@@ -95,3 +98,20 @@ def _pairs(totals: Mapping[str, int]) -> str:
             break
         text += f"{name}:{total} "
     return text.rstrip()[:_LONGEST_SCORES]
+
+
+log = structlog.get_logger()
+
+_MOST_NAMES = 10
+
+
+def report(placement: Placement, departed: Mapping[str, Departure], metrics: Metrics, events: Recorder) -> None:
+    if not departed:
+        return
+    named = []
+    for cluster, (cause, detail) in sorted(departed.items()):
+        log.info("cluster left the Placement", cluster=cluster, cause=cause, **({"taint": detail} if detail else {}))
+        metrics.departures.labels(cause).inc()
+        named.append(f"{cluster} ({cause} {detail})" if detail else f"{cluster} ({cause})")
+    more = f" and {len(named) - _MOST_NAMES} more" if len(named) > _MOST_NAMES else ""
+    events.normal(placement, "ClustersLeft", f"No longer selected: {', '.join(named[:_MOST_NAMES])}{more}.")

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
 from api.placement import AddOnScore
-from controllers.placement.cluster import Cluster
-from controllers.placement.moments import NEVER, seconds_of
+from controllers.placement.decide import NEVER, seconds_of
+from controllers.placement.decide.fleet import Cluster
 
 RESOURCES = {"ResourceAllocatableCPU": "cpu", "ResourceAllocatableMemory": "memory"}
 BUILT_IN = ("Steady", "Balance", *RESOURCES, "Spread")
