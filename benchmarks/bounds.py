@@ -13,7 +13,7 @@ from api import Json
 from benchmarks.faults import until_work_is_done
 from controllers.workreplicaset.demo.simulation import place
 from manager.sandbox import Sandbox, wait_for
-from manager.sandbox.meter import cpu_seconds
+from manager.sandbox.processes import cpu_seconds
 
 _WORK = "work.open-cluster-management.io"
 _CONTROLLERS = "managedcluster,workreplicaset"  # The decisions are written by hand.

@@ -11,7 +11,7 @@ import click
 
 from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Replica, Sandbox, wait_for
-from manager.sandbox.meter import cpu_seconds
+from manager.sandbox.processes import cpu_seconds
 
 _CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "100Gi"}}}
 _POOLS = [{"name": name, "path": f"/mnt/{name}", "pvcTemplate": _CLAIM} for name in ("fast", "bulk")]

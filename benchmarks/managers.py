@@ -9,8 +9,7 @@ import anyio
 import click
 
 from manager.sandbox import Replica, Sandbox, wait_for
-from manager.sandbox.meter import cpu_seconds
-from manager.sandbox.processes import Process
+from manager.sandbox.processes import Process, cpu_seconds
 
 
 @dataclass(frozen=True)

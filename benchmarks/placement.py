@@ -17,7 +17,7 @@ import click
 from api import Json
 from api.cluster import SET_LABEL
 from manager.sandbox import Kube, Replica, Sandbox, wait_for
-from manager.sandbox.meter import cpu_seconds, peak_memory
+from manager.sandbox.processes import cpu_seconds, peak_memory
 
 _TEAM, _REGIONS = "team", 20
 

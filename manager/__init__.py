@@ -19,10 +19,9 @@ if TYPE_CHECKING:
     )
     from manager.controller.reconcile import Requeue, TerminalError
     from manager.events.recorder import Recorder
-    from manager.image import own_image
     from manager.plugin.plugin import Controller, Plugin
     from manager.plugin.reports import Blocker, Health, Original, PlannedWrite, Report
-    from manager.plugin.settings import Setting, boolean, comma_list, namespace_name, object_name
+    from manager.plugin.settings import Setting, boolean, comma_list, namespace_name, object_name, own_image
     from manager.plugin.setup import Setup
     from manager.writes.batch import Batch, attempt_each
     from manager.writes.children import Children, NotOurs, any_object, left_by, uncontrolled
@@ -69,7 +68,6 @@ __all__ = [
 ]
 
 _MODULES = (
-    "manager.image",
     "manager.plugin.settings",
     "manager.plugin.plugin",
     "manager.plugin.reports",

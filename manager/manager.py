@@ -33,10 +33,9 @@ from manager.controller.workqueue import WorkQueue
 from manager.election.election import Election
 from manager.election.lease import LeaseLock
 from manager.events.recorder import EventSink, Recorder
-from manager.observability.metrics import ControllerMetrics, Metrics, QueueMetrics
+from manager.observability.metrics import ControllerMetrics, Metrics, QueueMetrics, UnwellCount
 from manager.observability.securemetrics import ScrapeAuthorizer, ServingCertificate
 from manager.observability.servers import metrics_app, probes_app, serve
-from manager.observability.unhealthy import UnwellCount
 from manager.options import Options
 from manager.plugin.permissions import Permissions
 from manager.plugin.plugin import Controller, Plugin

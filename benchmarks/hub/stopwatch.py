@@ -12,7 +12,7 @@ import click
 
 from benchmarks.managers import Managers
 from manager.sandbox import Sandbox
-from manager.sandbox.meter import peak_memory
+from manager.sandbox.processes import peak_memory
 
 HEADING = f"{'stage':<12}{'wall s':>10}{'CPU s':>10}{'writes':>10}{'peak MiB':>10}{'lag s':>10}"
 _SCRAPE_SECONDS = 45  # The metric remembers a minute.

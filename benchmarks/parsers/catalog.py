@@ -16,7 +16,7 @@ from controllers.hostpath.mounter.table import parse_mountinfo, visible_at
 from controllers.remediation.agent.settings import AgentSettings
 from informers.client.decoding import LineSplitter, WatchEvent, decode_envelope, decode_object
 from informers.client.errors import ApiError, error_from
-from manager.cli import parameters
+from manager.cli import flags
 from manager.observability.logs import log_level
 from manager.plugin.plugin import load
 from manager.plugin.settings import boolean, declared_settings
@@ -77,9 +77,9 @@ PARSERS = {
         ("36 35 98:0 /x /a\\040b rw shared:1 - xfs /dev/sda rw\n",),
         OSError,
     ),
-    "duration flag": Parser(parameters.duration, ("1 m 30 s",)),
-    "address flag": Parser(parameters.address, ("[::1]:8080", "localhost:0")),
-    "lease flag": Parser(parameters.lease_ids, ("a/b.c, d",)),
+    "duration flag": Parser(flags.duration, ("1 m 30 s",)),
+    "address flag": Parser(flags.address, ("[::1]:8080", "localhost:0")),
+    "lease flag": Parser(flags.lease_ids, ("a/b.c, d",)),
     "level flag": Parser(log_level, ("info", "10")),
     "switch": Parser(boolean, ("true",)),
 } | {

@@ -14,7 +14,7 @@ import click
 from benchmarks.managers import start_watchbill
 from benchmarks.tenfold.workloads import WORKLOADS, Workload
 from manager.sandbox import Sandbox
-from manager.sandbox.meter import peak_memory
+from manager.sandbox.processes import peak_memory
 
 
 def _measure(workload: Workload, size: int) -> tuple[float, float]:

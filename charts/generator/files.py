@@ -9,7 +9,7 @@ from pathlib import Path
 from api.machinery.crd import crd
 from api.machinery.model import Json
 from charts.generator.dashboard import dashboard
-from charts.generator.rights import accounts, roles_template
+from charts.generator.roles import accounts, roles_template
 from charts.generator.values import as_values_file, controller_values, manager_values, schema
 from manager.plugin.manifests import as_yaml
 from manager.plugin.plugin import Plugin, load

@@ -5,8 +5,7 @@ from __future__ import annotations
 import click
 
 from api.machinery.model import Key
-from manager.cli.flags import lease_flags, leases, metrics_secure_flag
-from manager.cli.parameters import NAME, NAMESPACE, switch
+from manager.cli.flags import NAME, NAMESPACE, lease_flags, leases, metrics_secure_flag, switch
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.options import Options
 from manager.plugin.manifests import as_yaml, definitions, rights

@@ -13,8 +13,16 @@ from api.machinery.model import Key
 from informers.auth.endpoint import find_endpoint
 from informers.client.errors import ApiError
 from informers.clock import Clock
-from manager.cli.flags import cluster_flags, lease_flags, leases, metrics_secure_flag, output_flag
-from manager.cli.parameters import NAME, NAMESPACE, switch
+from manager.cli.flags import (
+    NAME,
+    NAMESPACE,
+    cluster_flags,
+    lease_flags,
+    leases,
+    metrics_secure_flag,
+    output_flag,
+    switch,
+)
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.observability.logs import configure_logs
 from manager.options import Options

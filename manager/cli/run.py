@@ -12,8 +12,17 @@ from api.machinery.model import Key
 from informers.auth.endpoint import find_endpoint
 from informers.client.transport import Transport
 from informers.clock import Clock
-from manager.cli.flags import cluster_flags, lease_flags, leases, log_flags, metrics_secure_flag
-from manager.cli.parameters import ADDRESS, DURATION, NAMESPACE, switch
+from manager.cli.flags import (
+    ADDRESS,
+    DURATION,
+    NAMESPACE,
+    cluster_flags,
+    lease_flags,
+    leases,
+    log_flags,
+    metrics_secure_flag,
+    switch,
+)
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.election.lease import Timing
 from manager.manager import Manager

@@ -16,8 +16,7 @@ from informers.client.client import Client
 from informers.client.errors import ApiError
 from informers.client.transport import Transport
 from informers.clock import Clock
-from manager.cli.flags import cluster_flags, lease_flags, leases, output_flag
-from manager.cli.parameters import NAMESPACE
+from manager.cli.flags import NAMESPACE, cluster_flags, lease_flags, leases, output_flag
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.observability.logs import configure_logs
 from manager.status.output import as_json, as_text

@@ -11,7 +11,6 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from manager.controller.reconcile import current_reconcile
-from manager.observability.terminal import printable
 
 LEVELS = {"debug": logging.DEBUG, "info": logging.INFO, "warn": logging.WARNING, "warning": logging.WARNING}
 LEVELS |= {"error": logging.ERROR, "panic": logging.CRITICAL}
@@ -72,3 +71,10 @@ def configure_logs(level: int, format: str) -> None:
         cache_logger_on_first_use=True,
     )
     logging.basicConfig(level=logging.WARNING, handlers=[_Forward()], force=True)
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Control codes, line breaks and direction overrides become their escapes, unless they are in `keep`."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() or char in keep else repr(char)[1:-1] for char in text)

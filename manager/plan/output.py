@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from api.machinery.model import Json
-from manager.observability.terminal import printable
+from manager.observability.logs import printable
 from manager.plan.fields import FieldChange
 from manager.plan.planner import Plan
 

@@ -19,10 +19,9 @@ from informers.clock import Clock
 from manager.controller.workers import Workers
 from manager.manager import Manager
 from manager.options import Options
-from manager.plan import takeover
+from manager.plan import blockers
+from manager.plan.dryrun import Outcome, RecordingTransport, Rehearsal
 from manager.plan.fields import FieldChange, changed_fields
-from manager.plan.rehearsal import Outcome, RecordingTransport, Rehearsal
-from manager.plan.rights import missing_rights
 from manager.plugin.plugin import Plugin, resolved
 from manager.plugin.reports import Blocker, PlannedWrite
 
@@ -88,9 +87,9 @@ class Planner:
         for name, plugin in self._plugins.items():
             if original := resolved(plugin.original):
                 await self._ask(
-                    f"whether {original.name} runs", takeover.running_original(self._client, original, ours, now)
+                    f"whether {original.name} runs", blockers.running_original(self._client, original, ours, now)
                 )
-                await self._ask(f"the webhooks of {original.name}", takeover.webhooks(self._client, original))
+                await self._ask(f"the webhooks of {original.name}", blockers.webhooks(self._client, original))
                 if original.blockers:
                     await self._ask(
                         f"what {original.name} has left", original.blockers(self._client, self._manager.settings[name])
@@ -101,14 +100,14 @@ class Planner:
         """Only the manager's account needs the rights on the Leases, which a plan never takes."""
         options = self._options if self._account else replace(self._options, leases=(), metrics_secure=False)
         needed = Manager(self._plugins, DryRunTransport(self._endpoint, self._clock), options, self._clock).permissions
-        return await missing_rights(self._client, needed, self._account, self._plugins, options)
+        return await blockers.missing_rights(self._client, needed, self._account, self._plugins, options)
 
     async def _own_leaders(self) -> set[str]:
         """Not from an original's Lease, which the manager is given too: whoever holds that may be the original."""
         theirs = {original.lease for plugin in self._plugins.values() if (original := resolved(plugin.original))}
         names = {key.name for key in self._options.leases} - theirs
         try:
-            found = [await takeover.leases_named(self._client, name) for name in names]
+            found = [await blockers.leases_named(self._client, name) for name in names]
         except ApiError:  # The search for the originals' Leases fails in the same way, and says so.
             return set()
         return {lease.spec.holder_identity for leases in found for lease in leases}
@@ -155,7 +154,7 @@ class Planner:
 
     def _sum_up(self) -> None:
         plan = self._plan
-        plan.blockers += takeover.missing_crds(self._unserved, self._plugins)
+        plan.blockers += blockers.missing_crds(self._unserved, self._plugins)
         accepted = (write for _, writes in sorted(self._transport.writes.items()) for write in writes)
         described = ((write, changed_fields(write)) for write in accepted)
         plan.changes = [(write, fields) for write, fields in described if fields or write.action != "change"]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Any, get_type_hints
 
 from api.machinery.model import M, Model
@@ -74,3 +75,8 @@ def read_settings(settings: type[M], flags: Mapping[str, str], environ: Mapping[
         except ValueError as error:
             raise ConfigError(f"{origin}: {error}") from None
     return settings(**values)
+
+
+def own_image(environ: Mapping[str, str]) -> str:
+    """`WATCHBILL_IMAGE`, or else the tag that goes with this version. It has `watchbill` on its PATH."""
+    return environ.get("WATCHBILL_IMAGE", "").strip() or f"watchbill:{version('watchbill')}"

@@ -11,8 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from prometheus_client.samples import Sample
 
 from manager.sandbox.kube import wait_for
-from manager.sandbox.meter import memory
-from manager.sandbox.processes import Process
+from manager.sandbox.processes import Process, memory
 
 
 def _get(port: int, path: str) -> tuple[int, str]:

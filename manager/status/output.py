@@ -11,7 +11,7 @@ import click
 from tabulate import tabulate
 
 from api.machinery.model import Json, Key
-from manager.observability.terminal import printable
+from manager.observability.logs import printable
 from manager.plugin.reports import Health
 from manager.status.survey import Section
 

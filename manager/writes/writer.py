@@ -9,14 +9,13 @@ import msgspec
 
 from api.machinery.conditions import ConditionStatus, with_condition
 from api.machinery.diff import condensed, json_patch
-from api.machinery.model import Json, Model, R, Resource, metadata_only, replace, with_metadata
+from api.machinery.model import Json, Key, Kind, Model, R, Resource, metadata_only, replace, with_metadata
 from informers.client.client import Client, Propagation, Write
 from informers.client.errors import ApiError, Conflict, Forbidden, Invalid, NotFound
 from informers.client.scope import object_path
 from informers.client.transport import Fence, Transport
 from informers.clock import Clock
 from manager.writes.damping import Changes, Damper, changed_fields, creation, deletion, patched_fields
-from manager.writes.echo import StatusEchoes
 
 # All that the server says when a JSON patch does not fit the object.
 _PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
@@ -183,3 +182,31 @@ class Writer(Client):
             return await self.patch(live, released)
         except Vanished:
             return released
+
+
+class StatusEchoes:
+    """Remembers the last status that was sent for each object, but only for the kinds that some controller asks for."""
+
+    def __init__(self) -> None:
+        self._sent: dict[str, dict[Key, object]] = {}
+
+    def track(self, kind: Kind) -> None:
+        self._sent.setdefault(kind.resource, {})
+
+    def sending(self, live: Resource, status: object) -> None:
+        """Call it before the request, since the watch event can arrive before the reply."""
+        if (sent := self._sent.get(live.api.resource)) is not None:
+            sent[live.key] = status
+
+    def forget(self, obj: Resource) -> None:
+        self._sent[obj.api.resource].pop(obj.key, None)
+
+    def is_echo(self, old: Resource, new: Resource) -> bool:
+        """True if the update changed the status to the one that was last sent, and changed nothing else."""
+        before, after = getattr(old, "status", None), getattr(new, "status", None)
+        if before == after or after != self._sent[new.api.resource].get(new.key, before):
+            return False
+        # Without a status subresource, a status write raises the generation too, so the spec must be compared.
+        generation = new.metadata.generation if new.api.status_subresource else old.metadata.generation
+        metadata = replace(new.metadata, resource_version=old.metadata.resource_version, generation=generation)
+        return replace(new, metadata=metadata, status=before) == old

@@ -11,14 +11,14 @@ from api.remediation import ConfigSpec
 from controllers.remediation.names import Variable
 from controllers.remediation.rounds import effective_request_timeout
 from manager import Setting, boolean, namespace_name, object_name
-from manager.cli import parameters
+from manager.cli import flags
 
 _DEFAULTS = ConfigSpec()
 
 
 def _duration(shortest: str) -> Callable[[str], timedelta]:
     def parse(text: str) -> timedelta:
-        value = parameters.duration(f"{text}ns" if text.isdecimal() else text)
+        value = flags.duration(f"{text}ns" if text.isdecimal() else text)
         if value < parse_duration(shortest):
             raise ValueError(f"{format_duration(value)} is under {shortest}; a number without a unit is nanoseconds")
         return value

@@ -15,7 +15,7 @@ import yaml
 from api import Key, Model
 from informers import ConfigError
 from manager import Setting
-from manager.cli.parameters import address, duration, lease_ids
+from manager.cli.flags import address, duration, lease_ids
 from manager.plugin.manifests import as_yaml
 from manager.plugin.plugin import select
 from manager.plugin.settings import comma_list, read_settings

@@ -8,7 +8,7 @@ from api.core import Secret
 from api.machinery.times import format_time
 from manager.sandbox import Refused, wait_for
 from manager.writes.damping import Damper, WriteSlowed, changed_fields, creation, patched_fields
-from tests.manager.test_controller import scripted
+from tests.manager.controller.test_controller import scripted
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map
 from tests.support.virtual_time import FakeClock, on_virtual_time

@@ -1,6 +1,6 @@
 from importlib.metadata import version
 
-from manager.image import own_image
+from manager.plugin.settings import own_image
 
 
 def test_the_variable_names_the_image_and_an_empty_one_is_unset():

@@ -9,8 +9,8 @@ import pytest
 from api import Key, ObjectMeta, Resource, replace, with_metadata
 from api.core import Secret
 from manager import BurstDebounce, Requeue, debounce_by_size, fields_changed
-from manager.writes.echo import StatusEchoes
-from tests.manager.test_controller import scripted
+from manager.writes.writer import StatusEchoes
+from tests.manager.controller.test_controller import scripted
 from tests.support.live import new_namespace, running, until
 from tests.support.virtual_time import FakeClock, on_virtual_time
 

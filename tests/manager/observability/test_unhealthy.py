@@ -6,7 +6,7 @@ from api.core import ConfigMap
 from api.machinery.model import ObjectMeta
 from informers.clock import Clock
 from informers.store import Store
-from manager.observability.unhealthy import UnwellCount
+from manager.observability.metrics import UnwellCount
 from manager.plugin.reports import Health, Report
 
 

@@ -11,10 +11,10 @@ from api.machinery.times import format_micro_time
 from informers import Clock
 from manager import Controller, Original, PlannedWrite, Plugin, Requeue
 from manager.options import Options
+from manager.plan.blockers import missing_crds
 from manager.plan.fields import HIDDEN, FieldChange, changed_fields
 from manager.plan.output import as_json, as_text
 from manager.plan.planner import Planner, restarts
-from manager.plan.takeover import missing_crds
 from manager.sandbox import wait_for
 from manager.sandbox.relay import Reply
 from tests.support.live import endpoint_of, new_namespace

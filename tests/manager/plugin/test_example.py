@@ -10,7 +10,7 @@ import pytest
 from manager.sandbox import wait_for
 from tests.support.objects import config_map
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "banner"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "banner"
 STUBBORN = """
 import anyio
 from api.core import ConfigMap

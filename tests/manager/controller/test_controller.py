@@ -211,7 +211,7 @@ async def test_a_stop_lets_a_reconcile_finish_under_a_renewed_lease_and_then_can
 
 
 async def test_events_are_placed_named_counted_and_made_anew_when_they_have_expired(sandbox, ns, relay, monkeypatch):
-    monkeypatch.setattr("manager.events._RETRY_SECONDS", 0.01)
+    monkeypatch.setattr("manager.events.recorder._RETRY_SECONDS", 0.01)
     plugin, state = scripted(ns)
     stored = sandbox.admin.create(config_map("a" * 235 + "." + "b" * 17, ns))
     async with running(sandbox, plugin, port=relay.port):
