@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/.installed
 # The tests start hundreds of Python processes, which should not each compile the project anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test lint bench chaos e2e format chart lock clean
+.PHONY: install demo test coverage lint bench chaos e2e format chart lock clean
 
 install: $(INSTALLED)
 
@@ -23,6 +23,9 @@ demo: install
 test: install
 	$(BIN)/python -m manager.sandbox
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile $(ARGS)
+
+coverage:
+	$(MAKE) test ARGS="--cov $(ARGS)"
 
 lint: install
 	$(BIN)/ruff check .
@@ -45,7 +48,7 @@ format: install
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-# After a change to a plug-in's kinds, rights, policies or settings.
+# After a change to a plug-in's kinds, RBAC permissions, policies or settings.
 chart: install
 	$(BIN)/python -m charts.generator
 
@@ -59,4 +62,4 @@ lock:
 	$(COMPILE) --group=build --constraints=requirements-dev.txt --output-file=requirements-build.txt
 
 clean:
-	rm -rf $(VENV) dist .hypothesis .*_cache
+	rm -rf $(VENV) dist .coverage .hypothesis .*_cache
