@@ -9,7 +9,7 @@ from functools import partial
 
 import click
 
-from controllers.hostpath.simulation import SimulatedNodes
+from controllers.hostpath.demo.simulation import SimulatedNodes
 from manager.sandbox import Replica, Sandbox, wait_for
 from manager.sandbox.processes import cpu_seconds
 

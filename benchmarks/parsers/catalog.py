@@ -12,7 +12,7 @@ from api.machinery.selectors import InvalidSelector, LabelSelector, Requirement
 from api.machinery.times import parse_duration
 from api.pluginimages import FLOOR, image_field
 from controllers.deviceplugin.decide.images import Reference
-from controllers.hostpath.mounter.table import parse_mountinfo, visible_at
+from controllers.hostpath.mounter.decide import parse_mountinfo, visible_at
 from controllers.remediation.agent.settings import AgentSettings
 from informers.client.decoding import LineSplitter, WatchEvent, decode_envelope, decode_object
 from informers.client.errors import ApiError, error_from

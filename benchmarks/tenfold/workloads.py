@@ -11,7 +11,7 @@ from api import Json
 from api.cluster import BY_LABELS
 from api.remediation import CONFIG_NAME, Phase, Strategy
 from controllers.deviceplugin.demo.tour import pod_of
-from controllers.hostpath.simulation import SimulatedNodes
+from controllers.hostpath.demo.simulation import SimulatedNodes
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
 from controllers.workreplicaset.demo.simulation import place, run_agent
 from manager.sandbox import Kube, Sandbox, wait_for

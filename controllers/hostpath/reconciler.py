@@ -9,17 +9,13 @@ from prometheus_client import Gauge
 
 from api import Key, owned_by, replace
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec, PoolStatus, StoragePool
-from controllers.hostpath.driver import served_by
-from controllers.hostpath.driverkeeper import DriverKeeper
-from controllers.hostpath.install import INSTALL, Install, the_install
-from controllers.hostpath.ledger import Ledger
-from controllers.hostpath.monitoring import READY_GAUGE
+from controllers.hostpath.decide.served import Served, default_pool, lost_sites, served_pools
+from controllers.hostpath.decide.workload import workload_of
+from controllers.hostpath.desired.driver import served_by
+from controllers.hostpath.desired.install import INSTALL, Install, the_install
+from controllers.hostpath.desired.monitoring import READY_GAUGE
 from controllers.hostpath.names import FINALIZER
-from controllers.hostpath.observed import Observed, PoolWatches
-from controllers.hostpath.poolkeeper import PoolKeeper
-from controllers.hostpath.poolstatus import unmounted_pools, user_names
 from controllers.hostpath.rivals import Rivals
-from controllers.hostpath.served import Served, default_pool, lost_sites, served_pools
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.status import (
     Facts,
@@ -31,8 +27,13 @@ from controllers.hostpath.status import (
     next_status,
     readiness,
     some_of,
+    unmounted_pools,
+    user_names,
 )
-from controllers.hostpath.workload import workload_of
+from controllers.hostpath.watches import Observed, PoolWatches
+from controllers.hostpath.writes.batch import Ledger
+from controllers.hostpath.writes.driver import DriverKeeper
+from controllers.hostpath.writes.pools import PoolKeeper
 from manager import Setup, own_image
 
 _SUCCESSES = {"created": "CreateResourceSuccess", "updated": "UpdateResourceSuccess"}

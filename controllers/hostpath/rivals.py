@@ -7,7 +7,7 @@ from datetime import timedelta
 from api import metadata_only
 from api.core import Lease
 from api.workloads import DaemonSet
-from controllers.hostpath.install import INSTALL, the_install
+from controllers.hostpath.desired.install import INSTALL, the_install
 from controllers.hostpath.names import CSI, OPERATOR_LEASE
 from manager import Setup
 

@@ -14,7 +14,7 @@ from api import format_time, parse_time
 from api.remediation import Phase
 from api.work import AVAILABLE
 from controllers.deviceplugin.demo.tour import finish_rollout, pod_of
-from controllers.hostpath.simulation import SimulatedNodes
+from controllers.hostpath.demo.simulation import SimulatedNodes
 from controllers.remediation.fence import OUT_OF_SERVICE
 from controllers.workreplicaset.demo.simulation import run_agent
 from manager.sandbox import Refused

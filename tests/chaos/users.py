@@ -11,8 +11,8 @@ from functools import partial
 
 from api.remediation import CONFIG_NAME, Strategy
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION
-from controllers.hostpath.pools import MOUNTED
-from controllers.hostpath.simulation import SimulatedNodes
+from controllers.hostpath.demo.simulation import SimulatedNodes
+from controllers.hostpath.desired.pools import MOUNTED
 from controllers.managedcluster.demo.agents import report_health
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
 from manager.sandbox import wait_for

@@ -12,7 +12,7 @@ from controllers.remediation.daemonset import DAEMONSET_NAME
 from manager.sandbox import Refused, Sandbox, wait_for
 from tests.chart.helm import folder_of_helm, run_as_deployed
 from tests.controllers.deviceplugin import original as intel
-from tests.controllers.hostpath import original as hostpath
+from tests.controllers.hostpath import upstream as hostpath
 from tests.controllers.hostpath.support import plain
 from tests.controllers.managedcluster import original as registration
 from tests.controllers.placement import original as placement

@@ -10,14 +10,15 @@ from dataclasses import dataclass
 
 from controllers.hostpath.mounter.decide import (
     CannotMount,
+    Mount,
     bind_source,
     check_nothing_is_covered,
     is_mounted,
     needs_format,
     same_volume,
+    visible_at,
 )
 from controllers.hostpath.mounter.system import System
-from controllers.hostpath.mounter.table import Mount, visible_at
 
 _CLEAR_SECONDS = 3
 _RECORD = ".mounted-claim"

@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from controllers.hostpath.mounter.decide import Answer
-from controllers.hostpath.mounter.table import Mount, parse_mountinfo
+from controllers.hostpath.mounter.decide import Answer, Mount, parse_mountinfo
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 _HOST_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}

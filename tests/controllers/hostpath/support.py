@@ -3,8 +3,8 @@ import msgspec
 from api import ObjectMeta, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
 from api.machinery.model import owned_by
-from controllers.hostpath import pools
-from controllers.hostpath.install import Install
+from controllers.hostpath.desired import pools
+from controllers.hostpath.desired.install import Install
 from controllers.hostpath.settings import Settings
 
 CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "5Gi"}}}

@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from controllers.hostpath.claims import BACKS
+from controllers.hostpath.decide.claims import BACKS
+from controllers.hostpath.demo.simulation import SimulatedNodes
 from controllers.hostpath.names import CSI, CSI_ACCOUNT, DRIVER
-from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Refused, wait_for
 from tests.controllers.hostpath.support import CLAIM, backed, plain
 

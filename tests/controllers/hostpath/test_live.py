@@ -11,8 +11,8 @@ from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
 from api.machinery.crd import crd
 from api.openshift import SecurityContextConstraints
 from api.prometheus import PrometheusRule, ServiceMonitor
+from controllers.hostpath.demo.simulation import SimulatedNodes
 from controllers.hostpath.names import APP, CSI, CSI_ACCOUNT, DRIVER, FINALIZER, OPERATOR_LEASE
-from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Refused, wait_for
 from tests.controllers.hostpath.support import CLAIM, backed, plain
 from tests.support.originals import add_lease

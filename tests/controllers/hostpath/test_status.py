@@ -5,7 +5,7 @@ import pytest
 from api import ObjectMeta, format_time, replace, with_metadata
 from api.hostpath import HostPathProvisionerStatus
 from api.workloads import DaemonSetStatus
-from controllers.hostpath.driver import daemon_sets
+from controllers.hostpath.desired.driver import daemon_sets
 from controllers.hostpath.names import FINALIZER
 from controllers.hostpath.status import Facts, in_charge, is_downgrade, is_upgrade, judge, news, next_status, readiness
 from tests.controllers.hostpath.support import install, plain

@@ -4,7 +4,7 @@ import json
 
 from controllers.hostpath.names import CSI
 from manager.sandbox import wait_for
-from tests.controllers.hostpath.original import (
+from tests.controllers.hostpath.upstream import (
     DRIVER_IMAGE,
     MOUNTER,
     NS,

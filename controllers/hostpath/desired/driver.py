@@ -33,7 +33,7 @@ from api.pods import (
 from api.storage import ClaimSpec, CSIDriver, CSIDriverSpec
 from api.workloads import DaemonSet, DaemonSetSpec, RollingUpdate, UpdateStrategy
 from controllers.hostpath import names
-from controllers.hostpath.install import Install
+from controllers.hostpath.desired.install import Install
 from manager import adopt, overwrite
 
 _TLS_VERSIONS = ("VersionTLS10", "VersionTLS11", "VersionTLS12", "VersionTLS13")

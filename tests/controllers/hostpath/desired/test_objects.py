@@ -12,12 +12,12 @@ from api.machinery.selectors import is_dns_subdomain
 from api.openshift import APIServer
 from api.scheduling import Taint
 from api.workloads import DaemonSet
-from controllers.hostpath import pools
-from controllers.hostpath.driver import daemon_sets, served_by, tls_version
-from controllers.hostpath.driverkeeper import is_from_early_release
-from controllers.hostpath.monitoring import monitoring
+from controllers.hostpath.desired import pools
+from controllers.hostpath.desired.driver import daemon_sets, served_by, tls_version
+from controllers.hostpath.desired.monitoring import monitoring
 from controllers.hostpath.names import short
 from controllers.hostpath.settings import Settings
+from controllers.hostpath.writes.driver import is_from_early_release
 from informers.client.errors import ConfigError
 from manager import overwrite
 from manager.plugin.settings import read_settings

@@ -28,7 +28,7 @@ from api.scheduling import HOSTNAME_LABEL, NodeRequirement, Toleration, on_nodes
 from api.storage import ClaimSpec, PersistentVolumeClaim, StorageClass
 from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, RollingUpdate, UpdateStrategy
 from controllers.hostpath import names
-from controllers.hostpath.install import Install
+from controllers.hostpath.desired.install import Install
 from controllers.hostpath.names import short
 from manager import overwrite
 

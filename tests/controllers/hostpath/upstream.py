@@ -4,9 +4,9 @@ import json
 
 import msgspec
 
-from controllers.hostpath import access, driver
+from controllers.hostpath.demo.simulation import SimulatedNodes
+from controllers.hostpath.desired import driver, rbac
 from controllers.hostpath.names import FINALIZER
-from controllers.hostpath.simulation import SimulatedNodes
 from tests.controllers.hostpath.support import CLAIM, backed, install
 from tests.support.originals import add_deployment, add_lease, add_webhook
 
@@ -45,7 +45,7 @@ def originals_install(kube, pool=None):
     )
     wanted = install(pool, settings={"version": VERSION, "namespace": NS, "driver_image": DRIVER_IMAGE})
     owner = msgspec.to_builtins(wanted.owner) | {"uid": hpp["metadata"]["uid"]}
-    for each in (*driver.daemon_sets(wanted, "VersionTLS13"), *access.csi_access(wanted)[:-1]):
+    for each in (*driver.daemon_sets(wanted, "VersionTLS13"), *rbac.csi_access(wanted)[:-1]):
         obj = json.loads(msgspec.json.encode(each)) | {"kind": each.api.kind}
         obj["metadata"]["annotations"] = {"hostpathprovisioner.kubevirt.io/lastAppliedConfiguration": "{}"}
         obj["metadata"]["ownerReferences"] = [owner] if each.metadata.controller else []

@@ -5,11 +5,11 @@ import pytest
 
 from api.hostpath import Workload
 from api.workloads import DaemonSet
-from controllers.hostpath.driver import daemon_sets, restore_but_for_port
-from controllers.hostpath.monitoring import monitoring
-from controllers.hostpath.observed import Observed
-from controllers.hostpath.served import served_pools
-from controllers.hostpath.workload import NodeView, selects
+from controllers.hostpath.decide.served import served_pools
+from controllers.hostpath.decide.workload import NodeView, selects
+from controllers.hostpath.desired.driver import daemon_sets, restore_but_for_port
+from controllers.hostpath.desired.monitoring import monitoring
+from controllers.hostpath.watches import Observed
 from tests.controllers.hostpath.support import install, plain
 
 TAINTS = [{"key": "storage", "effect": "NoSchedule"}, {"key": "node.kubernetes.io/not-ready", "effect": "NoExecute"}]

@@ -3,9 +3,9 @@ import pytest
 from api import ObjectMeta, replace, with_metadata
 from api.core import ServiceAccount
 from api.workloads import DaemonSetStatus
-from controllers.hostpath.driver import daemon_sets
+from controllers.hostpath.desired.driver import daemon_sets
+from controllers.hostpath.desired.install import DeadTokens, new_account
 from controllers.hostpath.names import CSI_ACCOUNT, LEGACY_ACCOUNT
-from controllers.hostpath.tokens import DeadTokens, new_account
 from tests.controllers.hostpath.support import install, plain
 
 EARLIER, NOW, LATER = (f"2026-01-01T00:00:0{second}Z" for second in range(3))

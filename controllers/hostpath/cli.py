@@ -10,11 +10,11 @@ from datetime import datetime
 from api.core import ServiceAccount
 from api.hostpath import HostPathProvisioner, PoolStatus
 from api.workloads import DaemonSet, Job
+from controllers.hostpath.desired.install import REMADE
+from controllers.hostpath.desired.pools import node_of, target_of
 from controllers.hostpath.names import FINALIZER, OPERATOR, OPERATOR_LEASE
-from controllers.hostpath.pools import node_of, target_of
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.status import DELETING, POOL_IN_USE, in_charge, is_downgrade, reason_of, some_of
-from controllers.hostpath.tokens import REMADE
 from informers import Client, NotFound, Scope
 from manager import Blocker, Health, Original, PlannedWrite
 

@@ -9,7 +9,7 @@ from api.core import ServiceAccount
 from api.openshift import SecurityContextConstraints, Strategy
 from api.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBinding, RoleRef, Subject, allow
 from api.storage import GROUP as STORAGE
-from controllers.hostpath.install import Install
+from controllers.hostpath.desired.install import Install
 from controllers.hostpath.names import APP, CSI, CSI_ACCOUNT, LEGACY_ACCOUNT
 
 _SNAPSHOTS = "snapshot.storage.k8s.io"

@@ -13,11 +13,8 @@ from api.pods import Pod
 from api.scheduling import HOSTNAME_LABEL
 from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from api.workloads import Deployment, Job
-from controllers.hostpath.claims import Storage
-from controllers.hostpath.install import INSTALL, the_install
-from controllers.hostpath.names import APP_LABEL, MANAGED_LABEL, MOUNTER_LABEL
-from controllers.hostpath.pools import Site, is_mounter
-from controllers.hostpath.users import (
+from controllers.hostpath.decide.claims import Storage
+from controllers.hostpath.decide.observed import (
     INLINE,
     UserPod,
     Users,
@@ -26,7 +23,10 @@ from controllers.hostpath.users import (
     find_users,
     needed_by_workloads,
 )
-from controllers.hostpath.workload import NodeView
+from controllers.hostpath.decide.workload import NodeView
+from controllers.hostpath.desired.install import INSTALL, the_install
+from controllers.hostpath.desired.pools import Site, is_mounter
+from controllers.hostpath.names import APP_LABEL, MANAGED_LABEL, MOUNTER_LABEL
 from informers import Change, Scope, Unreadable
 from manager import Cache, Children, Setup, any_object
 

@@ -6,13 +6,13 @@ import pytest
 
 from api import ObjectMeta, replace, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerStatus, PoolStatus
-from controllers.hostpath import pools
-from controllers.hostpath.access import csi_access
-from controllers.hostpath.driver import daemon_sets
-from controllers.hostpath.operations import ORIGINAL, disruptions, health, in_the_way
+from controllers.hostpath.cli import ORIGINAL, disruptions, health, in_the_way
+from controllers.hostpath.desired import pools
+from controllers.hostpath.desired.driver import daemon_sets
+from controllers.hostpath.desired.install import REMADE
+from controllers.hostpath.desired.rbac import csi_access
 from controllers.hostpath.settings import Settings
 from controllers.hostpath.status import State, Verdict, next_status
-from controllers.hostpath.tokens import REMADE
 from manager import Health, PlannedWrite
 from tests.controllers.hostpath.support import backed, install, mounter_of, plain
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from api import Json
+from controllers.hostpath.demo.simulation import SimulatedNodes
 from controllers.hostpath.names import CSI
-from controllers.hostpath.simulation import SimulatedNodes
 from manager.sandbox import Stage, Tour, wait_for
 
 _NAMESPACE = "hostpath-provisioner"
@@ -64,4 +64,4 @@ def _play(stage: Stage) -> None:
         kube.delete(kube.patch(claim, {"metadata": {"finalizers": None}}))
 
 
-install = Tour("A HostPathProvisioner installs its driver, mends it, and mounts a pool", _play)
+TOURS = [Tour("A HostPathProvisioner installs its driver, mends it, and mounts a pool", _play)]

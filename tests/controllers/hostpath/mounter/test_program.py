@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controllers.hostpath.mounter.decide import Answer, CannotMount
+from controllers.hostpath.mounter.decide import Answer, CannotMount, parse_mountinfo, visible_at
 from controllers.hostpath.mounter.program import Mounter, wait_for_mounts
-from controllers.hostpath.mounter.table import parse_mountinfo, visible_at
 
 TARGET = "/mnt/pool/csi"
 POD = "/var/lib/kubelet/pods/1f0e/volumes/kubernetes.io~csi/pvc-1/mount"

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from api import Key, Model, Resource
 from api.pods import ClaimSource
 from api.storage import CSISource, PersistentVolume
+from controllers.hostpath.desired.pools import Site
 from controllers.hostpath.names import DRIVER, LEGACY_POOL, MOUNTER_LABEL, POOL_SUFFIX
-from controllers.hostpath.pools import Site
 
 INLINE = Key("", "inline")
 """Stands for any CSI ephemeral volume of the driver, which has no claim."""

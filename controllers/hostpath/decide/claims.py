@@ -9,8 +9,8 @@ from api import replace, with_metadata
 from api.hostpath import SHARED_BLOCK, StoragePool
 from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from api.workloads import Deployment
+from controllers.hostpath.desired.pools import MOUNTED, History, claim_name, claim_uid_of, is_unused, predates_record
 from controllers.hostpath.names import DRIVER, POOL_LABEL, POOL_SUFFIX
-from controllers.hostpath.pools import MOUNTED, History, claim_name, claim_uid_of, is_unused, predates_record
 
 BACKS = f"{DRIVER}/pool-claim"
 """On a PersistentVolume that may have been mounted: the name of its claim. It outlives the claim and its namespace."""

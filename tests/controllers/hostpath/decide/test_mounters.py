@@ -6,10 +6,11 @@ from api import ObjectMeta, replace, with_metadata
 from api.pods import Pod, PodPlacement
 from api.storage import ClaimStatus
 from api.workloads import DaemonSetStatus, DeploymentStatus, JobStatus
-from controllers.hostpath import pools, poolstatus
-from controllers.hostpath.driver import daemon_sets
-from controllers.hostpath.plan import Fleet, Plan, plan_pools
-from controllers.hostpath.pools import Site
+from controllers.hostpath import status as poolstatus
+from controllers.hostpath.decide.mounters import Fleet, Plan, plan_pools
+from controllers.hostpath.desired import pools
+from controllers.hostpath.desired.driver import daemon_sets
+from controllers.hostpath.desired.pools import Site
 from tests.controllers.hostpath.support import backed, install, mounter_of, plain
 
 NOW = "2026-01-01T00:00:00Z"

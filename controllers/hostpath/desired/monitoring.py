@@ -16,8 +16,8 @@ from api.prometheus import (
 )
 from api.rbac import allow
 from api.services import Service, ServicePort, ServiceSpec
-from controllers.hostpath.access import account_subject, local_role
-from controllers.hostpath.install import Install
+from controllers.hostpath.desired.install import Install
+from controllers.hostpath.desired.rbac import account_subject, local_role
 from controllers.hostpath.names import METRICS_LABEL, METRICS_SERVICE, MONITORING_ROLE
 
 READY_GAUGE = "kubevirt_hpp_cr_ready"

@@ -10,11 +10,10 @@ from api import replace
 from api.hostpath import HostPathProvisionerSpec, HostPathProvisionerStatus, StoragePool, Workload
 from api.storage import ClaimSpec
 from api.workloads import Deployment
-from controllers.hostpath.claims import Storage
-from controllers.hostpath.driver import pools_of
-from controllers.hostpath.names import LEGACY_POOL
-from controllers.hostpath.observed import Observed
-from controllers.hostpath.pools import (
+from controllers.hostpath.decide.claims import Storage
+from controllers.hostpath.decide.workload import only_on, selects
+from controllers.hostpath.desired.driver import pools_of
+from controllers.hostpath.desired.pools import (
     Site,
     claim_name,
     claim_name_of,
@@ -24,7 +23,8 @@ from controllers.hostpath.pools import (
     site_of,
     target_of,
 )
-from controllers.hostpath.workload import only_on, selects
+from controllers.hostpath.names import LEGACY_POOL
+from controllers.hostpath.watches import Observed
 
 
 class Served(NamedTuple):

@@ -6,15 +6,15 @@ import pytest
 from api import replace, with_metadata
 from api.hostpath import HostPathProvisionerStatus, PoolStatus
 from api.storage import ClaimStatus, PersistentVolume, StorageClass
-from controllers.hostpath.claims import BACKS, Storage, recorded, retained
-from controllers.hostpath.driver import daemon_sets, served_by
+from controllers.hostpath.decide.claims import BACKS, Storage, recorded, retained
+from controllers.hostpath.decide.observed import UserPod, claims_served, find_users, needed_by_workloads
+from controllers.hostpath.decide.served import lost_sites, served_pools
+from controllers.hostpath.desired.driver import daemon_sets, served_by
+from controllers.hostpath.desired.pools import MOUNTED, History, Site
 from controllers.hostpath.names import DRIVER
-from controllers.hostpath.observed import MounterPod, Observed
-from controllers.hostpath.pools import MOUNTED, History, Site
-from controllers.hostpath.served import lost_sites, served_pools
-from controllers.hostpath.users import UserPod, claims_served, find_users, needed_by_workloads
-from tests.controllers.hostpath.original import originals_mounter
+from controllers.hostpath.watches import MounterPod, Observed
 from tests.controllers.hostpath.support import CLAIM, backed, claim_of, install, mounter_of, plain
+from tests.controllers.hostpath.upstream import originals_mounter
 
 BLOCK, SHARED = CLAIM | {"volumeMode": "Block"}, CLAIM | {"accessModes": ["ReadWriteMany"]}
 A, DISK = install(backed("a")), install(backed("a", pvcTemplate=BLOCK))

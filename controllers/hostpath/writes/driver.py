@@ -15,12 +15,11 @@ from api.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding, binds_a
 from api.services import Service
 from api.storage import CSIDriver
 from api.workloads import DaemonSet
-from controllers.hostpath import access, driver
-from controllers.hostpath.install import STAND_IN, Install, the_install
-from controllers.hostpath.ledger import Ledger
-from controllers.hostpath.monitoring import MONITORING_RULES, monitoring
+from controllers.hostpath.desired import driver, rbac
+from controllers.hostpath.desired.install import STAND_IN, DeadTokens, Install, new_account, the_install
+from controllers.hostpath.desired.monitoring import MONITORING_RULES, monitoring
 from controllers.hostpath.names import APP, APP_LABEL, CSI, CSI_ACCOUNT, DRIVER, LEGACY_ACCOUNT
-from controllers.hostpath.tokens import DeadTokens, new_account
+from controllers.hostpath.writes.batch import Ledger
 from manager import Children, Setup, only_status_changed, overwrite
 
 _ROLE_KINDS = (ClusterRoleBinding, ClusterRole, RoleBinding, Role)
@@ -68,8 +67,8 @@ class DriverKeeper:
             self._kinds[scoped] = setup.owns(scoped, the_install, labels=APP_LABEL, optional=optional, writes="create")
             setup.uses(scoped, "patch delete", names=names)
         # Nobody may grant a right that they lack.
-        setup.needs(*access.CSI_RULES, *access.SNAPSHOT_RULES, *access.LEGACY_RULES)
-        setup.needs(*access.CSI_LOCAL_RULES, *MONITORING_RULES, namespace=namespace)
+        setup.needs(*rbac.CSI_RULES, *rbac.SNAPSHOT_RULES, *rbac.LEGACY_RULES)
+        setup.needs(*rbac.CSI_LOCAL_RULES, *MONITORING_RULES, namespace=namespace)
         self._swept_for: Install | None = None
 
     def live(self) -> DaemonSet | None:
@@ -109,7 +108,7 @@ class DriverKeeper:
 
     async def remove(self, install: Install, ledger: Ledger) -> None:
         """Deletes everything. What was made again during the deletion, or was orphaned by it, has no owner."""
-        made = (*access.csi_access(install), *access.legacy_access(install), *monitoring(install))
+        made = (*rbac.csi_access(install), *rbac.legacy_access(install), *monitoring(install))
         doomed = [(type(each), each.key) for each in (*made, driver.csi_driver(install))]
         doomed += [(kind, install.metadata(kind, name).key) for kind in _ROLE_KINDS for name in (APP, LEGACY_ACCOUNT)]
         for kind, key in dict.fromkeys(doomed):
@@ -123,8 +122,8 @@ class DriverKeeper:
 
     def _supporting(self, install: Install) -> Iterator[Resource]:
         wanted = (
-            *access.csi_access(install),
-            *(access.legacy_access(install) if install.legacy else ()),
+            *rbac.csi_access(install),
+            *(rbac.legacy_access(install) if install.legacy else ()),
             *(monitoring(install) if self._kinds[PrometheusRule].served else ()),
             driver.csi_driver(install),
         )
@@ -136,7 +135,7 @@ class DriverKeeper:
                 await ledger.delete(each)
         if not install.legacy:
             await ledger.delete(self._daemon_sets.get(Key(install.namespace, APP)))
-            for each in access.legacy_access(install):
+            for each in rbac.legacy_access(install):
                 # Asking the server once for each spec also finds those that have lost their labels.
                 if install != self._swept_for or self._kinds[type(each)].get(each.key):
                     await ledger.purge(type(each), each.key)

@@ -1,0 +1,1 @@
+"""Pure builders of the desired objects. Each takes an `Install`."""

@@ -1,0 +1,1 @@
+"""The writes that bring the cluster to the desired state."""
