@@ -28,6 +28,7 @@ Handler = Callable[[Change[R]], Iterable[Key | tuple[Key, timedelta]]]
 class _Source:
     informer: Informer[Any]
     optional: bool
+    wait_for_sync: bool
     was_absent: bool = False
 
     def obstacle(self) -> str:
@@ -65,7 +66,7 @@ class Sources:
 
     @property
     def usable(self) -> bool:
-        """Every informer is synced and permitted, and every required kind is served."""
+        """Every informer that the workers wait for is synced and permitted, and every required kind is served."""
         return self._usable
 
     async def wait_until_usable(self) -> None:
@@ -77,8 +78,9 @@ class Sources:
         while not all(each.informer.synced or each.informer.reflector.denied for each in self._sources):
             await self._changed.wait()
 
-    def kinds(self) -> set[str]:
-        return {source.informer.scope.resource.api.kind for source in self._sources}
+    def kinds(self, *, only_waited_for: bool = False) -> set[str]:
+        sources = (each for each in self._sources if each.wait_for_sync or not only_waited_for)
+        return {source.informer.scope.resource.api.kind for source in sources}
 
     def absent(self) -> str:
         """A required resource that is not served, or nothing."""
@@ -94,10 +96,10 @@ class Sources:
                 return f"the cache of {source.informer.scope.resource.api.resource} is stale"
         return ""
 
-    def add(self, informer: Informer[Any], *, optional: bool) -> None:
-        source = _Source(informer, optional)
+    def add(self, informer: Informer[Any], *, optional: bool, wait_for_sync: bool = True) -> None:
+        source = _Source(informer, optional, wait_for_sync)
         self._sources.append(source)
-        self._usable = False
+        self._usable = self._usable and not wait_for_sync
         informer.on_state(partial(self._state_changed, source))
 
     def always(self, key: Key) -> None:
@@ -166,6 +168,6 @@ class Sources:
         if source.informer.reflector.absent != source.was_absent:
             source.was_absent = not source.was_absent
             self.enqueue_everything()
-        self._usable = not any(each.obstacle() for each in self._sources)
+        self._usable = not any(each.obstacle() for each in self._sources if each.wait_for_sync)
         self._changed.set()
         self._changed = anyio.Event()

@@ -123,10 +123,13 @@ class Planner:
         failing = await self._wait_for_lists(workers)
         if sources.usable:
             self._report(name, await Rehearsal(workers, self._transport).run())
+            if problem := failing or sources.problem():  # It concerns a kind that the workers do not wait for.
+                self._plan.errors.append(f"{name} was run without one of its caches: {problem}")
         elif absent := sources.absent():
             self._plan.unseen.append(f"{name} was not run, because {absent} is not served.")
             unserved = (each.scope.resource.api for each in self._manager.informers if each.reflector.absent)
-            self._unserved.update(kind.resource for kind in unserved if kind.kind in sources.kinds())
+            needed = sources.kinds(only_waited_for=True)
+            self._unserved.update(kind.resource for kind in unserved if kind.kind in needed)
         else:
             self._plan.errors.append(f"{name} was not run: {failing or sources.problem()}")
 

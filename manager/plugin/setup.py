@@ -39,6 +39,11 @@ class Declaration(TypedDict, Generic[R], total=False):
     """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
     optional: bool
     """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
+    wait_for_sync: bool
+    """With False, the controller runs even while this kind cannot be listed, and only its readiness check fails.
+
+    The cache may then be incomplete, so check `Cache.served` before relying on it. The default is True.
+    """
     when: Predicate[R]
     delay: Debounce
     """The changes of this long are dealt with in one run. It may be a function."""
@@ -166,7 +171,8 @@ class Setup:
         names = [fields["metadata.name"]] if "metadata.name" in fields else []
         self.uses(kind, f"get list watch {options.get('writes', writes)}", namespace=scope.namespace, names=names)
         informer = self._shared.informers.declare(scope)
-        self._sources.add(informer, optional=options.get("optional", False))
+        optional, wait_for_sync = options.get("optional", False), options.get("wait_for_sync", True)
+        self._sources.add(informer, optional=optional, wait_for_sync=wait_for_sync)
         return informer
 
     def _enqueue_as_given(

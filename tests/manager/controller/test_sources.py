@@ -7,7 +7,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from api import Key, ObjectMeta
-from api.core import ConfigMap
+from api.core import ConfigMap, Secret
 from informers import Scope
 from informers.informer import Change, Informer
 from manager.controller.predicates import Trigger, only_status_changed
@@ -50,3 +50,19 @@ def version(number, **metadata):
 def test_only_an_update_that_can_wait_is_delayed(change, seconds):
     trigger = Trigger(lambda _, new: not new.metadata.annotations, timedelta(seconds=3), only_status_changed)
     assert trigger.delay_for(change) == seconds
+
+
+@on_virtual_time
+async def test_a_kind_that_is_not_waited_for_fails_the_readiness_check_and_pauses_nothing():
+    clock = FakeClock()
+    sources = Sources(WorkQueue(clock, QueueMetrics(Metrics(CollectorRegistry()), "test")))
+    needed, foreign = (Informer(None, Scope(kind), clock) for kind in (ConfigMap, Secret))
+    sources.add(needed, optional=False)
+    sources.add(foreign, optional=True, wait_for_sync=False)
+    assert not sources.usable
+    await needed.replace([])
+    assert (sources.usable, sources.problem()) == (True, "secrets is not listed yet")
+    for informer, usable in ((foreign, True), (needed, False)):
+        informer.reflector.denied = "refused"
+        informer.progressed()
+        assert (sources.usable, sources.problem()) == (usable, "refused")
