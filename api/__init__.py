@@ -4,7 +4,6 @@ The names below are public, and so are the kinds in `api.core`, `api.rbac` and t
 that hold one API group each.
 """
 
-from api.machinery.admission import Policy
 from api.machinery.conditions import (
     Condition,
     Conditions,
@@ -17,6 +16,7 @@ from api.machinery.conditions import (
     with_conditions,
     without_condition,
 )
+from api.machinery.crd import Policy
 from api.machinery.model import (
     Json,
     Key,

@@ -77,3 +77,14 @@ class Job(Resource, api_version="batch/v1", plural="jobs"):
 def selects_other_pods(live: DaemonSet | Deployment, wanted: DaemonSet | Deployment) -> bool:
     """The selector is immutable, so such a workload can only be replaced."""
     return live.spec.selector != wanted.spec.selector
+
+
+class BudgetSpec(Model):
+    selector: LabelSelector | None = None
+    min_available: int | str | None = None
+    max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str | None = None
+
+
+class PodDisruptionBudget(Resource, api_version="policy/v1", plural="poddisruptionbudgets"):
+    spec: BudgetSpec = BudgetSpec()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from api.machinery.admission import Policy
+from api.machinery.crd import Policy
 from api.machinery.model import Resource
 from api.machinery.schema import Rule
 from api.work import GROUP, ManifestWork

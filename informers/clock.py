@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from typing import TypeVar
+
+import anyio.lowlevel
 
 
 class Clock:
@@ -20,3 +24,14 @@ class Clock:
     def now(self) -> datetime:
         """The time of day, for timestamps in objects."""
         return datetime.now(UTC)
+
+
+T = TypeVar("T")
+
+
+async def for_each_yielding(items: Sequence[T], action: Callable[[T], None], *, yield_every: int = 100) -> None:
+    """Lets the event loop run now and then. The handlers of 10,000 objects would hold it for most of a second."""
+    for number, item in enumerate(items, start=1):
+        action(item)
+        if number % yield_every == 0:
+            await anyio.lowlevel.checkpoint()

@@ -18,10 +18,9 @@ from api.machinery.model import Key, ObjectMeta, R, Resource
 from informers.client.client import Client, Write
 from informers.client.decoding import SetAside
 from informers.client.scope import Scope
-from informers.clock import Clock
+from informers.clock import Clock, for_each_yielding
 from informers.reflector import Reflector
 from informers.store import Store
-from informers.turns import in_turns
 
 log = structlog.get_logger()
 
@@ -90,7 +89,7 @@ class Informer(Generic[R]):
             tasks.start_soon(self.reflector.run)
             while True:
                 await anyio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
-                await in_turns(self.store.keys(), self._resync)
+                await for_each_yielding(self.store.keys(), self._resync)
 
     def await_write(self, write: Write, finished_at: float, arrived: Callable[[], None]) -> bool:
         """False if the store has this write already, or will never see it. Otherwise `arrived` is called later."""
@@ -134,11 +133,11 @@ class Informer(Generic[R]):
         if self.synced:
             unchanged = self._store_differences(items)
         else:  # No controller runs on this store yet.
-            await in_turns(items, self._store)
+            await for_each_yielding(items, self._store)
             self.synced = True
         self._release_listed_writes()
         self.progressed()
-        await in_turns(unchanged, self._resync)
+        await for_each_yielding(unchanged, self._resync)
 
     def put(self, item: R | SetAside) -> None:
         item = self.prepare(item)

@@ -10,7 +10,6 @@ import anyio
 import structlog
 
 from api.machinery.model import R, Resource
-from informers.backoff import Backoff
 from informers.client.client import Client, Listing
 from informers.client.decoding import SetAside, WatchEvent, decode_envelope, decode_object
 from informers.client.errors import (
@@ -27,7 +26,6 @@ from informers.client.errors import (
 from informers.client.scope import Scope
 from informers.client.transport import Deadline
 from informers.clock import Clock
-from informers.continuity import OVERTIME, Continuity
 
 log = structlog.get_logger()
 
@@ -261,3 +259,76 @@ def _number(version: str) -> int:
     if not version.isdecimal():
         raise _StreamFailed(f"{version!r} is not a resourceVersion")
     return int(version)
+
+
+_FIRST, _LONGEST, _LONGEST_WHILE_UNREACHABLE = 0.2, 30.0, 1.0
+
+
+class Backoff:
+    """No wait the first time. Then 0.2 s, doubling to 30 s, plus up to as much again."""
+
+    def __init__(self) -> None:
+        self._delay = 0.0
+        self._unreachable = False
+
+    def reset(self) -> None:
+        self._delay = 0.0
+
+    def next(self, *, unreachable: bool = False) -> float:
+        """A refused connection costs the server nothing, so while they last the doubling stops at 1 s."""
+        if self._unreachable and not unreachable:
+            # A server that has just come up refuses requests for a moment. That is a new streak of failures.
+            self._delay = min(self._delay, _FIRST)
+        self._unreachable = unreachable
+        delay = min(self._delay, _LONGEST_WHILE_UNREACHABLE if unreachable else _LONGEST)
+        self._delay = max(_FIRST, delay * 2)
+        return delay * random.uniform(1, 2)
+
+
+OVERTIME = 5
+"""How many seconds past its time-out a watch may end and still be on time."""
+_LONGEST_PAUSE = 5.0  # Between two watches that still count as one.
+_EARLY = 1.0
+
+
+class Continuity:
+    """The server ends a watch at its time-out, and that end arrives behind every event. So its delay shows our lag."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._since = self._until = self._due = -math.inf
+        self._behind = False
+
+    @property
+    def since(self) -> float | None:
+        return self._since if self._clock.monotonic() < self._until else None
+
+    def opened(self, due: float) -> None:
+        """A watch has begun, which the server will end at `due`."""
+        self._due = due
+        if not self._behind:
+            self._extend(due + OVERTIME)
+
+    def heard(self) -> None:
+        """A watch that delivers after it should have ended is behind, and the next one inherits its backlog."""
+        if self._clock.monotonic() >= self._due + OVERTIME:
+            self._behind = True
+
+    def ended(self) -> None:
+        """The server has ended the watch. It does so early to one that cannot keep up, so that is a break too."""
+        now = self._clock.monotonic()
+        if now < self._due - _EARLY:
+            self.broke()
+        elif now < self._due + OVERTIME:
+            self._behind = False
+            self._extend(now + _LONGEST_PAUSE)
+        else:
+            self._behind = True
+
+    def broke(self) -> None:
+        self._until = -math.inf
+
+    def _extend(self, until: float) -> None:
+        if self.since is None:
+            self._since = self._clock.monotonic()
+        self._until = until

@@ -18,10 +18,9 @@ from api.machinery.model import Key, Model, R, Resource, metadata_only
 from api.rbac import SubjectAccessReview, TokenReview
 from informers.client.client import Client, Write
 from informers.client.decoding import SetAside
-from informers.client.dryrun import DryRunTransport
 from informers.client.errors import ConfigError
 from informers.client.scope import Scope
-from informers.client.transport import Transport
+from informers.client.transport import DryRunTransport, Transport
 from informers.clock import Clock
 from informers.informer import Informer
 from informers.shared import SharedInformers

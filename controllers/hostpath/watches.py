@@ -8,11 +8,10 @@ from datetime import timedelta
 from typing import Any
 
 from api import Key, LabelSelector, Model, Requirement, Resource
-from api.disruption import PodDisruptionBudget
 from api.pods import Pod
 from api.scheduling import HOSTNAME_LABEL
 from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from api.workloads import Deployment, Job
+from api.workloads import Deployment, Job, PodDisruptionBudget
 from controllers.hostpath.decide.claims import Storage
 from controllers.hostpath.decide.observed import (
     INLINE,

@@ -8,14 +8,15 @@ import os
 import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import version
 from typing import Literal
 
 import aiohttp
 import anyio
+import msgspec
 import structlog
 from aiohttp.abc import AbstractStreamWriter
 from prometheus_client import CollectorRegistry, Counter, Histogram
@@ -274,3 +275,17 @@ class Deadline:
             yield
         finally:
             self.renew()
+
+
+class DryRunTransport(Transport):
+    """The server authorizes, admits, defaults and validates each write as usual, and then stores nothing."""
+
+    def open(  # type: ignore[override]
+        self, request: Request, deadline: Deadline | None = None
+    ) -> AbstractAsyncContextManager[aiohttp.ClientResponse]:
+        if request.method == "GET":
+            return super().open(request, deadline)
+        path, body = f"{request.path}{'&' if '?' in request.path else '?'}dryRun=All", request.body
+        if request.method == "DELETE" and body:  # A DELETE with a body takes its options from there alone.
+            body = msgspec.json.encode(msgspec.json.decode(body) | {"dryRun": ["All"]})
+        return super().open(replace(request, path=path, body=body), deadline)

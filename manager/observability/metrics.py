@@ -13,9 +13,8 @@ import anyio
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 
 from api.machinery.model import Key, R
-from informers.clock import Clock
+from informers.clock import Clock, for_each_yielding
 from informers.store import Store
-from informers.turns import in_turns
 from manager.plugin.reports import Report
 
 _RECONCILE_BUCKETS = (
@@ -129,7 +128,7 @@ class UnwellCount(Generic[R]):
             if not self._report.assess(obj, now).well:
                 unwell.add(obj.key)
 
-        await in_turns(self._objects(), judge, per_turn=_OBJECTS_PER_TURN)
+        await for_each_yielding(self._objects(), judge, yield_every=_OBJECTS_PER_TURN)
         self._taken = len(unwell)
         try:
             yield

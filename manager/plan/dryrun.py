@@ -14,9 +14,8 @@ import msgspec
 
 from api.machinery.model import Json, Key
 from informers.auth.endpoint import Endpoint
-from informers.client.dryrun import DryRunTransport
 from informers.client.errors import AlreadyExists, ApiError, Conflict, Invalid, NoSuchPath, NotFound, Unreadable
-from informers.client.transport import Request
+from informers.client.transport import DryRunTransport, Request
 from informers.clock import Clock
 from manager.controller.reconcile import Reconcile, TerminalError, current_reconcile
 from manager.controller.workers import Workers, leaves

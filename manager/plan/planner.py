@@ -13,8 +13,8 @@ from api.machinery.model import Key
 from api.machinery.times import format_duration
 from informers.auth.endpoint import Endpoint
 from informers.client.client import Client
-from informers.client.dryrun import DryRunTransport
 from informers.client.errors import ApiError
+from informers.client.transport import DryRunTransport
 from informers.clock import Clock
 from manager.controller.workers import Workers
 from manager.manager import Manager

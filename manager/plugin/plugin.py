@@ -9,7 +9,7 @@ from importlib.metadata import entry_points
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from api.machinery.admission import Policy
+from api.machinery.crd import Policy
 from api.machinery.model import Model, Resource
 from informers.client.errors import ConfigError
 from manager.plugin.settings import comma_list

@@ -14,9 +14,8 @@ from typing import Any
 
 import msgspec
 
-from api.machinery.diff import holds_models, same
+from api.machinery.diff import holds_models, key_of, same
 from api.machinery.model import Field, Json, Model, R, Resource, fields_of, passed_fields, with_metadata
-from api.machinery.pairing import key_of
 
 ANNOTATION = "watchbill.io/fields"
 SHARED_MAPS = ("labels", "annotations")

@@ -9,7 +9,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from api.machinery.diff import same
+from api.machinery.diff import pair_items, same
 from api.machinery.model import (
     Choice,
     Field,
@@ -24,7 +24,6 @@ from api.machinery.model import (
     unset,
     with_metadata,
 )
-from api.machinery.pairing import pair_items
 from api.machinery.quantity import Quantity, parse_quantity
 from api.pods import Container, default_pull_policy
 from manager.writes.fieldrecord import SHARED_MAPS, item_names, part, record_on, set_fields, with_record

@@ -65,7 +65,7 @@ async def test_what_was_deleted_or_recreated_while_disconnected_is_delivered_by_
 
 
 async def test_a_410_between_pages_discards_the_pages(sandbox, ns, relay, monkeypatch):
-    monkeypatch.setattr("informers.paging._FIRST_LIMIT", 1)
+    monkeypatch.setattr("informers.client.client._FIRST_LIMIT", 1)
     objects = [sandbox.admin.create(config_map(name, ns)) for name in "abc"]
 
     def expire_once(request):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from api import LabelSelector, ObjectMeta, OwnerReference, Resource, replace, with_metadata
-from api.disruption import BudgetSpec, PodDisruptionBudget
 from api.hostpath import HostPathProvisioner, StoragePool, clean_path
 from api.openshift import REQUIRED_SCC
 from api.pods import (
@@ -26,7 +25,16 @@ from api.pods import (
 )
 from api.scheduling import HOSTNAME_LABEL, NodeRequirement, Toleration, on_nodes
 from api.storage import ClaimSpec, PersistentVolumeClaim, StorageClass
-from api.workloads import Deployment, DeploymentSpec, Job, JobSpec, RollingUpdate, UpdateStrategy
+from api.workloads import (
+    BudgetSpec,
+    Deployment,
+    DeploymentSpec,
+    Job,
+    JobSpec,
+    PodDisruptionBudget,
+    RollingUpdate,
+    UpdateStrategy,
+)
 from controllers.hostpath import names
 from controllers.hostpath.desired.install import Install
 from controllers.hostpath.names import short

@@ -11,8 +11,8 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from api.cluster import Taint
+from api.decisions import tolerated_until
 from api.placement import Toleration
-from api.tolerations import tolerated_until
 from controllers.placement.decide import NEVER
 from controllers.placement.decide.fleet import Cluster
 from controllers.placement.decide.policy import Policy

@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import Literal
 
 from api import Model, replace
-from api.tolerations import tolerated_until
+from api.decisions import tolerated_until
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION
 from controllers.workreplicaset.decide.memory import Memory, Peak
 from controllers.workreplicaset.decide.selection import Contact, Contacts, Selection

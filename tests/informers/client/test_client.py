@@ -119,8 +119,8 @@ async def test_names_and_selector_values_stay_text(sandbox, client, ns):
 
 
 async def test_a_list_is_consistent_paged_and_can_be_metadata_only(sandbox, client, ns, relay, monkeypatch):
-    monkeypatch.setattr("informers.paging._FIRST_LIMIT", 2)
-    monkeypatch.setattr("informers.paging._MAX_LIMIT", 2)
+    monkeypatch.setattr("informers.client.client._FIRST_LIMIT", 2)
+    monkeypatch.setattr("informers.client.client._MAX_LIMIT", 2)
     for name in "abcde":
         sandbox.admin.create(config_map(name, ns, text="large"))
     listing = await client.list(Scope(metadata_only(ConfigMap), ns))
@@ -228,7 +228,7 @@ async def test_a_request_on_a_silent_connection_times_out_and_the_next_uses_a_ne
 
 
 async def test_a_request_that_is_stuck_is_given_up_when_a_watch_is_found_dead(client, ns, relay, monkeypatch):
-    monkeypatch.setattr("informers.transport._SUSPECT_SECONDS", 0.1)
+    monkeypatch.setattr("informers.client.transport._SUSPECT_SECONDS", 0.1)
     stored = await client.create(page(ns))
     relay.silence_connections()
     async with in_background(lambda: client.drop_idle_connections(hurry=True)):

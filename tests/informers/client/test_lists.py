@@ -59,8 +59,8 @@ def limits(relay):
 async def test_pages_are_bounded_by_bytes_even_if_large_objects_follow_small_ones(
     sandbox, transport, ns, relay, monkeypatch
 ):
-    monkeypatch.setattr("informers.paging._TARGET_BYTES", 250_000)
-    monkeypatch.setattr("informers.paging.MAX_PAGE_BYTES", 500_000)
+    monkeypatch.setattr("informers.client.client._TARGET_BYTES", 250_000)
+    monkeypatch.setattr("informers.client.client.MAX_PAGE_BYTES", 500_000)
     names = fill(sandbox, ns, [2] * 16 + [100_000] * 20 + [600_000])
     assert [item.name for item in (await Client(transport).list(Scope(ConfigMap, ns))).items] == names
     assert limits(relay)[1] > 100
