@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from manager.certificates import issue_certificate
     from manager.controller.cache import Cache
     from manager.controller.predicates import (
         BurstDebounce,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     )
     from manager.controller.reconcile import Requeue, TerminalError
     from manager.events.recorder import Recorder
+    from manager.plugin.permissions import Permissions
     from manager.plugin.plugin import Controller, Plugin
     from manager.plugin.reports import Blocker, Health, Original, PlannedWrite, Report
     from manager.plugin.settings import Setting, boolean, comma_list, namespace_name, object_name, own_image
@@ -38,6 +40,7 @@ __all__ = [
     "Health",
     "NotOurs",
     "Original",
+    "Permissions",
     "PlannedWrite",
     "Plugin",
     "Recorder",
@@ -55,6 +58,7 @@ __all__ = [
     "debounce_by_size",
     "fields_changed",
     "generation_changed",
+    "issue_certificate",
     "left_by",
     "namespace_name",
     "no_updates",
@@ -77,9 +81,11 @@ _MODULES = (
     "manager.writes.children",
     "manager.events.recorder",
     "manager.writes.batch",
+    "manager.plugin.permissions",
     "manager.plugin.setup",
     "manager.controller.predicates",
     "manager.writes.writer",
+    "manager.certificates",  # Last, so that no other name loads `cryptography`.
 )
 
 if not TYPE_CHECKING:

@@ -31,7 +31,7 @@ class KeyPair:
         )
 
 
-def issue(
+def issue_certificate(
     name: str, *, now: datetime, lifetime: timedelta, hosts: Sequence[str] = (), issuer: KeyPair | None = None
 ) -> KeyPair:
     """A P-256 certificate for servers and clients. Without an `issuer` it signs itself, and can sign others."""

@@ -8,8 +8,7 @@ import sys
 import click
 
 from informers import ConfigError
-from manager.cli.flags import Parsed, cluster_flags, log_flags, switch
-from manager.observability.logs import configure_logs
+from manager.program import Parsed, cluster_flags, configure_logs, log_flags, switch
 
 _IP_ADDRESS = Parsed("ip", lambda text: str(ipaddress.ip_address(text)))
 

@@ -30,6 +30,7 @@ WAS_CORDONED_ANNOTATION = "watchbill.io/was-cordoned"
 EVICT_EARLY_ANNOTATION = "watchbill.io/evict-early"
 TOPOLOGY_LABEL_ANNOTATION = "watchbill.io/topology-label"
 
+DAEMONSET_NAME = "self-node-remediation-ds"
 AGENT_ACCOUNT = "self-node-remediation-controller-manager"
 AGENT_LABELS = {"app.kubernetes.io/name": "self-node-remediation", "app.kubernetes.io/component": "agent"}
 READINESS_PATH = "/readyz"

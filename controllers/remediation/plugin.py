@@ -1,29 +1,75 @@
 """The declaration of the `remediation` controller."""
 
+from __future__ import annotations
+
 from datetime import timedelta
 
-from api.remediation import SelfNodeRemediation, SelfNodeRemediationConfig, SelfNodeRemediationTemplate
-from controllers.remediation.accounts import accounts
-from controllers.remediation.config import ConfigReconciler
-from controllers.remediation.operations import ORIGINAL, disruptions, health
-from controllers.remediation.reconciler import RemediationReconciler
+from api import ObjectMeta, Resource
+from api.core import Event, Secret
+from api.machine import Machine
+from api.pods import Pod
+from api.rbac import ClusterRole, allow
+from api.remediation import (
+    CONFIG_NAME,
+    GROUP,
+    SelfNodeRemediation,
+    SelfNodeRemediationConfig,
+    SelfNodeRemediationTemplate,
+)
+from api.scheduling import Node
+from controllers.remediation.config.reconciler import ConfigReconciler
+from controllers.remediation.fencing.reconciler import RemediationReconciler
+from controllers.remediation.fencing.status import health
+from controllers.remediation.names import AGENT_ACCOUNT, SECRET_NAME
 from controllers.remediation.settings import RemediationSettings
 from controllers.remediation.templates import TemplateReconciler
-from controllers.remediation.tour import fencing
-from manager import Controller, Plugin, Report
+from manager import Controller, Permissions, Plugin, Report
+
+_READ = "get list watch"
+
+
+def accounts(settings: RemediationSettings, manager_namespace: str) -> list[Resource]:
+    namespace = settings.namespace or manager_namespace
+    return [*_agent_rights(namespace).manifests(AGENT_ACCOUNT, namespace), _health_checker_role()]
+
+
+def _agent_rights(namespace: str) -> Permissions:
+    rights = Permissions()
+    rights.grant_on(SelfNodeRemediation.api, _READ)
+    rights.grant_on(Machine.api, _READ)
+    rights.grant_on(Node.api, f"{_READ} patch")
+    rights.grant_on(Event.api, "create patch")
+    rights.grant_on(Pod.api, _READ, namespace)
+    rights.grant_on(Secret.api, "get", namespace, (SECRET_NAME,))
+    rights.grant_on(SelfNodeRemediationConfig.api, "get", namespace, (CONFIG_NAME,))
+    rights.grant(allow("use", "security.openshift.io", "securitycontextconstraints", "privileged"), namespace)
+    return rights
+
+
+def _health_checker_role() -> ClusterRole:
+    """NodeHealthCheck's own role gathers the rules of all that have this label."""
+    labels = {"rbac.ext-remediation/aggregate-to-ext-remediation": "true"}
+    return ClusterRole(
+        metadata=ObjectMeta(name="watchbill-ext-remediation", labels=labels),
+        rules=(
+            allow(_READ, GROUP, SelfNodeRemediationTemplate.api.plural),
+            allow(f"{_READ} create update patch delete", GROUP, SelfNodeRemediation.api.plural),
+        ),
+    )
+
 
 plugin = Plugin(
     controllers=[
         # Workloads are down while a remediation waits, so a failed pass is never put off for long.
         Controller("remediation", RemediationReconciler, workers=8, max_backoff=timedelta(seconds=5)),
-        Controller("remediation-config", ConfigReconciler, max_backoff=timedelta(minutes=1)),
-        Controller("remediation-template", TemplateReconciler, max_backoff=timedelta(minutes=1)),
+        Controller("remediation-config", ConfigReconciler),
+        Controller("remediation-template", TemplateReconciler),
     ],
     settings=RemediationSettings,
     crds=[SelfNodeRemediation, SelfNodeRemediationConfig, SelfNodeRemediationTemplate],
     accounts=accounts,
-    tours=[fencing],
+    tours="controllers.remediation.demo:TOURS",
     reports=[Report(SelfNodeRemediation, health)],
-    original=ORIGINAL,
-    disruptions=disruptions,
+    original="controllers.remediation.cli:UPSTREAM",
+    disruptions="controllers.remediation.cli:disruptions",
 )

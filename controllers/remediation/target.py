@@ -7,12 +7,7 @@ from collections.abc import Callable
 from api import Key, Resource
 from api.machine import Machine
 from api.scheduling import Node
-from controllers.remediation.names import (
-    BOOT_ID_ANNOTATION,
-    LATER_BOOT_ID_ANNOTATION,
-    NODE_NAME_ANNOTATION,
-    NODE_UID_ANNOTATION,
-)
+from controllers.remediation import names
 
 
 class NoNodeRef(Exception):
@@ -29,23 +24,25 @@ def owning_machine(remediation: Resource) -> Key | None:
 
 def named_node(remediation: Resource) -> str:
     """The node of a remediation that has no owning Machine."""
-    return remediation.metadata.annotations.get(NODE_NAME_ANNOTATION) or remediation.name
+    return remediation.metadata.annotations.get(names.NODE_NAME_ANNOTATION) or remediation.name
 
 
 def cued_boots(remediation: Resource) -> set[str]:
     """The IDs of the boots that the remediation asks to end. Upstream's manager notes none."""
-    noted = (remediation.metadata.annotations.get(key) for key in (BOOT_ID_ANNOTATION, LATER_BOOT_ID_ANNOTATION))
+    noted = (
+        remediation.metadata.annotations.get(key) for key in (names.BOOT_ID_ANNOTATION, names.LATER_BOOT_ID_ANNOTATION)
+    )
     return {boot_id for boot_id in noted if boot_id}
 
 
 def is_replaced(remediation: Resource, node: Resource) -> bool:
     """Whether another Node has taken the name since the cue."""
-    return remediation.metadata.annotations.get(NODE_UID_ANNOTATION, node.metadata.uid) != node.metadata.uid
+    return remediation.metadata.annotations.get(names.NODE_UID_ANNOTATION, node.metadata.uid) != node.metadata.uid
 
 
 def has_restarted(remediation: Resource, node: Node) -> bool:
     """Whether the node is in another boot than at the cue, or is another Node."""
-    noted, boot_id = remediation.metadata.annotations.get(BOOT_ID_ANNOTATION), node.status.node_info.boot_id
+    noted, boot_id = remediation.metadata.annotations.get(names.BOOT_ID_ANNOTATION), node.status.node_info.boot_id
     return is_replaced(remediation, node) or bool(noted and boot_id and noted != boot_id)
 
 
@@ -58,3 +55,12 @@ def target_node(remediation: Resource, find_machine: Callable[[Key], Machine | N
     if machine.status.node_ref is None or not machine.status.node_ref.name:
         raise NoNodeRef(f"Machine {key} has no status.nodeRef")
     return machine.status.node_ref.name
+
+
+def holds_finalizer(remediation: Resource) -> bool:
+    return names.FINALIZER in remediation.metadata.finalizers
+
+
+def fenced_node(remediation: Resource) -> str | None:
+    """The node that it was started for, which an edit or a Machine's end cannot change. The original notes none."""
+    return remediation.metadata.annotations.get(names.FENCED_NODE_ANNOTATION) if holds_finalizer(remediation) else None

@@ -96,7 +96,9 @@ def _read(folder: Path) -> bytes:
 
 
 def _self_signed(clock: Clock) -> bytes:
-    from manager.certificates import issue
+    from manager.certificates import issue_certificate
 
-    pair = issue("watchbill", now=clock.now(), lifetime=timedelta(days=3650), hosts=("localhost", "127.0.0.1", "::1"))
+    pair = issue_certificate(
+        "watchbill", now=clock.now(), lifetime=timedelta(days=3650), hosts=("localhost", "127.0.0.1", "::1")
+    )
     return pair.certificate_pem + pair.key_pem

@@ -207,11 +207,13 @@ class Sandbox:
         wait_for(ready, "the API server", timeout=180, interval=0.05)
 
     def _write_credentials(self) -> None:
-        from manager.certificates import issue
+        from manager.certificates import issue_certificate
 
         now, year = datetime.now(UTC), timedelta(days=365)
-        authority = issue("sandbox", now=now, lifetime=year)
-        serving = issue("kube-apiserver", now=now, lifetime=year, hosts=self._serving_names, issuer=authority)
+        authority = issue_certificate("sandbox", now=now, lifetime=year)
+        serving = issue_certificate(
+            "kube-apiserver", now=now, lifetime=year, hosts=self._serving_names, issuer=authority
+        )
         for name, pair in (("ca", authority), ("serving", serving)):
             (self.folder / f"{name}.crt").write_bytes(pair.certificate_pem)
             (self.folder / f"{name}.key").write_bytes(pair.key_pem)

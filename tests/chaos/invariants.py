@@ -7,7 +7,7 @@ from collections import defaultdict
 from api import parse_time
 from api.placement import PLACEMENT_LABEL
 from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
-from controllers.remediation.fence import OUT_OF_SERVICE
+from controllers.remediation.taints import OUT_OF_SERVICE
 from tests.chaos.users import ANCHORS, FLEET, WORKLOAD
 
 LEASE = "watchbill"

@@ -15,7 +15,7 @@ from api.remediation import Phase
 from api.work import AVAILABLE
 from controllers.deviceplugin.demo.tour import finish_rollout, pod_of
 from controllers.hostpath.demo.simulation import SimulatedNodes
-from controllers.remediation.fence import OUT_OF_SERVICE
+from controllers.remediation.taints import OUT_OF_SERVICE
 from controllers.workreplicaset.demo.simulation import run_agent
 from manager.sandbox import Refused
 from tests.chaos.users import APPS, DEVICES, FENCING, RACKS, STORAGE, WELL_AT

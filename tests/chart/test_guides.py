@@ -8,7 +8,7 @@ import pytest
 from charts.generator.files import CHART, ROOT
 from controllers.deviceplugin.demo.tour import finish_rollout
 from controllers.hostpath.names import CSI
-from controllers.remediation.daemonset import DAEMONSET_NAME
+from controllers.remediation.names import DAEMONSET_NAME
 from manager.sandbox import Refused, Sandbox, wait_for
 from tests.chart.helm import folder_of_helm, run_as_deployed
 from tests.controllers.deviceplugin import original as intel
@@ -16,7 +16,7 @@ from tests.controllers.hostpath import upstream as hostpath
 from tests.controllers.hostpath.support import plain
 from tests.controllers.managedcluster import original as registration
 from tests.controllers.placement import original as placement
-from tests.controllers.remediation import original as medik8s
+from tests.controllers.remediation import upstream as medik8s
 from tests.controllers.workreplicaset import original as work
 from tests.support.objects import condition
 from tests.support.originals import create, install_original_crds, release

@@ -13,25 +13,19 @@ from api import Key, Resource, format_duration, metadata_only
 from api.core import Secret
 from api.remediation import CONFIG_NAME, SelfNodeRemediationConfig
 from controllers.remediation.agent.check import ApiCheck, api_failure
+from controllers.remediation.agent.decide import Answer, Verdict
 from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode, read_node
-from controllers.remediation.agent.peers import Directory, Peers
+from controllers.remediation.agent.peers import Directory, Peers, Survey
 from controllers.remediation.agent.protocol import Link
-from controllers.remediation.agent.readiness import serve_readiness
 from controllers.remediation.agent.rebooter import Rebooter
-from controllers.remediation.agent.remediations import CueWatch, answer_peer
+from controllers.remediation.agent.remediations import CueWatch, answer_peer, serve_readiness
 from controllers.remediation.agent.settings import AgentSettings
-from controllers.remediation.agent.survey import Survey
-from controllers.remediation.agent.verdict import Answer, Verdict
 from controllers.remediation.names import SECRET_NAME
-from controllers.remediation.quorum import Quorum
-from controllers.remediation.rounds import is_control_plane
+from controllers.remediation.peers import Quorum, is_control_plane
 from informers import ApiError, Client, Forbidden, NotFound, Unauthorized, Unreadable
-from informers.auth.endpoint import Endpoint
-from informers.client.transport import Transport
 from manager import Recorder
-from manager.events.recorder import EventSink
-from manager.options import Address
+from manager.program import Address, Endpoint, EventSink, Transport
 
 log = structlog.get_logger()
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Protocol
 
@@ -11,14 +11,12 @@ import anyio
 import structlog
 
 from api.remediation import SelfNodeRemediation
-from controllers.remediation.agent.peers import Peer, Peers
+from controllers.remediation.agent.decide import Answer, Evidence, Missing, Row, Verdict, decide
+from controllers.remediation.agent.peers import Peers, ask_all
 from controllers.remediation.agent.settings import AgentSettings
-from controllers.remediation.agent.verdict import Answer, Evidence, Missing, Row, Verdict, decide
-from controllers.remediation.quorum import Quorum
-from controllers.remediation.rounds import ISOLATED_AFTER
+from controllers.remediation.peers import ISOLATED_AFTER, Quorum
 from informers import ApiError, Forbidden, Scope, Unauthorized
-from informers.client.errors import error_from
-from informers.client.transport import Request, Transport
+from manager.program import Request, Transport, error_from
 
 log = structlog.get_logger()
 
@@ -44,23 +42,6 @@ async def api_failure(transport: Transport, timeout: float) -> ApiError | None:
         return error
     finally:
         await transport.drop_idle_connections()
-
-
-async def ask_all(
-    ask: Callable[[str], Awaitable[Answer | None]], peers: Iterable[Peer], *, within: float = math.inf
-) -> dict[str, Answer]:
-    """Asks all at once, and returns the answers that came in time, by node."""
-    answers: dict[str, Answer] = {}
-
-    async def ask_one(peer: Peer) -> None:
-        if (answer := await ask(peer.address)) is not None:
-            answers[peer.name] = answer
-
-    with anyio.move_on_after(within):
-        async with anyio.create_task_group() as questions:
-            for peer in set(peers):
-                questions.start_soon(ask_one, peer)
-    return answers
 
 
 class Surroundings(Protocol):

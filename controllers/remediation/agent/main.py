@@ -18,9 +18,7 @@ from controllers.remediation.agent.host import POWERLESS, Host
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import Variable
 from informers import Clock, ConfigError
-from informers.auth.endpoint import find_endpoint
-from manager.plugin.settings import read_settings
-from manager.process import run_program
+from manager.program import find_endpoint, read_settings, run_program
 
 log = structlog.get_logger()
 

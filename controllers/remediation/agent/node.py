@@ -9,15 +9,10 @@ import structlog
 
 from api import Key
 from api.scheduling import Node
-from controllers.remediation.names import (
-    MACHINE_ANNOTATION,
-    PEERS_ANNOTATION,
-    REBOOT_CAPABLE_ANNOTATION,
-    WATCHDOG_TIMEOUT_ANNOTATION,
-)
-from controllers.remediation.quorum import Quorum
+from controllers.remediation import names
+from controllers.remediation.peers import Quorum
 from informers import ApiError, Change, Client, Clock, ConfigError, Scope, Unreachable
-from informers.informer import Informer
+from manager.program import Informer
 
 log = structlog.get_logger()
 
@@ -48,7 +43,7 @@ class OwnNode:
 
     @property
     def machine(self) -> str:
-        return self.last_seen.metadata.annotations.get(MACHINE_ANNOTATION, "").rpartition("/")[2]
+        return self.last_seen.metadata.annotations.get(names.MACHINE_ANNOTATION, "").rpartition("/")[2]
 
     async def begin(self, quorum: Quorum) -> None:
         """Replaces the last agent's list, which the manager would otherwise take for ours. Raises ConfigError."""
@@ -60,7 +55,10 @@ class OwnNode:
 
     def announce(self, *, capable: bool, watchdog_timeout: int) -> None:
         """Annotates the Node in the background, and keeps trying."""
-        promise = {REBOOT_CAPABLE_ANNOTATION: str(capable).lower(), WATCHDOG_TIMEOUT_ANNOTATION: str(watchdog_timeout)}
+        promise = {
+            names.REBOOT_CAPABLE_ANNOTATION: str(capable).lower(),
+            names.WATCHDOG_TIMEOUT_ANNOTATION: str(watchdog_timeout),
+        }
         if promise != self._promise:
             self._promise = promise
             self._due.set()
@@ -73,7 +71,7 @@ class OwnNode:
 
     async def withdraw(self) -> None:
         """Tells the manager that nothing fences this node any more. Raises ApiError."""
-        await self._annotate({REBOOT_CAPABLE_ANNOTATION: "false", PEERS_ANNOTATION: None})
+        await self._annotate({names.REBOOT_CAPABLE_ANNOTATION: "false", names.PEERS_ANNOTATION: None})
 
     async def run(self) -> None:
         async with anyio.create_task_group() as tasks:
@@ -92,7 +90,7 @@ class OwnNode:
         quorum, before = self._quorum, self.quorums
         self.quorums = before | {quorum}
         try:
-            await self._annotate(self._promise | {PEERS_ANNOTATION: quorum.encode()})
+            await self._annotate(self._promise | {names.PEERS_ANNOTATION: quorum.encode()})
         except ApiError as error:
             if isinstance(error, Unreachable) or 400 <= error.code < 500:  # It is certain that nothing was stored.
                 self.quorums = before
@@ -108,5 +106,5 @@ class OwnNode:
         if change.new:
             self.last_seen = change.new
             # As when the kubelet has registered anew. Other values stay: two agents must not write in turns for ever.
-            if not change.is_sync and {*self._promise, PEERS_ANNOTATION} - change.new.metadata.annotations.keys():
+            if not change.is_sync and {*self._promise, names.PEERS_ANNOTATION} - change.new.metadata.annotations.keys():
                 self._due.set()

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import ipaddress
-from collections.abc import Callable, Iterable, Mapping
+import math
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,15 +16,17 @@ import structlog
 from api import LabelSelector, Model, ObjectMeta, Resource, metadata_only, replace
 from api.pods import Pod
 from api.scheduling import Node
+from controllers.remediation.agent.decide import Answer
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import AGENT_LABELS
-from controllers.remediation.rounds import is_control_plane, is_worker
+from controllers.remediation.peers import is_control_plane, is_worker
 from informers import ApiError, Change, Client, Clock, Scope
-from informers.informer import Informer
+from manager.program import Informer
 
 log = structlog.get_logger()
 
 _MOST_PEERS = 64
+_MOST_MISSES = 2
 _RETRY_SECONDS = 120
 _NODE_METADATA = metadata_only(Node)
 
@@ -169,3 +172,50 @@ def _slim(pod: AgentPod) -> AgentPod:
     old = pod.metadata
     times = {"creation_timestamp": old.creation_timestamp, "deletion_timestamp": old.deletion_timestamp}
     return replace(pod, metadata=replace(ObjectMeta(name=old.name, namespace=old.namespace, uid=old.uid), **times))
+
+
+async def ask_all(
+    ask: Callable[[str], Awaitable[Answer | None]], peers: Iterable[Peer], *, within: float = math.inf
+) -> dict[str, Answer]:
+    """Asks all at once, and returns the answers that came in time, by node."""
+    answers: dict[str, Answer] = {}
+
+    async def ask_one(peer: Peer) -> None:
+        if (answer := await ask(peer.address)) is not None:
+            answers[peer.name] = answer
+
+    with anyio.move_on_after(within):
+        async with anyio.create_task_group() as questions:
+            for peer in set(peers):
+                questions.start_soon(ask_one, peer)
+    return answers
+
+
+class Survey:
+    """Every question costs the peer a request to the API server, so listed peers are asked one at a time."""
+
+    def __init__(self, ask: Callable[[str], Awaitable[Answer | None]]) -> None:
+        self._ask = ask
+        self._misses: dict[Peer, int] = {}
+        """For each peer that counts, the questions in a row that it has missed. The longest unasked comes first."""
+
+    def answering(self, peers: Iterable[Peer]) -> tuple[str, ...]:
+        return tuple(sorted(peer.name for peer in peers if peer in self._misses))
+
+    async def take(self, peers: Peers) -> None:
+        """Asks those that do not count yet, those that have just missed a question, and one more in turn."""
+        candidates = {peer for peer in peers.workers + peers.control_plane if peer.witness}
+        self._misses = {peer: misses for peer, misses in self._misses.items() if peer in candidates}
+        steady = [peer for peer, misses in self._misses.items() if not misses]
+        await self._question(candidates - set(steady[1:]))
+        if steady and self._misses[steady[0]]:  # Whatever blocks this peer may block them all.
+            await self._question(set(steady[1:]))
+
+    async def _question(self, peers: set[Peer]) -> None:
+        answers = await ask_all(self._ask, peers)
+        for peer in peers:
+            misses = self._misses.pop(peer, _MOST_MISSES) + 1
+            if peer.name in answers:
+                self._misses[peer] = 0
+            elif misses < _MOST_MISSES:
+                self._misses[peer] = misses

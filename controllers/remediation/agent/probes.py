@@ -10,7 +10,7 @@ import anyio
 import icmplib  # type: ignore[import-untyped]
 from yarl import URL
 
-from controllers.remediation.rounds import DIAGNOSTICS_SECONDS
+from controllers.remediation.peers import DIAGNOSTICS_SECONDS
 
 _PINGS = 3
 

@@ -15,9 +15,9 @@ from google.protobuf import descriptor_pb2, message_factory
 from google.protobuf.message import DecodeError
 
 from api.core import Secret
-from controllers.remediation.agent.verdict import Answer
+from controllers.remediation.agent.decide import Answer
 from controllers.remediation.names import CA_PEM, CERT_PEM, CERTIFICATE_HOST, KEY_PEM
-from manager.options import Address
+from manager.program import Address
 
 log = structlog.get_logger()
 

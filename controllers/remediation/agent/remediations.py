@@ -8,22 +8,24 @@ from datetime import datetime
 
 import anyio
 import structlog
+from aiohttp import web
 
-from api import Model, Resource, parse_time
+from api import Model, Resource, metadata_only, parse_time
 from api.machine import Machine
 from api.remediation import Phase, SelfNodeRemediation
+from controllers.remediation.agent.decide import Answer
 from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode
 from controllers.remediation.agent.settings import AgentSettings
-from controllers.remediation.agent.verdict import Answer
-from controllers.remediation.names import TIMED_OUT_ANNOTATION
+from controllers.remediation.names import READINESS_PATH, TIMED_OUT_ANNOTATION
 from controllers.remediation.target import NoNodeRef, cued_boots, owning_machine, target_node
-from informers import ApiError, Client, Scope, SetAside, Unreadable
-from informers.informer import Informer
+from informers import ApiError, Client, ConfigError, Scope, SetAside, Unreadable
+from manager.program import Address, Informer, serve
 
 log = structlog.get_logger()
 
 _LOOK_AGAIN_SECONDS = 5
+_RETRY_SECONDS = 5
 
 
 class CueStatus(Model):
@@ -142,3 +144,27 @@ class CueWatch:
             with suppress(ApiError), anyio.move_on_after(self._settings.api_server_timeout.total_seconds()):
                 return [cue for cue in (await self._client.list(Scope(Cue))).items if not isinstance(cue, SetAside)]
         return self._informer.store.all()
+
+
+async def serve_readiness(client: Client, address: Address, timeout: float) -> None:
+    """A port that is taken leaves the agent unready, and is no reason to let the watchdog reset the node."""
+
+    async def answer(_: web.Request) -> web.Response:
+        try:
+            with anyio.fail_after(timeout):
+                await client.latest_version(Scope(metadata_only(SelfNodeRemediation)))
+        except (ApiError, TimeoutError) as error:
+            if isinstance(error, TimeoutError):
+                await client.drop_idle_connections()
+            return web.Response(status=503, text=f"cannot list remediations: {str(error) or 'timed out'}")
+        return web.Response(text="ok")
+
+    while True:
+        app = web.Application()
+        app.router.add_get(READINESS_PATH, answer)
+        try:
+            async with serve(app, address, "the readiness probe"):
+                await anyio.sleep_forever()
+        except ConfigError as error:
+            log.error("this agent stays unready", error=str(error))
+            await anyio.sleep(_RETRY_SECONDS)

@@ -9,16 +9,16 @@ from typing import Annotated
 from api import Model, format_duration, is_label_key, parse_duration
 from api.remediation import ConfigSpec
 from controllers.remediation.names import Variable
-from controllers.remediation.rounds import effective_request_timeout
+from controllers.remediation.peers import effective_request_timeout
 from manager import Setting, boolean, namespace_name, object_name
-from manager.cli import flags
+from manager.program import duration
 
 _DEFAULTS = ConfigSpec()
 
 
 def _duration(shortest: str) -> Callable[[str], timedelta]:
     def parse(text: str) -> timedelta:
-        value = flags.duration(f"{text}ns" if text.isdecimal() else text)
+        value = duration(f"{text}ns" if text.isdecimal() else text)
         if value < parse_duration(shortest):
             raise ValueError(f"{format_duration(value)} is under {shortest}; a number without a unit is nanoseconds")
         return value

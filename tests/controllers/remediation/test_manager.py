@@ -9,8 +9,8 @@ import pytest
 from api.machinery.times import format_micro_time, format_time, parse_time
 from api.remediation import CONFIG_NAME, Phase
 from controllers.remediation import names
-from controllers.remediation.daemonset import DAEMONSET_NAME
-from controllers.remediation.fence import FENCE, OUT_OF_SERVICE
+from controllers.remediation.names import DAEMONSET_NAME
+from controllers.remediation.taints import FENCE, OUT_OF_SERVICE
 from manager.sandbox import Refused, wait_for
 from manager.sandbox.relay import Reply
 from tests.support.live import unique

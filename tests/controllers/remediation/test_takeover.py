@@ -5,10 +5,10 @@ import shlex
 from datetime import UTC, datetime, timedelta
 
 from api.machinery.times import format_time
-from controllers.remediation.daemonset import DAEMONSET_NAME
-from controllers.remediation.operations import ORIGINAL
+from controllers.remediation.cli import UPSTREAM
+from controllers.remediation.names import DAEMONSET_NAME
 from manager.sandbox import wait_for
-from tests.controllers.remediation.original import (
+from tests.controllers.remediation.upstream import (
     NAMESPACE,
     add_running_manager,
     add_settings_and_agents,
@@ -41,7 +41,7 @@ def test_a_take_over_rolls_the_agents_and_keeps_all_else_with_its_deadline(sandb
     kube.patch(lease, {"spec": {"leaseDurationSeconds": 1}})  # Nobody renews it now.
 
     sandbox.install("remediation")
-    flags = ["--leader-elect", "--leader-election-id=watchbill", f"--leader-election-id={NAMESPACE}/{ORIGINAL.lease}"]
+    flags = ["--leader-elect", "--leader-election-id=watchbill", f"--leader-election-id={NAMESPACE}/{UPSTREAM.lease}"]
     with sandbox.start_manager("remediation", *flags, env=ENV) as manager:
         wait_for(lambda: kube.refresh(agents)["metadata"]["generation"] == 2, "the agents to roll")
         manager.wait_until_idle()

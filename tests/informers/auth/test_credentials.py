@@ -15,7 +15,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from informers import Client, ConfigError, TransportError, Unauthorized
 from informers.auth.endpoint import ExecPlugin, Pem, find_endpoint
-from manager.certificates import KeyPair, issue
+from manager.certificates import KeyPair, issue_certificate
 from manager.sandbox.plane import WATCHBILL
 from tests.support.live import ShiftedClock, connected, endpoint_of, in_background, until
 
@@ -51,7 +51,7 @@ def client_certificate(sandbox, name):
         x509.load_pem_x509_certificate(sandbox.certificate_authority.read_bytes()),
         load_pem_private_key((sandbox.folder / "ca.key").read_bytes(), None),
     )
-    return issue(name, now=datetime.now(UTC), lifetime=timedelta(days=1), issuer=authority)
+    return issue_certificate(name, now=datetime.now(UTC), lifetime=timedelta(days=1), issuer=authority)
 
 
 def with_plugin(sandbox, folder, **options):

@@ -9,7 +9,7 @@ import pytest
 
 from api.core import ConfigMap
 from manager import Controller, Plugin
-from manager.certificates import issue
+from manager.certificates import issue_certificate
 from manager.sandbox import wait_for
 from tests.support.clusters import prove_work
 from tests.support.live import ShiftedClock, running, until
@@ -89,7 +89,7 @@ async def test_a_cache_that_has_been_failing_for_two_minutes_is_unready(sandbox,
 def test_secure_metrics_need_a_token_that_may_get_them_on_a_standby_too(sandbox, replica, tmp_path, own_certificate):
     tls, run_flags = ssl._create_unverified_context(), []
     if own_certificate:
-        pair = issue("metrics", now=datetime.now(UTC), lifetime=timedelta(days=1), hosts=["127.0.0.1"])
+        pair = issue_certificate("metrics", now=datetime.now(UTC), lifetime=timedelta(days=1), hosts=["127.0.0.1"])
         (tmp_path / "tls.crt").write_bytes(pair.certificate_pem)
         (tmp_path / "tls.key").write_bytes(pair.key_pem)
         tls, run_flags = ssl.create_default_context(cafile=tmp_path / "tls.crt"), [f"--metrics-cert-path={tmp_path}"]

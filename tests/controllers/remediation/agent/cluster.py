@@ -12,7 +12,7 @@ from api import replace
 from controllers.remediation.agent.agent import Agent
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import AGENT_LABELS, PEERS_ANNOTATION, REBOOT_CAPABLE_ANNOTATION
-from controllers.remediation.quorum import Quorum
+from controllers.remediation.peers import Quorum
 from manager.sandbox.processes import free_port
 from manager.sandbox.relay import Relay
 from tests.controllers.remediation.agent.fakes import RecordingMachine

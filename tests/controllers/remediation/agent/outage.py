@@ -7,7 +7,7 @@ import anyio
 from controllers.remediation.agent.check import ApiCheck
 from controllers.remediation.agent.peers import Peer, Peers
 from controllers.remediation.agent.settings import AgentSettings
-from controllers.remediation.quorum import Quorum
+from controllers.remediation.peers import Quorum
 from informers import ApiError
 from tests.support.virtual_time import FakeClock, on_virtual_time
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from api.machinery.model import ObjectMeta, Resource
 from api.machinery.times import format_duration
 from api.remediation import ConfigSpec
-from controllers.remediation.agent.verdict import Answer
+from controllers.remediation.agent.decide import Answer
+from controllers.remediation.fencing.decide.safetime import minimum_seconds
 from controllers.remediation.names import CONTROL_PLANE_LABELS, WATCHDOG_TIMEOUT_ANNOTATION
-from controllers.remediation.rounds import DIAGNOSTICS_SECONDS
-from controllers.remediation.safetime import minimum_seconds
+from controllers.remediation.peers import DIAGNOSTICS_SECONDS
 from informers.client.errors import Forbidden, Unauthorized
 from tests.controllers.remediation.agent.outage import Outage as World
 

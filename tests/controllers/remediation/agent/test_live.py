@@ -12,11 +12,10 @@ from api.machine import Machine
 from api.machinery.crd import crd
 from api.machinery.model import manifest
 from api.remediation import CONFIG_NAME
-from controllers.remediation.accounts import accounts
 from controllers.remediation.agent import check
 from controllers.remediation.agent.check import api_failure
+from controllers.remediation.agent.decide import Answer
 from controllers.remediation.agent.remediations import answer_peer
-from controllers.remediation.agent.verdict import Answer
 from controllers.remediation.names import (
     AGENT_ACCOUNT,
     AGENT_LABELS,
@@ -26,7 +25,7 @@ from controllers.remediation.names import (
 )
 from controllers.remediation.names import REBOOT_CAPABLE_ANNOTATION as CAPABLE
 from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION as TIMEOUT
-from controllers.remediation.plugin import plugin
+from controllers.remediation.plugin import accounts, plugin
 from controllers.remediation.settings import RemediationSettings
 from informers import Client, ConfigError
 from manager.sandbox import Replica, wait_for

@@ -1,8 +1,7 @@
 import msgspec
 
-from controllers.remediation.agent.peers import AgentPod, Peer, Peers, Place, addresses, peers_of
-from controllers.remediation.agent.survey import Survey
-from controllers.remediation.agent.verdict import Answer
+from controllers.remediation.agent.decide import Answer
+from controllers.remediation.agent.peers import AgentPod, Peer, Peers, Place, Survey, addresses, peers_of
 from tests.support.virtual_time import on_virtual_time
 
 WORKER, MASTER = "node-role.kubernetes.io/worker", "node-role.kubernetes.io/master"

@@ -8,7 +8,7 @@ from aiohttp.test_utils import RawTestServer
 
 from controllers.remediation.agent.probes import kubelet_answers, ping
 from informers.auth.credentials import load_key_pair
-from manager.certificates import issue
+from manager.certificates import issue_certificate
 
 
 async def test_any_response_at_any_address_shows_that_the_kubelet_runs():
@@ -16,7 +16,7 @@ async def test_any_response_at_any_address_shows_that_the_kubelet_runs():
         seen.append((request.path, request.headers.get("Authorization")))
         return web.Response(status=401)
 
-    seen, pair = [], issue("someone else", now=datetime.now(UTC), lifetime=timedelta(days=1))
+    seen, pair = [], issue_certificate("someone else", now=datetime.now(UTC), lifetime=timedelta(days=1))
     load_key_pair(context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), pair.certificate_pem + pair.key_pem)
     server = RawTestServer(refuse, host="127.0.0.3")
     await server.start_server(ssl=context)

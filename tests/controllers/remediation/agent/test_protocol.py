@@ -9,9 +9,9 @@ import pytest
 from anyio.to_thread import run_sync
 
 from api.core import Secret
+from controllers.remediation.agent.decide import Answer
 from controllers.remediation.agent.protocol import Link
-from controllers.remediation.agent.verdict import Answer
-from controllers.remediation.certificates import new_certificates
+from controllers.remediation.config.certificates import new_certificates
 from manager.options import Address
 from manager.sandbox.processes import free_port
 from tests.controllers.remediation.agent.wire import METHOD, answer_once, call, framed, original_certificates, tls

@@ -3,8 +3,8 @@
 import math
 from functools import cache
 
-from controllers.remediation.agent.verdict import Answer
-from controllers.remediation.rounds import batches
+from controllers.remediation.agent.decide import Answer
+from controllers.remediation.peers import batches
 from informers.client.errors import Unauthorized
 from tests.controllers.remediation.agent.outage import Outage
 from tests.controllers.remediation.model.partitions import LATE

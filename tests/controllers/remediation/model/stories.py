@@ -7,10 +7,10 @@ from functools import cache
 from api.machinery.model import with_metadata
 from api.remediation import Phase
 from controllers.remediation import names
-from controllers.remediation.occupants import EnvValue, Program
+from controllers.remediation.fencing.pods import EnvValue, Program
+from tests.controllers.remediation.fencing.world import CONTROL_PLANE, Manager, World, agent, pod
 from tests.controllers.remediation.model.agents import ours
 from tests.controllers.remediation.model.partitions import LATE
-from tests.controllers.remediation.world import CONTROL_PLANE, Manager, World, agent, pod
 
 WATCHDOG = 20
 NEVER, FAST = math.inf, 600

@@ -5,7 +5,7 @@ import itertools
 import pytest
 import structlog
 
-from controllers.remediation.agent.verdict import Answer
+from controllers.remediation.agent.decide import Answer
 from tests.controllers.remediation.agent.outage import Outage
 from tests.controllers.remediation.model.agents import older, ours
 from tests.controllers.remediation.model.partitions import STATES, clusters, project

@@ -1,0 +1,1 @@
+"""The reconciler of the SelfNodeRemediationConfig: it keeps the agents' certificates and their DaemonSet."""

@@ -1,0 +1,1 @@
+"""The pure decision, from an `Observed` to the next `Step`. Start at `gates.next_step`."""

@@ -1,0 +1,81 @@
+"""A pass over one remediation, as a pure function: the gates, then the phase, and recovery once it is deleted."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from api import replace, with_condition
+from api.remediation import Phase, SelfNodeRemediation
+from controllers.remediation.fencing.decide.evidence import has_set_taint
+from controllers.remediation.fencing.decide.phases import advance
+from controllers.remediation.fencing.decide.steps import Notice, Observed, Step
+from controllers.remediation.fencing.status import DISABLED, Reason, processing, report
+from controllers.remediation.names import EXCLUDE_LABEL, FINALIZER, TIMED_OUT_ANNOTATION
+from controllers.remediation.taints import FENCE, OUT_OF_SERVICE, find_taint, unfenced, without_taint
+from controllers.remediation.target import NoNodeRef, fenced_node, holds_finalizer
+
+
+def next_step(seen: Observed) -> Step:
+    """Raises ValueError if a stored time or duration cannot be read."""
+    remediation = seen.remediation
+    if remediation.deleting and not holds_finalizer(remediation):
+        return Step()  # Nothing would be there to undo what we did.
+    step = _through_the_gates(seen)
+    # Giving up releases nothing, so a deleted remediation may do that wherever it cannot go on.
+    return _recover(seen) if remediation.deleting and step.at_an_end else step
+
+
+def _through_the_gates(seen: Observed) -> Step:
+    remediation, node = seen.remediation, seen.node
+    if seen.config is None or seen.config.deleting:
+        message = f"There is no SelfNodeRemediationConfig in {seen.namespace}, and so there are no agents"
+        conditions = with_condition(
+            remediation.status.conditions, DISABLED, True, reason="ConfigurationNotFound", message=message, now=seen.now
+        )
+        return Step(status=replace(remediation.status, conditions=conditions, last_error=""), at_an_end=True)
+    if TIMED_OUT_ANNOTATION in remediation.metadata.annotations:
+        return _stop(seen, "RemediationStopped", "The health checker has given up on it", Reason.TIMED_OUT)
+    if isinstance(seen.target, NoNodeRef):
+        return Step(status=report(seen, error=str(seen.target)), at_an_end=True)
+    if seen.target is None or node is None:
+        name = fenced_node(remediation) or seen.target
+        error = f'Node "{name}" is not found' if seen.target else "No node is found: the owning Machine is gone"
+        return _stop(seen, "RemediationCannotStart", error, Reason.NO_NODE, failed=True)
+    if seen.target != node.name:  # The deadline says nothing about another node.
+        error = f'It was started for node "{node.name}" and now names "{seen.target}". Delete it and make a new one'
+        return Step(status=report(seen, error=error), at_an_end=True)
+    if node.metadata.labels.get(EXCLUDE_LABEL) == "true":
+        return _stop(seen, "RemediationSkipped", f"Node {node.name} has the label {EXCLUDE_LABEL}")
+    step = advance(seen, seen.config, node)
+    if step.status and processing(remediation.status)[0] != processing(step.status)[0] == Reason.STARTED:
+        started = Notice(remediation, "RemediationStarted", f"Remediating node {node.name}")
+        return dataclasses.replace(step, notices=(started, *step.notices))
+    return step
+
+
+def _stop(seen: Observed, event: str, message: str, reason: Reason | None = None, *, failed: bool = False) -> Step:
+    status = report(seen, reason=reason, message=message, error=message if failed else "")
+    is_news = processing(status) != processing(seen.remediation.status)
+    notices = (Notice(seen.remediation, event, message, warning=failed),) if is_news else ()
+    return Step(status=status, notices=notices, at_an_end=True)
+
+
+def _recover(seen: Observed) -> Step:
+    remediation, node, notices = seen.remediation, None, []
+    if seen.node:
+        node = without_taint(seen.node, OUT_OF_SERVICE) if has_set_taint(remediation, seen.node) else seen.node
+        if not any(map(_needs_fence, seen.siblings)):
+            node = unfenced(node)
+        for taint, reason in ((OUT_OF_SERVICE, "RemoveOutOfService"), (FENCE, "RemoveNoScheduleTaint")):
+            if find_taint(seen.node, taint) and not find_taint(node, taint):
+                notices.append(Notice(node, reason, f"Removed the taint {taint.key}"))
+    notices.append(Notice(remediation, "RemoveFinalizer", "Removed the finalizer"))
+    notices.append(Notice(remediation, "RemediationFinished", "The remediation is over"))
+    finalizers = tuple(name for name in remediation.metadata.finalizers if name != FINALIZER)
+    return Step(node=node, metadata=replace(remediation.metadata, finalizers=finalizers), notices=tuple(notices))
+
+
+def _needs_fence(sibling: SelfNodeRemediation) -> bool:
+    """In doubt it does: whoever holds the finalizer has a recovery to come, and the last one lifts the fence."""
+    over = sibling.status.phase == Phase.FENCING_COMPLETED or TIMED_OUT_ANNOTATION in sibling.metadata.annotations
+    return holds_finalizer(sibling) and not (sibling.deleting and over)

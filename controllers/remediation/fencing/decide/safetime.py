@@ -1,0 +1,113 @@
+"""How long a node can go on running after its remediation has started."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import timedelta
+
+from api import Resource, parse_duration
+from api.remediation import ConfigSpec
+from controllers.remediation.fencing.pods import Occupant
+from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION, Variable
+from controllers.remediation.peers import (
+    DIAGNOSTICS_SECONDS,
+    ISOLATED_AFTER,
+    batches,
+    effective_request_timeout,
+    is_control_plane,
+)
+
+MARGIN = 30
+"""Seconds, for questions that are under way when the node is cut off."""
+
+_UNKNOWN_WATCHDOG = 60
+_WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,18}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Patience:
+    """The settings that decide how long an agent takes to find that its node is cut off."""
+
+    checks: int
+    check_interval: timedelta
+    api_timeout: timedelta
+    dial_timeout: timedelta
+    request_timeout: timedelta
+
+    @property
+    def batch_seconds(self) -> float:
+        request = effective_request_timeout(peer_request=self.request_timeout, api_server=self.api_timeout)
+        return (self.dial_timeout + request).total_seconds()
+
+    def seconds_to_give_up(self, peers: int, *, alone: bool = False) -> float:
+        """Without the margin. An agent that is `alone` has nobody to ask."""
+        checking = self.checks * (self.check_interval + self.api_timeout).total_seconds()
+        batch = self.batch_seconds
+        # An answer from just before the cut still counts once its batch is over, and only then do the checks begin.
+        under_way = 0 if alone else max(0, batch + DIAGNOSTICS_SECONDS - MARGIN)
+        return under_way + checking + max(ISOLATED_AFTER.total_seconds(), len(batches(peers)) * batch)
+
+
+def configured_patience(config: ConfigSpec) -> Patience:
+    """Raises ValueError."""
+    return Patience(
+        checks=config.max_api_error_threshold,
+        check_interval=parse_duration(config.api_check_interval),
+        api_timeout=parse_duration(config.api_server_timeout),
+        dial_timeout=parse_duration(config.peer_dial_timeout),
+        request_timeout=parse_duration(config.peer_request_timeout),
+    )
+
+
+def running_patience(agent: Occupant) -> Patience | None:
+    """What this Pod was started with, if its variables say. A change of the config cannot reach a cut-off node."""
+    numbers = {name: int(value) for name, value in agent.variables.items() if _WHOLE_NUMBER.fullmatch(value)}
+
+    def duration(name: Variable) -> timedelta:
+        return timedelta(microseconds=numbers[name] / 1000)
+
+    try:
+        return Patience(
+            checks=numbers[Variable.MAX_API_ERROR_THRESHOLD],
+            check_interval=duration(Variable.API_CHECK_INTERVAL),
+            api_timeout=duration(Variable.API_SERVER_TIMEOUT),
+            dial_timeout=duration(Variable.PEER_DIAL_TIMEOUT),
+            request_timeout=duration(Variable.PEER_REQUEST_TIMEOUT),
+        )
+    except KeyError:
+        return None
+
+
+def running_min_peers(agent: Occupant) -> int:
+    text = agent.variables.get(Variable.MIN_PEERS, "")
+    return int(text) if _WHOLE_NUMBER.fullmatch(text) else 0
+
+
+def reported_watchdog_seconds(node: Resource) -> int:
+    """0 without an armed watchdog. Upstream's agents always report 0."""
+    text = node.metadata.annotations.get(WATCHDOG_TIMEOUT_ANNOTATION, "").strip()
+    return int(text) if _WHOLE_NUMBER.fullmatch(text) else 0
+
+
+def _settings(config: ConfigSpec, agents: Iterable[Occupant]) -> list[Patience]:
+    return [configured_patience(config), *filter(None, map(running_patience, agents))]
+
+
+def minimum_seconds(
+    config: ConfigSpec, node: Resource, agents: Iterable[Occupant], *, workers: int, peers: int
+) -> float:
+    """The worst case. `workers` are all of the cluster's, and `peers` the other ones that have an agent."""
+    alone = not peers and not is_control_plane(node.metadata.labels)
+    # Fewer can take longer: upstream's agents ask 43 peers in 11 batches, and 42 in 14.
+    giving_up = max(
+        each.seconds_to_give_up(count, alone=alone) for each in _settings(config, agents) for count in (workers, peers)
+    )
+    return giving_up + (reported_watchdog_seconds(node) or _UNKNOWN_WATCHDOG) + MARGIN
+
+
+def seconds_after_verdict(config: ConfigSpec, node: Resource, agents: Iterable[Occupant]) -> float:
+    """The end of the minimum safe time, in which no peer's answer can matter any more."""
+    spare = MARGIN - DIAGNOSTICS_SECONDS - max(each.batch_seconds for each in _settings(config, agents))
+    return (reported_watchdog_seconds(node) or _UNKNOWN_WATCHDOG) + max(0, spare)

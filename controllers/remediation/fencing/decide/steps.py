@@ -1,0 +1,119 @@
+"""The two ends of a pass: what is observed of a remediation, and the step that follows from it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+
+from api import ObjectMeta, Resource
+from api.remediation import RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig
+from api.scheduling import Node
+from controllers.remediation.fencing.pods import Occupant, is_agent
+from controllers.remediation.target import NoNodeRef
+
+
+@dataclass(frozen=True, kw_only=True)
+class Heartbeat:
+    """What is known of one node. Durations are seconds, and count only the time of an unbroken watch."""
+
+    has_lease: bool = False
+    renewing: bool = False
+    """Its Lease was seen to change, less than the Lease's duration ago."""
+    silence: float = 0
+    """Since its Lease last changed, or its kubelet or its agent reported anything that a release depends on."""
+    expired: bool = False
+    """The silence has lasted for the Lease's duration."""
+    lost_agents: tuple[Occupant, ...] = ()
+    """Its agents' Pods that were deleted after its Lease had expired, as they were then. The kubelet has not heard."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Neighbour:
+    """A node as a possible peer of the one under remediation. Durations are as in `Heartbeat`."""
+
+    worker: bool
+    control_plane: bool
+    has_agent: bool
+    in_touch: float
+    """For how long it has renewed its Lease without missing a turn, with no unready agent."""
+    since_renewal: float
+    fenced: float = 0
+    """For how long it has been known to be fenced, with no sign of life."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Observed:
+    now: datetime
+    namespace: str
+    """The agents'."""
+    remediation: SelfNodeRemediation
+    config: SelfNodeRemediationConfig | None
+    target: str | NoNodeRef | None
+    """The node that the remediation names now. None if its Machine is gone."""
+    node: Node | None
+    """The one that it has fenced, or else the target."""
+    workers: int = 0
+    peers: int = 0
+    """The other workers that have an agent."""
+    pods: tuple[Occupant, ...] = ()
+    attachments: int = 0
+    heartbeat: Heartbeat = field(default_factory=Heartbeat)
+    live: bool = False
+    """The node is Ready, or renews its Lease."""
+    cue_age: float = 0
+    """For how many seconds, on our monotonic clock, the cue has stood as it is now."""
+    neighbours: Mapping[str, Neighbour] = field(default_factory=dict)
+    """All nodes that have had a kubelet. They are looked at only when a release on time alone is in reach."""
+    no_place: str = ""
+    """Why the node may not be cued yet, if it may not."""
+    siblings: tuple[SelfNodeRemediation, ...] = ()
+    """The node's other remediations."""
+    kubernetes: tuple[int, int] = (0, 0)
+
+    @property
+    def agents(self) -> list[Occupant]:
+        """From the cue on, these include Pods whose deletion the node cannot have heard of."""
+        lost = self.heartbeat.lost_agents if self.remediation.status.phase else ()
+        return [*(pod for pod in self.pods if is_agent(pod, self.namespace)), *lost]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """An Event to record."""
+
+    about: Resource
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Step:
+    """Writes, which are made in the order of these fields. A pass may die after any one, so each leaves a safe state.
+
+    Every write calls for another pass. `wake` is for what no watch reports.
+    """
+
+    node: Node | None = None
+    delete: tuple[Occupant, ...] = ()
+    gracefully: bool = False
+    """The Pods get their grace period, and their kubelet ends them. Otherwise they are force-deleted."""
+    metadata: ObjectMeta | None = None
+    status: RemediationStatus | None = None
+    notices: tuple[Notice, ...] = ()
+    wake: timedelta | None = None
+    at_an_end: bool = False
+    """It is finished, or cannot go on as things are. If it is being deleted, recovery takes this step's place."""
+    takes_place: bool = False
+    """It leads to the cue of a live node, of which only so many may reboot at a time."""
+    terminal: bool = False
+    """The status reports an error that trying again cannot cure."""
+
+
+def ready_status(node: Node) -> str | None:
+    return next((condition.status for condition in node.status.conditions if condition.type == "Ready"), None)
+
+
+def has_had_kubelet(node: Node, heartbeat: Heartbeat) -> bool:
+    return heartbeat.has_lease or ready_status(node) is not None
