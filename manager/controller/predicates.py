@@ -39,9 +39,19 @@ def no_updates(old: Resource, new: Resource) -> bool:
     return False
 
 
-def debounce_by_size(size: Callable[[], int], *, per_object: timedelta, least: timedelta) -> Callable[[], timedelta]:
-    """A debounce for a reconcile that visits many objects: the more there are, the longer it waits."""
-    return lambda: max(least, per_object * size())
+def debounce_by_size(
+    size: Callable[[], int],
+    *,
+    per_object: timedelta,
+    least: timedelta,
+    most: timedelta = timedelta.max,
+    elapsed: Callable[[], timedelta] = timedelta,
+) -> Callable[[], timedelta]:
+    """A debounce for a reconcile that visits many objects: the more there are, the longer it waits.
+
+    `elapsed` gives the time since the last reconcile began, if that time should count towards the wait.
+    """
+    return lambda: max(least, min(per_object * size(), most) - elapsed())
 
 
 class BurstDebounce:
