@@ -1,62 +1,28 @@
-"""What `watchbill status` and `watchbill plan` say about an install."""
+"""The controller's part of `watchbill plan`: upstream's operator, what blocks a take-over, and the disruptions."""
 
 from __future__ import annotations
 
 import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
 
 from api.core import ServiceAccount
-from api.hostpath import HostPathProvisioner, PoolStatus
+from api.hostpath import HostPathProvisioner
 from api.workloads import DaemonSet, Job
+from controllers.hostpath.decide.observed import active_resource
 from controllers.hostpath.desired.install import REMADE
 from controllers.hostpath.desired.pools import node_of, target_of
-from controllers.hostpath.names import FINALIZER, OPERATOR, OPERATOR_LEASE
+from controllers.hostpath.names import OPERATOR, OPERATOR_LEASE
 from controllers.hostpath.settings import Settings
-from controllers.hostpath.status import DELETING, POOL_IN_USE, in_charge, is_downgrade, reason_of, some_of
+from controllers.hostpath.status import is_downgrade, some_of
 from informers import Client, NotFound, Scope
-from manager import Blocker, Health, Original, PlannedWrite
+from manager import Blocker, Original, PlannedWrite
 
 
-def health(resource: HostPathProvisioner, now: datetime) -> Health:
-    """Reads the conditions' statuses and not their reasons, so it is right about the original's too."""
-    status = resource.status
-    true = {each.type: each for each in status.conditions if each.status == "True"}
-    pools = [_progress(pool) for pool in status.storage_pool_statuses if _is_behind(pool)]
-    detail = "; ".join([*(each.message or each.reason for each in true.values() if each.reason), *pools])
-    if resource.deleting:
-        waiting = FINALIZER in resource.metadata.finalizers
-        return Health(
-            "Deleting",
-            (detail if reason_of(status) == DELETING else "waiting to unmount its pools") if waiting else "",
-            well=False,
-        )
-    if not true:
-        return Health("Pending", "no controller has reported on it", well=False)
-    if "Available" not in true:
-        return Health("Degraded" if "Degraded" in true else "Deploying", detail, well=False)
-    if reason_of(status) == POOL_IN_USE:
-        return Health("Waiting", detail, well=False)
-    if "Progressing" in true:
-        return Health("Upgrading", "; ".join([f"from {status.observed_version} to {status.target_version}", *pools]))
-    if pools:
-        return Health("Mounting", "; ".join(pools), well=False)
-    return Health("Available", status.observed_version)
-
-
-def _is_behind(pool: PoolStatus) -> bool:
-    return pool.phase != "Ready" or pool.current_ready < pool.desired_ready
-
-
-def _progress(pool: PoolStatus) -> str:
-    return f"pool {pool.name} has {pool.current_ready} of {pool.desired_ready} mounters ready"
-
-
-def in_the_way(resources: Sequence[HostPathProvisioner], settings: Settings) -> Iterator[Blocker]:
+def blockers_for(resources: Sequence[HostPathProvisioner], settings: Settings) -> Iterator[Blocker]:
     if OPERATOR in settings.mounter_image.rpartition("/")[2]:
         yield Blocker("OPERATOR_IMAGE is the original's, in which our mounters cannot start", "unset OPERATOR_IMAGE")
-    active = in_charge(each.metadata for each in resources)
+    active = active_resource(each.metadata for each in resources)
     for resource in (each for each in resources if each.name == active and not each.deleting):
         if is_downgrade(observed := resource.status.observed_version, settings.version):
             yield Blocker(
@@ -75,14 +41,14 @@ async def _blockers(client: Client, settings: Settings) -> Iterable[Blocker]:
         resources = (await client.list(Scope(HostPathProvisioner))).readable
     except NotFound:  # The plan reports a missing CRD by itself.
         resources = []
-    return in_the_way(resources, settings)
+    return blockers_for(resources, settings)
 
 
-ORIGINAL = Original(
+UPSTREAM = Original(
     name="the HostPathProvisioner operator",
     lease=OPERATOR_LEASE,
     stop=f"kubectl scale deployment {OPERATOR} --replicas=0 --namespace={{namespace}}",
-    # The webhook's name and not its configuration's, which the Operator Lifecycle Manager generates.
+    # This matches the webhook's name, because the Operator Lifecycle Manager generates that of its configuration.
     webhooks=r"^validate-hostpath-provisioner\.kubevirt\.io$",
     blockers=_blockers,
 )

@@ -1,4 +1,4 @@
-"""`watchbill hostpath`."""
+"""The subcommands of `watchbill hostpath`. They run on every node, so they import neither `api` nor a client."""
 
 import os
 import signal
@@ -60,7 +60,7 @@ def mount(
         )
     if not target.startswith("/"):
         raise click.UsageError("--mountPath must be an absolute path")
-    # A signal then waits for the next pause, and cannot cut a format short.
+    # A blocked signal is handled only in the next pause, so it cannot cut a format short.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     mounter = Mounter(
         system=Linux(host),

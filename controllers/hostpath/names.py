@@ -1,4 +1,4 @@
-"""Names and labels. They are the original's: another name would abandon the data in a claim."""
+"""Names and labels. They are the same as upstream's, because another name would abandon the data in a claim."""
 
 from functools import lru_cache
 
@@ -23,9 +23,9 @@ VERSION_LABEL = "app.kubernetes.io/version"
 POOL_LABEL = f"{DRIVER}/storagePool"
 MOUNTER_LABEL = "hpp-pool"
 POOL_SUFFIX = "-hpp"
-"""Follows the pool's name in the values of those two labels."""
+"""The value of either label above is the pool's name with this suffix."""
 SITE_LABEL = f"{DRIVER}/mounter"
-"""Tells the Pods of one mounter from those of the same pool on other nodes."""
+"""This label tells the Pods of one mounter from those of the same pool on other nodes."""
 
 _LONGEST = 63
 
@@ -39,7 +39,7 @@ def short(base: str, suffix: str) -> str:
     return f"{base[:keep]}-{_fnv1a(base)}-{suffix}" if keep > 0 else f"{base}-{_fnv1a(whole)}"
 
 
-@lru_cache(maxsize=1 << 15)  # Every pass names every mounter.
+@lru_cache(maxsize=1 << 15)  # Every reconcile names every mounter.
 def _fnv1a(text: str) -> str:
     value = 0x811C9DC5
     for byte in text.encode():

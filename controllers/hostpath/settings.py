@@ -1,4 +1,4 @@
-"""The controller's settings. The variables are the original's, so its Deployment's environment carries over."""
+"""The controller's settings. The variables are upstream's, so its Deployment's environment carries over."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def _label_value(text: str) -> str:
 
 
 def _verbosity(text: str) -> int:
-    """As in the original, since another `--v` would restart every driver."""
+    """Reads anything but a number as 0, as upstream does, since another `--v` would restart every driver."""
     return int(text) if re.fullmatch(r"[-+]?[0-9]{1,18}", text) else 0
 
 
@@ -43,6 +43,8 @@ def _directory(text: str) -> str:
 
 
 class Settings(Model):
+    """The driver's version, namespace and images."""
+
     version: Annotated[str, Setting(env="HOSTPATH_VERSION", help="The driver's version.")] = "v0.25.2"
     namespace: Annotated[
         str, Setting(env="HOSTPATH_NAMESPACE", parse=_namespace, help="The driver's, if not the manager's.")

@@ -1,4 +1,4 @@
-"""Which resource is in charge, what state it is in, and the status and Events that say so."""
+"""Works out what is reported: the conditions, the pools' status, the Events, and the row in `watchbill status`."""
 
 from __future__ import annotations
 
@@ -11,29 +11,36 @@ from typing import NamedTuple
 
 from semver import Version
 
-from api import ObjectMeta, format_time, replace
-from api.hostpath import HeartbeatCondition, HostPathProvisionerSpec, HostPathProvisionerStatus, PoolClaim, PoolStatus
+from api import format_time, replace
+from api.hostpath import (
+    HeartbeatCondition,
+    HostPathProvisioner,
+    HostPathProvisionerSpec,
+    HostPathProvisionerStatus,
+    PoolClaim,
+    PoolStatus,
+)
 from api.storage import PersistentVolumeClaim
 from api.workloads import DaemonSet, Deployment
-from controllers.hostpath.decide.observed import Users
+from controllers.hostpath.decide.observed import MounterPod, Users
 from controllers.hostpath.desired.driver import pools_of
 from controllers.hostpath.desired.install import Install
 from controllers.hostpath.desired.pools import Site, claim_name
 from controllers.hostpath.names import FINALIZER, POOL_LABEL, POOL_SUFFIX
-from controllers.hostpath.watches import MounterPod
+from manager import Health
 
-RECONCILE_FAILED, POOL_NOT_READY, POOL_IN_USE, DELETING = (
-    "Reconcile Failed",
-    "StoragePoolNotReady",
-    "PoolInUse",
-    "Deleting",
-)
+RECONCILE_FAILED = "Reconcile Failed"
+POOL_NOT_READY = "StoragePoolNotReady"
+POOL_IN_USE = "PoolInUse"
+DELETING = "Deleting"
 MOST_PODS_NAMED = 50
+MOST_CLAIMS_LISTED = 5000
+"""A claim takes up to 200 bytes, so this leaves room in the 1.5 MiB that etcd takes for one object."""
 _TYPES = ("Available", "Progressing", "Degraded")
 
 
 class State(Enum):
-    """The conditions that are true. The first carries the reason."""
+    """The state of an install, as the conditions that are true in it. The first of them carries the reason."""
 
     PROGRESSING = ("Progressing",)
     HEALTHY = ("Available",)
@@ -44,6 +51,8 @@ class State(Enum):
 
 
 class Verdict(NamedTuple):
+    """The state that a reconcile reports, with its reason and message."""
+
     state: State
     reason: str
     message: str
@@ -51,7 +60,7 @@ class Verdict(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Facts:
-    """What a pass found. One that stops early leaves the later fields empty."""
+    """What a reconcile found. If it stops early, the later fields stay empty."""
 
     displaced_by: str = ""
     other_namespace: str = ""
@@ -62,7 +71,7 @@ class Facts:
     unbound_claims: Sequence[str] = ()
     pool_problems: Sequence[str] = ()
     unmounted_pools: Sequence[str] = ()
-    """Those with a claim template that no node has mounted."""
+    """The pools with a claim template that no node has mounted."""
     daemon_sets: Sequence[DaemonSet] = ()
     users: Sequence[str] = ()
     """The Pods that a deletion, or a change to a pool, is waiting for."""
@@ -125,7 +134,7 @@ def _rolled_out(daemon_set: DaemonSet) -> bool:
 
 
 def _compare(observed: str, version: str) -> int:
-    """Where either is no semantic version, any difference counts as an upgrade."""
+    """Compares two versions. If either is not a semantic version, any difference counts as an upgrade."""
     try:
         return Version.parse(observed.removeprefix("v")).compare(version.removeprefix("v"))
     except ValueError:
@@ -140,20 +149,10 @@ def is_downgrade(observed: str, version: str) -> bool:
     return _compare(observed, version) > 0
 
 
-def in_charge(resources: Iterable[ObjectMeta]) -> str:
-    """The name of the one with the finalizer, else of the oldest, else of the first. Empty if there is none."""
-    ranked = (
-        (FINALIZER not in each.finalizers, each.creation_timestamp or "", each.name)
-        for each in resources
-        if FINALIZER in each.finalizers or each.deletion_timestamp is None
-    )
-    return min(ranked, default=("",))[-1]
-
-
 def next_status(
     old: HostPathProvisionerStatus, verdict: Verdict, version: str, pools: tuple[PoolStatus, ...], now: datetime
 ) -> HostPathProvisionerStatus:
-    """Equal to `old` unless more than the time has changed: each status write causes another pass."""
+    """The status to write. It is `old` if only the time has changed, since each write causes another reconcile."""
     before, stamp, true = {each.type: each for each in old.conditions}, format_time(now), verdict.state.value
 
     def condition(type: str) -> HeartbeatCondition:
@@ -178,26 +177,28 @@ def next_status(
     return replace(new, conditions=tuple(replace(each, last_heartbeat_time=stamp) for each in new.conditions))
 
 
-class News(NamedTuple):
+class StatusEvent(NamedTuple):
+    """An Event that a change of state calls for."""
+
     warning: bool
     reason: str
     message: str
 
 
-def news(old: HostPathProvisionerStatus, verdict: Verdict, version: str) -> Iterator[News]:
-    """The Events for the step from `old` to `verdict`. The status remembers them, so no restart repeats one."""
+def events_for(old: HostPathProvisionerStatus, verdict: Verdict, version: str) -> Iterator[StatusEvent]:
+    """The Events for the change from `old` to `verdict`. They follow from the status, so no restart repeats one."""
     was = reason_of(old)
     not_begun = ("", "Duplicate", "OtherNamespace", "InvalidSpec", DELETING)
     if verdict.reason in not_begun:
         return
     if not old.observed_version and was in not_begun:
-        yield News(False, "DeployStarted", f"Installing {version}")
+        yield StatusEvent(False, "DeployStarted", f"Installing {version}")
     if is_upgrade(old.observed_version, version) and (old.target_version != version or was in ("", "Complete")):
-        yield News(True, "UpgradeStarted", f"Upgrading from {old.observed_version} to {version}")
+        yield StatusEvent(True, "UpgradeStarted", f"Upgrading from {old.observed_version} to {version}")
     if verdict.reason == RECONCILE_FAILED != was:
-        yield News(True, RECONCILE_FAILED, verdict.message)
+        yield StatusEvent(True, RECONCILE_FAILED, verdict.message)
     if verdict.state is State.HEALTHY and (was != verdict.reason or old.observed_version != version):
-        yield News(False, "ProvisionerHealthy", f"{version} is ready on every node")
+        yield StatusEvent(False, "ProvisionerHealthy", f"{version} is ready on every node")
 
 
 def reason_of(status: HostPathProvisionerStatus) -> str:
@@ -205,26 +206,24 @@ def reason_of(status: HostPathProvisionerStatus) -> str:
 
 
 def is_waiting(status: HostPathProvisionerStatus) -> bool:
-    """Whether it is in a state that may never end unless an administrator acts."""
+    """Whether the install is in a state that may never end unless an administrator acts."""
     return reason_of(status) in (POOL_NOT_READY, POOL_IN_USE, DELETING)
 
 
 def readiness(status: HostPathProvisionerStatus) -> int | None:
-    """The gauge's value, or None while things are in motion and it keeps its last one."""
+    """The value of the ready gauge, or None while the install is progressing and the gauge keeps its last value."""
     statuses = {each.type: each.status for each in status.conditions}
     if statuses.get("Available") == "True":
         return 1
     return 0 if statuses and statuses.get("Progressing") != "True" else None
 
 
-MOST_CLAIMS_LISTED = 5000
-"""At up to 200 bytes each, this leaves room in the 1.5 MiB that etcd takes for one object."""
-
-
 class PoolReport(NamedTuple):
+    """The status of each pool, and the problems that the conditions should name."""
+
     statuses: tuple[PoolStatus, ...]
     unbound_claims: list[str]
-    """Only those that a mounter uses. A claim that a departed node left behind harms nobody."""
+    """Only claims that a mounter uses count. A claim that a departed node left behind harms nobody."""
     clashes: Sequence[str] = ()
     problems: Sequence[str] = ()
     """Why a pool gets no mounter, or why its mounter fails."""
@@ -237,7 +236,7 @@ def report_pools(
     mounters: Mapping[Site, Deployment | None],
     claims: Mapping[str, PersistentVolumeClaim],
 ) -> PoolReport:
-    """`mounters` has every wanted site, with None where its mounter is yet to be made."""
+    """`mounters` has every desired site, with None where its mounter is yet to be made."""
     by_pool: defaultdict[str, dict[str, Deployment | None]] = defaultdict(dict)
     for site, mounter in mounters.items():
         by_pool[site.pool][site.node] = mounter
@@ -253,7 +252,7 @@ def report_pools(
         pending = {claim_name(pool, node) for node in made} - bound
         ready = sum(mounter.status.ready_replicas > 0 for mounter in made.values())
         unbound += pending
-        nowhere = pool.pvc_template is not None and not on_nodes  # As before the first driver Pod has a node.
+        nowhere = pool.pvc_template is not None and not on_nodes  # No driver Pod has a node yet.
         statuses.append(
             PoolStatus(
                 name=pool.name,
@@ -284,9 +283,43 @@ def _is_bound(claim: PersistentVolumeClaim) -> bool:
 
 
 def _listed(claims: Iterable[PersistentVolumeClaim]) -> defaultdict[str, list[PoolClaim]]:
-    """By pool label, and sorted. Past the limit, bound claims are the first to be left out."""
+    """The claims to list, sorted and by pool label. Past the limit, bound claims are the first to be left out."""
     chosen = sorted(claims, key=lambda claim: (_is_bound(claim), claim.name))[:MOST_CLAIMS_LISTED]
     listed = defaultdict(list)
     for claim in sorted(chosen, key=lambda claim: claim.name):
         listed[claim.metadata.labels[POOL_LABEL]].append(PoolClaim(name=claim.name, status=claim.status))
     return listed
+
+
+def health(resource: HostPathProvisioner, now: datetime) -> Health:
+    """The row in `watchbill status`. It goes by the conditions' statuses, so it is right about upstream's too."""
+    status = resource.status
+    true = {each.type: each for each in status.conditions if each.status == "True"}
+    pools = [_progress(pool) for pool in status.storage_pool_statuses if _is_behind(pool)]
+    detail = "; ".join([*(each.message or each.reason for each in true.values() if each.reason), *pools])
+    if resource.deleting:
+        waiting = FINALIZER in resource.metadata.finalizers
+        return Health(
+            "Deleting",
+            (detail if reason_of(status) == DELETING else "waiting to unmount its pools") if waiting else "",
+            well=False,
+        )
+    if not true:
+        return Health("Pending", "no controller has reported on it", well=False)
+    if "Available" not in true:
+        return Health("Degraded" if "Degraded" in true else "Deploying", detail, well=False)
+    if reason_of(status) == POOL_IN_USE:
+        return Health("Waiting", detail, well=False)
+    if "Progressing" in true:
+        return Health("Upgrading", "; ".join([f"from {status.observed_version} to {status.target_version}", *pools]))
+    if pools:
+        return Health("Mounting", "; ".join(pools), well=False)
+    return Health("Available", status.observed_version)
+
+
+def _is_behind(pool: PoolStatus) -> bool:
+    return pool.phase != "Ready" or pool.current_ready < pool.desired_ready
+
+
+def _progress(pool: PoolStatus) -> str:
+    return f"pool {pool.name} has {pool.current_ready} of {pool.desired_ready} mounters ready"

@@ -1,170 +1,185 @@
-"""What the controller reads about the pools, and which changes enqueue the install."""
+"""What the controller reads, and which changes enqueue its one key."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 
-from api import Key, LabelSelector, Model, Requirement, Resource
+from api import Key, LabelSelector, Requirement, Resource, metadata_only, replace
+from api.core import Lease, ServiceAccount
+from api.hostpath import HostPathProvisioner
+from api.openshift import APIServer, SecurityContextConstraints
 from api.pods import Pod
+from api.prometheus import PrometheusRule, ServiceMonitor
+from api.rbac import ClusterRole, ClusterRoleBinding, Role, RoleBinding
 from api.scheduling import HOSTNAME_LABEL
-from api.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from api.workloads import Deployment, Job, PodDisruptionBudget
+from api.services import Service
+from api.storage import CSIDriver, PersistentVolume, PersistentVolumeClaim, StorageClass
+from api.workloads import DaemonSet, Deployment, Job, PodDisruptionBudget
+from controllers.hostpath import names
 from controllers.hostpath.decide.claims import Storage
 from controllers.hostpath.decide.observed import (
     INLINE,
+    MounterPod,
+    NodeView,
+    Observed,
     UserPod,
-    Users,
     claims_served,
     claims_used,
     find_users,
     needed_by_workloads,
 )
-from controllers.hostpath.decide.workload import NodeView
-from controllers.hostpath.desired.install import INSTALL, the_install
+from controllers.hostpath.desired import rbac
+from controllers.hostpath.desired.monitoring import MONITORING_RULES
 from controllers.hostpath.desired.pools import Site, is_mounter
-from controllers.hostpath.names import APP_LABEL, MANAGED_LABEL, MOUNTER_LABEL
+from controllers.hostpath.names import APP_LABEL, CSI, MANAGED_LABEL, MOUNTER_LABEL
 from informers import Change, Scope, Unreadable
-from manager import Cache, Children, Setup, any_object
+from manager import Children, Setup, any_object, debounce_by_size, fields_changed, only_status_changed
 
-_LEAST_DELAY, _DELAY_PER_OBJECT = timedelta(milliseconds=100), timedelta(milliseconds=0.5)
+INSTALL = Key("", names.APP)
+"""The controller's only key. A cluster has one install, whichever HostPathProvisioner is active."""
+
+_LEASE_RECHECK = timedelta(seconds=5)
 _MOUNTERS = LabelSelector(match_expressions=(Requirement(key=MOUNTER_LABEL, operator="Exists"),))
 _NOT_MOUNTERS = LabelSelector(
     match_labels=APP_LABEL, match_expressions=(Requirement(key=MOUNTER_LABEL, operator="DoesNotExist"),)
 )
+_CLUSTER_SCOPED: dict[type[Resource], tuple[str, ...]] = {
+    ClusterRole: (names.CSI_ACCOUNT, names.APP, names.LEGACY_ACCOUNT),
+    ClusterRoleBinding: (names.CSI_ACCOUNT, names.APP, names.LEGACY_ACCOUNT),
+    CSIDriver: (names.DRIVER,),
+    SecurityContextConstraints: (CSI, names.APP),
+}
 
 
-class _Terminated(Model):
-    exit_code: int = 0
-    message: str = ""
+def the_install(changed: Resource) -> tuple[Key]:
+    return (INSTALL,)
 
 
-class _ContainerState(Model):
-    terminated: _Terminated | None = None
+def _urgent_fields(resource: HostPathProvisioner) -> object:
+    """The fields whose change is reconciled at once: all but the conditions' messages and times, and the pools' status.
+
+    Otherwise an error whose text varies would defeat the backoff, and each count we report would skip the debounce.
+    """
+    conditions = [(each.type, each.status, each.reason) for each in resource.status.conditions]
+    metadata = replace(resource.metadata, resource_version="", generation=0)
+    return metadata, resource.spec, replace(resource.status, conditions=(), storage_pool_statuses=()), conditions
 
 
-class _ContainerStatus(Model):
-    ready: bool = False
-    state: _ContainerState = _ContainerState()
-    last_state: _ContainerState = _ContainerState()
+def _placement(pod: Pod) -> object:
+    return pod.spec, pod.deleting, pod.metadata.controller
 
 
-class _MounterStatus(Model):
-    container_statuses: tuple[_ContainerStatus, ...] = ()
+_node_changed: Callable[[NodeView, NodeView], bool] = fields_changed(lambda n: (n.metadata.labels, n.spec.taints))
+_use_changed = fields_changed(claims_used)
 
 
-class MounterPod(Pod, api_version="v1", kind="Pod", plural="pods"):
-    status: _MounterStatus = _MounterStatus()
+class Watches:
+    """The controller's caches, and the RBAC permissions that go with them. `namespace` is the driver's."""
 
-    @property
-    def failure(self) -> str:
-        """The error with which the mounter last exited. Empty if it is ready."""
-        states = (
-            state
-            for each in self.status.container_statuses
-            if not each.ready
-            for state in (each.state, each.last_state)
-        )
-        ends = (state.terminated for state in states)
-        message = next((end.message.strip() for end in ends if end and end.exit_code), "")
-        return message.partition("Error: ")[2].partition("\n")[0]
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Observed:
-    """It compares by identity, and is built anew only after a change. So work that follows from it can be kept."""
-
-    hostnames: Mapping[str, str] = field(default_factory=dict)
-    """For every Node, by its name."""
-    needed_nodes: Sequence[NodeView] = ()
-    """The Nodes of the `needed` sites."""
-    mounters: Sequence[Deployment] = ()
-    mounter_pods: Sequence[MounterPod] = ()
-    jobs: Sequence[Job] = ()
-    storage: Storage = field(default_factory=Storage)
-    users: Users = field(default_factory=dict)
-    needed: frozenset[Site] = frozenset()
-    """See `needed_by_workloads`."""
-
-
-def _hostname(node: Resource) -> str:
-    return node.metadata.labels.get(HOSTNAME_LABEL) or node.name
-
-
-def _node_changed(old: NodeView, new: NodeView) -> bool:
-    return (old.metadata.labels, old.spec.taints) != (new.metadata.labels, new.spec.taints)
-
-
-def _pod_moved(old: Pod, new: Pod) -> bool:
-    return (old.spec, old.deleting, old.metadata.controller) != (new.spec, new.deleting, new.metadata.controller)
-
-
-def _mounter_pod_changed(old: MounterPod, new: MounterPod) -> bool:
-    return _pod_moved(old, new) or (old.failure, old.metadata.labels) != (new.failure, new.metadata.labels)
-
-
-def _use_changed(old: UserPod, new: UserPod) -> bool:
-    return claims_used(old) != claims_used(new)
-
-
-class PoolWatches:
     def __init__(self, setup: Setup, namespace: str) -> None:
-        self._client, self._namespace = setup.client, namespace
-        self._nodes: Cache[NodeView] = setup.watches(NodeView, the_install, delay=self.delay, when=_node_changed)
+        self._setup, self._namespace = setup, namespace
+        self._last: Observed | None = None
+        self._default_pool = ""
+        # A reconcile visits every node and mounter, so a larger cluster needs a longer debounce.
+        debounce = debounce_by_size(
+            self._size, per_object=timedelta(milliseconds=0.5), least=timedelta(milliseconds=100)
+        )
+        self.resources = setup.watches(
+            HostPathProvisioner,
+            the_install,
+            when=fields_changed(lambda each: (_urgent_fields(each), each.status.storage_pool_statuses)),
+            delay=debounce,
+            can_wait=lambda old, new: _urgent_fields(old) == _urgent_fields(new),
+            writes="patch finalizers:update",
+        )
+        setup.always(INSTALL)
+        self._watch_pools(setup, namespace, debounce)
+        self._watch_driver(setup, namespace, debounce)
+        self._all_drivers = setup.watches(
+            metadata_only(DaemonSet),
+            the_install,
+            fields={"metadata.name": CSI},
+            when=fields_changed(lambda driver: driver.deleting),
+        )
+        self._upstream_leases = setup.watches(
+            Lease,
+            the_install,
+            fields={"metadata.name": names.OPERATOR_LEASE},
+            when=fields_changed(lambda lease: lease.spec.holder_identity),
+        )
+
+    def _watch_pools(self, setup: Setup, namespace: str, debounce: Callable[[], timedelta]) -> None:
+        self._nodes = setup.watches(NodeView, the_install, delay=debounce, when=_node_changed)
         self.driver_pods = setup.watches(
-            Pod, the_install, delay=self.delay, namespace=namespace, labels=_NOT_MOUNTERS, when=_pod_moved
+            Pod, the_install, delay=debounce, namespace=namespace, labels=_NOT_MOUNTERS, when=fields_changed(_placement)
         )
         self._mounter_pods = setup.watches(
             MounterPod,
             the_install,
-            delay=self.delay,
+            delay=debounce,
             namespace=namespace,
             labels=_MOUNTERS,
-            when=_mounter_pod_changed,
+            when=fields_changed(lambda pod: (_placement(pod), pod.failure, pod.metadata.labels)),
             writes="patch",
         )
-        # With no selector: a claim that has lost its labels is still in use.
+        # The claims have no selector, because one that has lost its labels is still in use.
         self.claims = setup.owns(
             PersistentVolumeClaim,
             the_install,
-            delay=self.delay,
+            delay=debounce,
             namespace=namespace,
             writes="create patch",
             adopt_if=any_object,
         )
-        self._volumes = setup.watches(PersistentVolume, the_install, delay=self.delay, writes="patch")
+        self._volumes = setup.watches(PersistentVolume, the_install, delay=debounce, writes="patch")
         self.classes = setup.owns(StorageClass, the_install, writes="create", adopt_if=any_object)
-        self.deployments: Children[Deployment] = setup.owns(
-            Deployment, the_install, delay=self.delay, namespace=namespace
-        )
+        self.deployments = setup.owns(Deployment, the_install, delay=debounce, namespace=namespace)
         ours = APP_LABEL | MANAGED_LABEL
-        self.jobs = setup.owns(Job, the_install, delay=self.delay, namespace=namespace, labels=ours)
-        self.budgets = setup.owns(PodDisruptionBudget, the_install, delay=self.delay, namespace=namespace, labels=ours)
-        self._pods = setup.watches(UserPod, self._if_user, delay=self.delay, when=_use_changed)
+        self.jobs = setup.owns(Job, the_install, delay=debounce, namespace=namespace, labels=ours)
+        self.budgets = setup.owns(PodDisruptionBudget, the_install, delay=debounce, namespace=namespace, labels=ours)
+        self._pods = setup.watches(UserPod, self._if_user, delay=debounce, when=_use_changed)
         self._pods_by_claim = self._pods.index("claim", claims_used)
         self._volumes_by_claim = self._volumes.index("hostpath-claim", claims_served)
 
-        self._last: Observed | None = None
-        self._default_pool = ""
+        # `observe` reuses its last answer until one of these changes.
         for cache in (self.claims, self._volumes, self.classes, self.deployments, self.jobs, self.budgets):
             cache.on_change(self._forget)
         self._mounter_pods.on_change(self._forget)
         self._pods.on_change(self._forget_if_user)
         self._nodes.on_change(self._forget_if_node_changed)
 
-    def delay(self) -> timedelta:
-        """A reconcile visits every node and mounter, so a larger cluster needs a longer debounce."""
-        return max(_LEAST_DELAY, _DELAY_PER_OBJECT * (len(self._nodes) + len(self.deployments)))
+    def _watch_driver(self, setup: Setup, namespace: str, debounce: Callable[[], timedelta]) -> None:
+        self.api_servers = setup.watches(APIServer, the_install, fields={"metadata.name": "cluster"}, optional=True)
+        # Every Pod changes the DaemonSet's status, so those updates are debounced.
+        self.daemon_sets = setup.owns(
+            DaemonSet, the_install, namespace=namespace, delay=debounce, can_wait=only_status_changed
+        )
+        self.accounts = setup.owns(ServiceAccount, the_install, namespace=namespace)
+        self.by_kind: dict[type[Resource], Children[Any]] = {ServiceAccount: self.accounts}
+        for kind in (Role, RoleBinding, Service, PrometheusRule, ServiceMonitor):
+            optional = kind in (PrometheusRule, ServiceMonitor)
+            self.by_kind[kind] = setup.owns(kind, the_install, namespace=namespace, labels=APP_LABEL, optional=optional)
+        for scoped, ours in _CLUSTER_SCOPED.items():
+            optional = scoped is SecurityContextConstraints
+            self.by_kind[scoped] = setup.owns(scoped, the_install, labels=APP_LABEL, optional=optional, writes="create")
+            setup.uses(scoped, "patch delete", names=ours)
+        # RBAC lets the manager grant the driver only the permissions that it holds itself.
+        setup.needs(*rbac.CSI_RULES, *rbac.SNAPSHOT_RULES, *rbac.LEGACY_RULES)
+        setup.needs(*rbac.CSI_LOCAL_RULES, *MONITORING_RULES, namespace=namespace)
+
+    def driver(self) -> DaemonSet | None:
+        """The CSI driver's DaemonSet."""
+        return self.daemon_sets.get(Key(self._namespace, CSI))
 
     def observe(self, default_pool: str) -> Observed:
-        """Raises Unreadable if one of our own objects cannot be decoded, since it would look like an absence."""
+        """Takes a snapshot. Raises Unreadable if one of our objects is undecodable, since it would look absent."""
         for kind, cache in ((Deployment, self.deployments), (Job, self.jobs), (PersistentVolumeClaim, self.claims)):
             for item in cache.unreadable():
                 if APP_LABEL.items() <= item.metadata.labels.items():
                     raise Unreadable(kind.api, item.key, item.error)
-        hostnames = {node.name: _hostname(node) for node in self._nodes.all()}
+        hostnames = {node.name: node.metadata.labels.get(HOSTNAME_LABEL) or node.name for node in self._nodes.all()}
         if self._last and (self._default_pool, self._last.hostnames) == (default_pool, hostnames):
             return self._last
         claims = (INLINE, *self._volumes_by_claim.values())
@@ -186,9 +201,37 @@ class PoolWatches:
         return observed
 
     async def in_use_now(self, node: str) -> set[Site]:
-        """Asks the API server, because a cache that lags behind is no evidence that a pool is free."""
-        listing = await self._client.list(Scope(UserPod, fields={"spec.nodeName": node}))
+        """Asks the API server which sites on the node are in use, since a lagging cache cannot prove one free."""
+        listing = await self._setup.client.list(Scope(UserPod, fields={"spec.nodeName": node}))
         return set(find_users(listing.readable, self._volumes_by_claim.get, self._default_pool))
+
+    def other_install(self) -> str:
+        """Says where upstream's operator or another driver runs, and what to do about it. Empty if none does.
+
+        A second driver would take over the first one's sockets, and serve empty claims in place of its data.
+        """
+        for driver in self._all_drivers.all():
+            if (namespace := driver.metadata.namespace) != self._namespace:
+                return (
+                    f"The driver runs in the namespace {namespace}, so none is started in {self._namespace}:"
+                    f" set HOSTPATH_NAMESPACE={namespace} to take it over, or delete its DaemonSet {CSI}"
+                )
+        for lease in self._upstream_leases.all():
+            here = lease.metadata.namespace == self._namespace
+            # `watchbill plan` has no identity. It shows what happens once the operator in this namespace has stopped.
+            ours = lease.spec.holder_identity == self._setup.identity or (here and not self._setup.identity)
+            if not ours and lease.is_held(self._setup.clock.now()):
+                self._setup.enqueue(INSTALL, after=_LEASE_RECHECK)  # A Lease expires without any event.
+                if here:
+                    return f"KubeVirt's operator runs in the namespace {self._namespace}, and keeps the driver: stop it"
+                return (
+                    f"KubeVirt's operator runs in the namespace {lease.metadata.namespace}, so no driver is started in"
+                    f" {self._namespace}: stop it, and set HOSTPATH_NAMESPACE={lease.metadata.namespace}"
+                )
+        return ""
+
+    def _size(self) -> int:
+        return len(self._nodes) + len(self.deployments)
 
     def _if_user(self, pod: UserPod) -> list[Key]:
         uses = any(claim == INLINE or self._volumes_by_claim.keys(claim) for claim in claims_used(pod))

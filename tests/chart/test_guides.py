@@ -153,9 +153,9 @@ def test_hostpath_provisioner(sandbox, guide):
     [current] = definition["spec"]["versions"]
     kube.patch(definition, {"spec": {"versions": [current, current | {"name": "v1alpha1", "storage": False}]}})
     kube.set_status(definition, {"storedVersions": ["v1alpha1", "v1beta1"]})
-    hpp = hostpath.originals_install(kube, plain("a"))
+    hpp = hostpath.upstream_install(kube, plain("a"))
     kept = [kube.get("DaemonSet", CSI, hostpath.NS)]
-    lease, _ = hostpath.add_running_original(kube)
+    lease, _ = hostpath.add_running_upstream(kube)
 
     migration = guide("HostPathProvisioner")
     assert disruptions(migration.plan()) == []

@@ -13,7 +13,7 @@ from controllers.hostpath.desired.pools import MOUNTED, History, claim_name, cla
 from controllers.hostpath.names import DRIVER, POOL_LABEL, POOL_SUFFIX
 
 BACKS = f"{DRIVER}/pool-claim"
-"""On a PersistentVolume that may have been mounted: the name of its claim. It outlives the claim and its namespace."""
+"""This annotation names the claim of a PersistentVolume that may have been mounted. It outlives claim and namespace."""
 
 _DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
@@ -33,7 +33,7 @@ class Storage:
 
     @cached_property
     def claim_pools(self) -> dict[str, str]:
-        """The pool of each claim that has its label."""
+        """The pool of each claim that has the pool label, by the claim's name."""
         return {name: pool for name, claim in self.claims.items() if (pool := pool_of_claim(claim))}
 
     @cached_property
@@ -45,7 +45,7 @@ class Storage:
 
     @cached_property
     def _left_behind(self) -> dict[str, PersistentVolume]:
-        """The volumes with a pool's data that their claim no longer has, by that claim's name."""
+        """The volumes that hold a pool's data but are no longer bound to its claim, by that claim's name."""
         bound = {claim.spec.volume_name for claim in self.claims.values()}
         volumes = (each for each in self._volumes.values() if each.name not in bound and not each.deleting)
         return {name: volume for volume in volumes if (name := volume.metadata.annotations.get(BACKS))}
@@ -54,7 +54,7 @@ class Storage:
         return self._pool_claims.get(pool, [])
 
     def volume_of(self, claim: PersistentVolumeClaim) -> PersistentVolume | None:
-        """A claim may name a volume that belongs to someone else. That one does not count."""
+        """The claim's PersistentVolume, or None if the volume that it names belongs to another claim."""
         volume = self._volumes.get(claim.spec.volume_name)
         if volume and (bound := volume.spec.claim_ref):
             same = (bound.namespace, bound.name) == claim.key and bound.uid in ("", claim.metadata.uid)
@@ -62,7 +62,7 @@ class Storage:
         return volume if claim.status.phase == "Bound" else None
 
     def obstacle(self, pool: StoragePool, node: str) -> str:
-        """Why the pool gets no new mounter and no new claim on this node, or nothing."""
+        """Says why the pool gets no new mounter and no new claim on this node. Empty if nothing prevents them."""
         name = claim_name(pool, node)
         claim = self.claims.get(name)
         spec = claim.spec if claim else pool.pvc_template
@@ -91,7 +91,7 @@ class Storage:
         )
 
     def history(self, claim: PersistentVolumeClaim, live: Deployment | None) -> History:
-        """`live` is the mounter as it is now."""
+        """What to tell the claim's mounter about its past. `live` is that mounter, if it exists."""
         if live and claim_uid_of(live) in ("", claim.metadata.uid):
             before = predates_record(live)
         else:
@@ -109,7 +109,7 @@ class Storage:
 
 
 def _is_reserved(volume: PersistentVolume) -> bool:
-    """Whether it still names the UID of a claim, so that no other claim can bind it."""
+    """Whether the volume still names the UID of a claim, so that no other claim can bind it."""
     return volume.spec.claim_ref is not None and bool(volume.spec.claim_ref.uid)
 
 
@@ -118,7 +118,7 @@ def pool_of_claim(claim: PersistentVolumeClaim) -> str:
 
 
 def recorded(claim: PersistentVolumeClaim, pool: str, *, ready: bool) -> PersistentVolumeClaim:
-    """The claim with its pool and its past. `ready` says that one of its mounters has mounted it."""
+    """The claim, marked with its pool and whether it was ever mounted. `ready` says that a mounter has mounted it."""
     annotations = claim.metadata.annotations
     if ready:
         annotations = annotations | {MOUNTED: "true"}
@@ -130,7 +130,7 @@ def recorded(claim: PersistentVolumeClaim, pool: str, *, ready: bool) -> Persist
 
 
 def retained(volume: PersistentVolume, claim: PersistentVolumeClaim) -> PersistentVolume:
-    """The volume as it must be to outlive its claim, and never to be formatted under a later one."""
+    """The volume, changed so that it outlives its claim and is never formatted under a later one."""
     volume = replace(volume, spec=replace(volume.spec, persistent_volume_reclaim_policy="Retain"))
     if is_unused(claim):
         return volume

@@ -1,17 +1,22 @@
-"""Decides which pools are served. That is the spec, except where it would take a pool from a Pod or swap its claims."""
+"""Decides which pools the driver serves, and on which nodes.
+
+That is what the spec says, unless it would swap a pool's claims, or take a pool or the driver away from a Pod.
+The kubelet cannot end a Pod that has one of the driver's volumes once the driver has left its node.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from api import replace
 from api.hostpath import HostPathProvisionerSpec, HostPathProvisionerStatus, StoragePool, Workload
+from api.scheduling import Affinity, NodeAffinity, NodeRequirement, NodeSelector, NodeSelectorTerm, Toleration
 from api.storage import ClaimSpec
-from api.workloads import Deployment
+from api.workloads import DaemonSet, Deployment
 from controllers.hostpath.decide.claims import Storage
-from controllers.hostpath.decide.workload import only_on, selects
+from controllers.hostpath.decide.observed import NodeView, Observed
 from controllers.hostpath.desired.driver import pools_of
 from controllers.hostpath.desired.pools import (
     Site,
@@ -24,15 +29,18 @@ from controllers.hostpath.desired.pools import (
     target_of,
 )
 from controllers.hostpath.names import LEGACY_POOL
-from controllers.hostpath.watches import Observed
+
+_CONDITION_TAINTS = "node.kubernetes.io/"
+"""Taints with this prefix come and go with a Node's health, and the DaemonSet controller tolerates them."""
 
 
 class Served(NamedTuple):
+    """The spec to apply now, and the changes that must wait. `Install` describes the first four fields."""
+
     spec: HostPathProvisionerSpec
     leaving: frozenset[str]
     awaited: frozenset[str]
     unrecorded: frozenset[str]
-    """`Install` describes these four."""
     postponed: frozenset[str]
     """The pools whose removal or change waits for the Pods that use them."""
     held_nodes: frozenset[str] = frozenset()
@@ -80,7 +88,7 @@ def served_pools(
 
 
 def default_pool(spec: HostPathProvisionerSpec) -> str:
-    """Where the driver puts an inline volume that names no pool."""
+    """The pool in which the driver puts an inline volume that names no pool."""
     names = [pool.name for pool in pools_of(spec)]
     return LEGACY_POOL if LEGACY_POOL in names or not names else names[0]
 
@@ -109,7 +117,7 @@ def _mounters_of(pool: str, observed: Observed) -> list[Deployment]:
 def _as_in_use(
     name: str, running: StoragePool | None, desired: StoragePool | None, observed: Observed
 ) -> StoragePool | None:
-    """The pool as its Pods have it. Its mounters know best, since the DaemonSet may be gone or ahead of them."""
+    """The pool as its Pods are using it. The mounters know best, since the DaemonSet may be gone or ahead of them."""
     targets = (target_of(each) for each in _mounters_of(name, observed) if site_of(each) in observed.users)
     if target := next(filter(None, targets), ""):
         running = running or StoragePool(name=name, path="")
@@ -136,7 +144,7 @@ def _is_same_place(in_use: StoragePool, desired: StoragePool | None, storage: St
 
 
 def _following_claims(pool: StoragePool, observed: Observed) -> StoragePool:
-    """Whether a pool is shared decides the names of its claims, so a template never overrules the claims that exist."""
+    """The pool, with the modes of its existing claims. Sharing decides their names, so a template cannot change it."""
     if pool.pvc_template is None:
         return pool
     storage, shared_name = observed.storage, Site(pool.name, "shared").name
@@ -161,3 +169,53 @@ def _mountable(pools: Iterable[StoragePool], observed: Observed) -> frozenset[st
     blocked = {pool.name for pool, site in sites if names[site.name] > 1 or storage.obstacle(pool, site.node)}
     candidates = {pool.name: pool for pool, _ in sites if pool.name not in blocked}
     return frozenset(name for name, pool in candidates.items() if not storage.is_provisioned_by_driver(pool))
+
+
+def workload_of(driver: DaemonSet) -> Workload:
+    pod = driver.spec.template.spec
+    return Workload(node_selector=pod.node_selector, affinity=pod.affinity, tolerations=pod.tolerations)
+
+
+def only_on(nodes: Collection[str]) -> Workload:
+    """A placement on just these nodes. A field requirement takes one value, so each node has a term of its own."""
+    names = (NodeRequirement(key="metadata.name", operator="In", values=(node,)) for node in sorted(nodes))
+    selector = NodeSelector(node_selector_terms=tuple(NodeSelectorTerm(match_fields=(name,)) for name in names))
+    affinity = Affinity(node_affinity=NodeAffinity(required_during_scheduling_ignored_during_execution=selector))
+    return Workload(affinity=affinity, tolerations=(Toleration(operator="Exists"),))
+
+
+def selects(workload: Workload, node: NodeView) -> bool:
+    """Whether a DaemonSet with this placement would start a Pod on the node."""
+    labels, affinity = node.metadata.labels, workload.affinity.node_affinity if workload.affinity else None
+    required = affinity.required_during_scheduling_ignored_during_execution if affinity else None
+    taints = (
+        each
+        for each in node.spec.taints
+        if each.effect != "PreferNoSchedule" and not each.key.startswith(_CONDITION_TAINTS)
+    )
+    return (
+        workload.node_selector.items() <= labels.items()
+        and (required is None or any(_matches(term, node) for term in required.node_selector_terms))
+        and all(any(each.tolerates(taint) for each in workload.tolerations) for taint in taints)
+    )
+
+
+def _matches(term: NodeSelectorTerm, node: NodeView) -> bool:
+    """Whether the node satisfies the term. An empty term matches no node."""
+    results = [_holds(each, node.metadata.labels) for each in term.match_expressions]
+    results += [_holds(each, {"metadata.name": node.name}) for each in term.match_fields]
+    return bool(results) and all(results)
+
+
+def _holds(requirement: NodeRequirement, values: Mapping[str, str]) -> bool:
+    value, operator = values.get(requirement.key), requirement.operator
+    if operator in ("In", "NotIn"):
+        return (value in requirement.values) == (operator == "In")
+    if operator in ("Exists", "DoesNotExist"):
+        return (value is not None) == (operator == "Exists")
+    try:
+        (bound,) = requirement.values
+        difference = int(value or "") - int(bound)
+    except ValueError:
+        return False
+    return difference > 0 if operator == "Gt" else operator == "Lt" and difference < 0

@@ -15,6 +15,8 @@ from manager.sandbox import Kube, wait_for
 
 @dataclass(frozen=True)
 class SimulatedNodes:
+    """Nodes without kubelets, on which the driver, the mounters and the Jobs are reported as running."""
+
     kube: Kube
     namespace: str
 
@@ -23,7 +25,7 @@ class SimulatedNodes:
             self.kube.create({"kind": "Node", "metadata": {"name": node, "labels": {HOSTNAME_LABEL: node}}})
 
     def remove(self, *nodes: str) -> None:
-        """With their Pods, which no kubelet is there to end."""
+        """Deletes the Nodes and their Pods, which no kubelet is there to end."""
         for pod in self.kube.list("Pod", self.namespace):
             if pod["spec"].get("nodeName") in nodes:
                 self.kube.delete(pod, gracePeriodSeconds=0)

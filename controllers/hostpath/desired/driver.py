@@ -1,7 +1,7 @@
 """The CSIDriver and the two DaemonSets.
 
-Every list here is in the original's order. Another order is another pod template, and taking over would
-then restart the driver on every node.
+Every list here is in upstream's order. Another order would be another Pod template, so that taking over an install
+would restart the driver on every node.
 """
 
 from __future__ import annotations
@@ -61,27 +61,27 @@ def csi_driver(install: Install) -> CSIDriver:
     )
 
 
-def restore_csi_driver(live: CSIDriver, wanted: CSIDriver) -> CSIDriver:
-    """The other fields are immutable on some servers, and replacing the object would disturb running volumes."""
+def restore_csi_driver(live: CSIDriver, desired: CSIDriver) -> CSIDriver:
+    """Restores two fields. The others are immutable on some servers, and a new object would disturb running volumes."""
     spec = replace(
-        live.spec, fs_group_policy=wanted.spec.fs_group_policy, requires_republish=wanted.spec.requires_republish
+        live.spec, fs_group_policy=desired.spec.fs_group_policy, requires_republish=desired.spec.requires_republish
     )
-    return replace(adopt(live, wanted), spec=spec)
+    return replace(adopt(live, desired), spec=spec)
 
 
-def restore_but_for_port(live: DaemonSet, wanted: DaemonSet) -> DaemonSet:
-    """`overwrite`, unless only the declared metrics port would change. That is not worth a restart of the driver."""
-    template, pod = wanted.spec.template, wanted.spec.template.spec
+def restore_but_for_port(live: DaemonSet, desired: DaemonSet) -> DaemonSet:
+    """Like `overwrite`, but keeps the template if only its metrics port differs, which is not worth a restart."""
+    template, pod = desired.spec.template, desired.spec.template.spec
     ports = tuple(
         replace(port, container_port=8080) if port.name == "metrics" else port for port in pod.containers[0].ports
     )
     pod = replace(pod, containers=(replace(pod.containers[0], ports=ports), *pod.containers[1:]))
-    lenient = overwrite(live, replace(wanted, spec=replace(wanted.spec, template=replace(template, spec=pod))))
-    return lenient if lenient.spec.template == live.spec.template else overwrite(live, wanted)
+    lenient = overwrite(live, replace(desired, spec=replace(desired.spec, template=replace(template, spec=pod))))
+    return lenient if lenient.spec.template == live.spec.template else overwrite(live, desired)
 
 
 def tls_version(override: str, server: APIServer | None) -> str:
-    """The lowest version that the driver accepts for its metrics."""
+    """The lowest TLS version that the driver accepts for its metrics."""
     if override or server is None:
         chosen = override
     elif (profile := server.spec.tls_security_profile) and profile.type == "Custom" and profile.custom:
@@ -92,13 +92,13 @@ def tls_version(override: str, server: APIServer | None) -> str:
 
 
 def daemon_sets(install: Install, tls: str) -> list[DaemonSet]:
-    """The CSI driver's comes first."""
+    """The CSI driver's DaemonSet, followed by the legacy provisioner's if the spec has a `pathConfig`."""
     config = install.spec.path_config
     return [_csi(install, tls), *([_legacy(install, config)] if config else [])]
 
 
 class _DataDir(Model):
-    """A pool as the driver is told of it."""
+    """A pool as the driver's `--datadir` describes it."""
 
     name: str
     path: str
@@ -108,13 +108,13 @@ class _DataDir(Model):
 
 
 def pools_of(spec: HostPathProvisionerSpec) -> list[StoragePool]:
-    """With the pool that `pathConfig` stands for."""
+    """All pools of the spec, including the one that `pathConfig` stands for."""
     legacy = [StoragePool(name=names.LEGACY_POOL, path=spec.path_config.path)] if spec.path_config else []
     return [*legacy, *spec.storage_pools]
 
 
 def served_by(driver: DaemonSet) -> list[StoragePool]:
-    """The pools of a live DaemonSet. One that is marked as backed by claims gets a template with just its sharing."""
+    """Reads the pools back from a live DaemonSet. A pool with claims gets a template that only says if it is shared."""
     pod = driver.spec.template.spec
     paths = {volume.name: volume.host_path.path for volume in pod.volumes if volume.host_path}
     backed = {mount.name for each in pod.containers for mount in each.volume_mounts if mount.read_only}
@@ -156,7 +156,7 @@ def _pool_mount(volume: str, *, read_only: bool) -> VolumeMount:
 
 
 def _wait_for_pools(install: Install, pools: Mapping[str, StoragePool]) -> list[Container]:
-    """An init container, which the kubelet runs again after each boot. There is none without a claim template."""
+    """The init container that waits for the pools with a claim template. The kubelet runs it again after each boot."""
     backed = {volume: pool for volume, pool in pools.items() if pool.pvc_template is not None}
     if not backed:
         return []
@@ -368,7 +368,7 @@ def _daemon_set(
     return DaemonSet(
         metadata=metadata,
         spec=DaemonSetSpec(
-            selector=LabelSelector(match_labels=names.APP_LABEL),  # It is immutable, so it holds nothing that varies.
+            selector=LabelSelector(match_labels=names.APP_LABEL),  # A selector is immutable, so it must not vary.
             template=PodTemplate(metadata=TemplateMeta(labels=metadata.labels, annotations=annotations), spec=pod),
             update_strategy=UpdateStrategy(rolling_update=RollingUpdate(max_unavailable="10%", max_surge=0)),
         ),

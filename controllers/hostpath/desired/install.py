@@ -1,4 +1,4 @@
-"""What differs between the driver's versions, from v0.22 on."""
+"""The inputs from which the desired objects are built."""
 
 from __future__ import annotations
 
@@ -8,16 +8,23 @@ from typing import NamedTuple
 
 from semver import Version
 
-from api import Key, ObjectMeta, OwnerReference, Resource, with_metadata
+from api import ObjectMeta, OwnerReference, Resource, with_metadata
 from api.core import ServiceAccount
 from api.hostpath import HostPathProvisionerSpec
 from api.pods import default_pull_policy
 from api.workloads import DaemonSet, selects_other_pods
-from controllers.hostpath.names import APP, APP_LABEL, DRIVER, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
+from controllers.hostpath.names import APP_LABEL, DRIVER, MANAGED_LABEL, PART_OF_LABEL, VERSION_LABEL
 from controllers.hostpath.settings import Settings
+
+STAND_IN = f"{DRIVER}/for-cleanup"
+"""The annotation on an object that a deletion still needs. It cannot have an owner, so the controller deletes it."""
+REMADE = f"{DRIVER}/remade"
+_ACCOUNT_UID = f"{DRIVER}/account-uid"
 
 
 class Release(NamedTuple):
+    """What differs between the driver's versions, from v0.22 on."""
+
     network_label: bool = True
     """From v0.24, the legacy provisioner's Pods have a label for KubeVirt's NetworkPolicies."""
     pool_options: bool = True
@@ -29,7 +36,7 @@ class Release(NamedTuple):
 
     @classmethod
     def of(cls, version: str) -> Release:
-        """A tag that is no version, such as `latest`, counts as the newest."""
+        """The features of this version. A tag that is no version, such as `latest`, counts as the newest."""
         try:
             number = Version.parse(version.removeprefix("v"), optional_minor_and_patch=True).finalize_version()
         except ValueError:
@@ -46,47 +53,37 @@ class Release(NamedTuple):
         return 8443 if self.metrics_tls else 8080
 
 
-REMADE = f"{DRIVER}/remade"
-_ACCOUNT_UID = f"{DRIVER}/account-uid"
-
-
-def _account_of(workload: DaemonSet) -> str:
-    return workload.spec.template.spec.service_account_name
-
-
-def _is_running(workload: DaemonSet) -> bool:
-    return workload.status.number_available > 0
-
-
-def new_account(wanted: ServiceAccount, workloads: Iterable[DaemonSet]) -> ServiceAccount:
-    """What to create in place of a missing one."""
-    in_use = any(_account_of(each) == wanted.name and _is_running(each) for each in workloads)
-    return with_metadata(wanted, annotations=wanted.metadata.annotations | {REMADE: "true"}) if in_use else wanted
-
-
 class _Remade(NamedTuple):
     uid: str
     created: str
 
 
 @dataclass(frozen=True)
-class DeadTokens:
+class RemadeAccounts:
+    """The ServiceAccounts that we made again under running Pods, whose tokens died with the old account's UID.
+
+    Such an account is annotated as it is created, and from then on its DaemonSets name its UID. So the cluster shows
+    which are yet to be replaced, whenever the manager stops. Age alone would not do: times have whole seconds, and
+    taking over an install whose account is younger than its DaemonSet must not restart the driver.
+    Mounters never talk to the API server, so they are left running.
+    """
+
     remade: dict[str, _Remade] = field(default_factory=dict)
 
     @classmethod
-    def among(cls, accounts: Iterable[ServiceAccount]) -> DeadTokens:
+    def among(cls, accounts: Iterable[ServiceAccount]) -> RemadeAccounts:
         marked = (each.metadata for each in accounts if REMADE in each.metadata.annotations)
         return cls({each.name: _Remade(each.uid, each.creation_timestamp or "") for each in marked})
 
-    def stamped(self, wanted: DaemonSet) -> DaemonSet:
-        """On the object and not on its template, which would roll the Pods."""
-        if account := self.remade.get(_account_of(wanted)):
-            return with_metadata(wanted, annotations=wanted.metadata.annotations | {_ACCOUNT_UID: account.uid})
-        return wanted
+    def stamped(self, desired: DaemonSet) -> DaemonSet:
+        """Adds the account's UID to the DaemonSet itself. On the Pod template it would cause a rollout."""
+        if account := self.remade.get(_account_of(desired)):
+            return with_metadata(desired, annotations=desired.metadata.annotations | {_ACCOUNT_UID: account.uid})
+        return desired
 
-    def must_replace(self, live: DaemonSet, wanted: DaemonSet) -> bool:
+    def must_replace(self, live: DaemonSet, desired: DaemonSet) -> bool:
         account = self.remade.get(_account_of(live))
-        return selects_other_pods(live, wanted) or (
+        return selects_other_pods(live, desired) or (
             account is not None
             and _is_running(live)
             and live.metadata.annotations.get(_ACCOUNT_UID) != account.uid
@@ -94,29 +91,18 @@ class DeadTokens:
         )
 
 
-INSTALL = Key("", APP)
-"""The controller's only key. A cluster has one install, whichever resource is in charge of it."""
-
-STAND_IN = f"{DRIVER}/for-cleanup"
-"""Marks an object that a deletion still needs. It may have no owner, so the controller deletes it."""
-
-
-def the_install(changed: Resource) -> tuple[Key]:
-    return (INSTALL,)
-
-
 @dataclass(frozen=True, kw_only=True)
 class Install:
-    """It holds no status and no resourceVersion, so two equal ones want the same objects."""
+    """The driver and its pools as they should be. It holds no status, so equal installs give equal objects."""
 
     owner: OwnerReference | None
-    """None during a deletion, when the garbage collector would remove whatever the resource owns."""
+    """This is None during a deletion, when the garbage collector would remove whatever the resource owns."""
     spec: HostPathProvisionerSpec
     """The pools that are served, which differ from the resource's while a change to one is postponed."""
     settings: Settings
-    """With the namespace and the mounter's image filled in."""
+    """The settings, with the namespace and the mounter's image filled in."""
     manager_namespace: str
-    tokens: DeadTokens = field(default_factory=DeadTokens)
+    accounts: RemadeAccounts = field(default_factory=RemadeAccounts)
     leaving: frozenset[str] = frozenset()
     """The pools that stay only on the nodes where a Pod uses them."""
     awaited: frozenset[str] = frozenset()
@@ -146,7 +132,7 @@ class Install:
     def metadata(
         self, kind: type[Resource], name: str, labels: Mapping[str, str] | None = None, *, owned: bool = False
     ) -> ObjectMeta:
-        """With the common labels and these. The garbage collector removes what is `owned`."""
+        """Metadata with the common labels and `labels`. The garbage collector removes an object that is `owned`."""
         installer = {PART_OF_LABEL: self.settings.part_of_label, VERSION_LABEL: self.settings.version_label}
         return ObjectMeta(
             name=name,
@@ -161,3 +147,17 @@ class Install:
             annotations={STAND_IN: "true"} if owned and not self.owner else {},
             owner_references=(self.owner,) if owned and self.owner else (),
         )
+
+
+def new_account(desired: ServiceAccount, workloads: Iterable[DaemonSet]) -> ServiceAccount:
+    """The ServiceAccount to create in place of a missing one. It is annotated if running Pods used the old one."""
+    in_use = any(_account_of(each) == desired.name and _is_running(each) for each in workloads)
+    return with_metadata(desired, annotations=desired.metadata.annotations | {REMADE: "true"}) if in_use else desired
+
+
+def _account_of(workload: DaemonSet) -> str:
+    return workload.spec.template.spec.service_account_name
+
+
+def _is_running(workload: DaemonSet) -> bool:
+    return workload.status.number_available > 0

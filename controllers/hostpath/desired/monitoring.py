@@ -18,14 +18,14 @@ from api.rbac import allow
 from api.services import Service, ServicePort, ServiceSpec
 from controllers.hostpath.desired.install import Install
 from controllers.hostpath.desired.rbac import account_subject, local_role
+from controllers.hostpath.metrics import READY_GAUGE
 from controllers.hostpath.names import METRICS_LABEL, METRICS_SERVICE, MONITORING_ROLE
 
-READY_GAUGE = "kubevirt_hpp_cr_ready"
 MONITORING_RULES = (allow("get list watch", "", "services endpoints pods"),)
 
 _UP = "cluster:kubevirt_hpp_operator_up:sum"
 _ALERTS = (
-    # Name, expression, for how long, impact, summary.
+    # Each alert has a name, an expression, a duration, an impact and a summary.
     ("HPPOperatorDown", f"{_UP} == 0", "5m", "critical", "No controller of the HostPathProvisioner is up."),
     ("HPPNotReady", f"{READY_GAUGE} == 0", "5m", "critical", "The HostPathProvisioner has failed and is not healing."),
     (
@@ -49,7 +49,7 @@ def monitoring(install: Install) -> list[Resource]:
 
 
 def _rules(install: Install) -> PrometheusRule:
-    # The original's Pods count too, so that a hand-over in either direction raises no alert.
+    # Upstream's Pods count too, so that a hand-over in either direction raises no alert.
     up = (
         f"sum(up{{namespace='{install.namespace}', pod=~'hostpath-provisioner-operator-.*'}}"
         f" or up{{namespace='{install.manager_namespace}', pod=~'watchbill-.*'}} or vector(0))"

@@ -1,4 +1,7 @@
-"""The objects of a pool that has a claim template, and how to read a mounter or a Job back."""
+"""The objects of a pool that has a claim template, and how to read a live mounter or Job back.
+
+A mounter is a Deployment that mounts the pool's claim on one node. A clean-up Job unmounts it.
+"""
 
 from __future__ import annotations
 
@@ -41,9 +44,9 @@ from controllers.hostpath.names import short
 from manager import overwrite
 
 NODE_ANNOTATION = f"{names.DRIVER}/node"
-"""The affinity holds the Node's hostname label, which need not be its name."""
+"""This annotation names the Node. The affinity holds its hostname label, which need not be its name."""
 MOUNTED = f"{names.DRIVER}/mounted"
-"""On a claim: `false` until it is first mounted, and then `true`. A claim without it may have been mounted."""
+"""This annotation is `false` until a claim is first mounted, then `true`. A claim without it may have been mounted."""
 
 _HOST = "/host"
 _TARGET_FLAG, _CLAIM_FLAG, _BEFORE_FLAG = "--mountPath", "--claim", "--mountedBefore"
@@ -63,7 +66,7 @@ class Site(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of its mounter and, unless the pool is shared, of its claim."""
+        """The name of the site's mounter and, unless the pool is shared, of its claim."""
         return short("hpp-pool", f"{self.pool}-{self.node}")
 
     @property
@@ -80,7 +83,7 @@ def mount_target(pool: StoragePool) -> str:
 
 
 def claim(install: Install, pool: StoragePool, name: str) -> PersistentVolumeClaim:
-    """It has no owner, so that the data outlives the resource."""
+    """A pool's claim. It has no owner, so that the data outlives the HostPathProvisioner."""
     metadata = install.metadata(PersistentVolumeClaim, name, {names.POOL_LABEL: pool.name + names.POOL_SUFFIX})
     metadata = replace(metadata, annotations={MOUNTED: "false"})
     return PersistentVolumeClaim(metadata=metadata, spec=pool.pvc_template or ClaimSpec())
@@ -106,7 +109,7 @@ class History(NamedTuple):
 def mounter(
     install: Install, pool: StoragePool, node: str, hostname: str, claim: PersistentVolumeClaim, history: History
 ) -> Deployment:
-    """It follows the live claim, whatever the template says by now."""
+    """A mounter's Deployment. It follows the live claim, even if the pool's template has changed since."""
     name, value = Site(pool.name, node).name, pool.name + names.POOL_SUFFIX
     labels = {names.POOL_LABEL: value, names.MOUNTER_LABEL: value, names.SITE_LABEL: name}
     metadata = install.metadata(Deployment, name, labels, owned=True)
@@ -128,12 +131,12 @@ def mounter(
     )
 
 
-def restore_mounter(live: Deployment, wanted: Deployment, *, keep_pod: bool = False) -> Deployment:
-    """`overwrite`, and no earlier claim stays an owner. With `keep_pod` the template stays as it is."""
-    restored = overwrite(live, wanted)
+def restore_mounter(live: Deployment, desired: Deployment, *, keep_pod: bool = False) -> Deployment:
+    """Like `overwrite`, but also drops an earlier claim from the owners. `keep_pod` keeps the Pod template as it is."""
+    restored = overwrite(live, desired)
     if keep_pod:
         restored = replace(restored, spec=replace(restored.spec, template=live.spec.template))
-    claim = wanted.metadata.owner_references[-1]
+    claim = desired.metadata.owner_references[-1]
     owners = tuple(
         each
         for each in restored.metadata.owner_references
@@ -143,7 +146,7 @@ def restore_mounter(live: Deployment, wanted: Deployment, *, keep_pod: bool = Fa
 
 
 def must_keep_pod(live: Deployment, claim: PersistentVolumeClaim) -> bool:
-    """For a mounter in use: whether its Pod would have to stop before a successor could start.
+    """Whether a mounter in use must keep its Pod, because that would have to stop before a successor could start.
 
     A claim that was never mounted has nothing to lose, and may need the new Pod to format it.
     """
@@ -156,19 +159,19 @@ def is_unused(claim: PersistentVolumeClaim) -> bool:
 
 
 def budget(install: Install, mounter: Deployment) -> PodDisruptionBudget:
-    """It makes the eviction API refuse the mounter's Pod."""
+    """The PodDisruptionBudget that makes the eviction API refuse the mounter's Pod."""
     metadata = replace(install.metadata(PodDisruptionBudget, mounter.name), owner_references=(_plain_owner(mounter),))
     selector = LabelSelector(match_labels={names.SITE_LABEL: mounter.name})
     return PodDisruptionBudget(metadata=metadata, spec=BudgetSpec(selector=selector, max_unavailable=0))
 
 
 def is_budget(budget: PodDisruptionBudget) -> bool:
-    """Whether it is one that `budget` made. Someone may have given their own the same labels."""
+    """Whether `budget` made this object. Someone may have given their own PodDisruptionBudget the same labels."""
     return budget.spec.selector == LabelSelector(match_labels={names.SITE_LABEL: budget.name})
 
 
 def cleanup_job(install: Install, retired: Deployment, site: Site, target: str, hostname: str) -> Job:
-    """It has no owner, since it must run while the resource is being deleted."""
+    """The Job that unmounts a retired mounter's pool. It has no owner, since it must run during a deletion."""
     metadata = install.metadata(Job, site.job_name)
     # Given the claim, the Job leaves the path alone if the mounter had refused it for another mount that is there.
     only_ours = () if predates_record(retired) else (_CLAIM_FLAG, claim_uid_of(retired))
@@ -181,7 +184,7 @@ def cleanup_job(install: Install, retired: Deployment, site: Site, target: str, 
 
 
 def is_mounter(deployment: Deployment) -> bool:
-    """A deletion of the resource may have taken its controller away. Then its name and label must both be ours."""
+    """Whether the Deployment is our mounter. If a deletion has orphaned it, its name and label must both be ours."""
     if not (pool := pool_of(deployment)):
         return False
     if owner := deployment.metadata.controller:
@@ -195,13 +198,13 @@ def site_of(mounter: Deployment) -> Site:
 
 
 def claim_name_of(mounter: Deployment) -> str:
-    """Empty if it does not say."""
+    """The name of the claim that the mounter mounts. Empty if it has none."""
     sources = (volume.persistent_volume_claim for volume in mounter.spec.template.spec.volumes)
     return next((source.claim_name for source in sources if source), "")
 
 
 def claim_uid_of(mounter: Deployment) -> str:
-    """Empty for the mounters of upstream and of Watchbill 0.1."""
+    """The UID of the mounter's claim. Empty for the mounters of upstream and of Watchbill 0.1."""
     return _flag_value(mounter, _CLAIM_FLAG)
 
 
@@ -212,13 +215,13 @@ def predates_record(mounter: Deployment) -> bool:
 
 
 def pool_of(deployment: Deployment) -> str:
-    """Empty if it is no mounter. The selector is asked first because nobody can have edited it."""
+    """The mounter's pool, or empty for another Deployment. The selector counts first, because it is immutable."""
     value = deployment.spec.selector.match_labels.get(names.MOUNTER_LABEL)
     return (value or deployment.metadata.labels.get(names.MOUNTER_LABEL, "")).removesuffix(names.POOL_SUFFIX)
 
 
 def node_of(obj: Deployment | Job) -> str:
-    """Empty if it does not say. The original's have no annotation, and the Node's name in their affinity."""
+    """The node of a mounter or Job, or empty. Upstream's have no annotation, but name the Node in their affinity."""
     if node := obj.metadata.annotations.get(NODE_ANNOTATION):
         return node
     affinity = obj.spec.template.spec.affinity
@@ -229,7 +232,7 @@ def node_of(obj: Deployment | Job) -> str:
 
 
 def target_of(obj: Deployment | Job) -> str:
-    """The path on the host that it mounts or unmounts. Empty if it does not say."""
+    """The path on the host that a mounter mounts or a Job unmounts. Empty if its command has none."""
     return clean_path(target) if (target := _flag_value(obj, _TARGET_FLAG)) else ""
 
 
@@ -250,7 +253,7 @@ def _plain_owner(obj: Resource) -> OwnerReference:
 
 
 def _literal(text: str) -> str:
-    """The kubelet expands `$(NAME)` in a command or a variable, and reads `$$` as `$`."""
+    """Escapes the text, because the kubelet expands `$(NAME)` in a command or a variable, and reads `$$` as `$`."""
     return text.replace("$", "$$")
 
 

@@ -1,4 +1,4 @@
-"""What the driver may do: its accounts, roles and, on OpenShift, security constraints."""
+"""The driver's ServiceAccounts, RBAC permissions and, on OpenShift, SecurityContextConstraints."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What to do next, from the table of mounts and from what blkid said. Nothing here touches the system."""
+"""Decides what to do next, from the kernel's mount table and blkid's output. Nothing here touches the system."""
 
 from __future__ import annotations
 
@@ -8,14 +8,29 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 _NOTHING_FOUND = 2
+_ESCAPE = re.compile(r"\\([01][0-7]{2})")
+
+
+class Mount(NamedTuple):
+    """One line of `/proc/PID/mountinfo`."""
+
+    id: str
+    parent_id: str
+    device: str
+    """The device number, as `major:minor`."""
+    root: str
+    """The directory of the file system that is mounted."""
+    point: str
+    type: str
+    source: str
 
 
 class CannotMount(Exception):
     """Going on would be unsafe, or a command has failed. The message is for the Pod's log."""
 
 
-class Answer(NamedTuple):
-    """How a command ended."""
+class CommandResult(NamedTuple):
+    """The exit status and the output of a command."""
 
     status: int
     output: str = ""
@@ -26,13 +41,13 @@ class Answer(NamedTuple):
 
 
 def same_volume(one: Mount, other: Mount) -> bool:
-    """Names are no guide, as one device has several. But NFS gives a server's volumes one number and the root `/`."""
+    """Compares by number, since a device has several names. NFS gives all of a server's volumes one number and root."""
     by_number = (one.device, one.root) == (other.device, other.root)
     return by_number and (not one.type.startswith("nfs") or one.source == other.source)
 
 
 def is_mounted(mounts: Sequence[Mount], target: str, is_ours: Callable[[Mount], bool]) -> bool:
-    """Raises CannotMount if ours is there but hidden: to mount on top again could go on for ever."""
+    """Whether our mount is the top one. Raises CannotMount if it is hidden, as mounting again could go on for ever."""
     top = visible_at(mounts, target)
     if top is None:
         return False
@@ -64,10 +79,10 @@ def bind_source(mounts: Sequence[Mount], volume: Mount, pods_directory: str) -> 
     )
 
 
-def needs_format(device: str, blkid: Answer) -> bool:
+def needs_format(device: str, blkid: CommandResult) -> bool:
     """True only if blkid found nothing, and False if it found a file system. Otherwise raises CannotMount."""
-    # It exits with the same status when it cannot open the device, so any word from it counts against formatting.
-    if blkid == Answer(_NOTHING_FOUND):
+    # blkid exits with the same status when it cannot open the device, so any output counts against formatting.
+    if blkid == CommandResult(_NOTHING_FOUND):
         return True
     if blkid.status != 0:
         raise CannotMount(f"cannot tell what is on {device}, so it is left alone; blkid gave {blkid}")
@@ -76,23 +91,8 @@ def needs_format(device: str, blkid: Answer) -> bool:
     return False
 
 
-_ESCAPE = re.compile(r"\\([01][0-7]{2})")
-
-
-class Mount(NamedTuple):
-    id: str
-    parent_id: str
-    device: str
-    """`major:minor`."""
-    root: str
-    """The directory of the file system that is mounted."""
-    point: str
-    type: str
-    source: str
-
-
 def parse_mountinfo(data: bytes) -> list[Mount]:
-    """A path may be in any encoding, and may hold any white space but the three kinds that the kernel escapes.
+    """Parses the mount table. A path may be in any encoding, and may hold white space that the kernel does not escape.
 
     Raises OSError for a line that is not a mount. Skipping it could hide the one that matters.
     """
@@ -112,7 +112,7 @@ def _unescape(field: str) -> str:
 
 
 def visible_at(mounts: Sequence[Mount], point: str) -> Mount | None:
-    """The top of the stack at this very path. A mount that is stacked on another has that one as its parent."""
+    """The topmost mount at exactly this path. A mount that is stacked on another has that one as its parent."""
     stack = [mount for mount in mounts if mount.point == point]
     covered = {mount.parent_id for mount in stack if mount.parent_id != mount.id}
     return next((mount for mount in reversed(stack) if mount.id not in covered), None)

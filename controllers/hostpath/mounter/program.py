@@ -1,4 +1,4 @@
-"""Looks, decides and acts, once a second."""
+"""The mounter's loops: once a second each observes the mount table, decides, and acts."""
 
 from __future__ import annotations
 
@@ -22,8 +22,8 @@ from controllers.hostpath.mounter.system import System
 
 _CLEAR_SECONDS = 3
 _RECORD = ".mounted-claim"
-"""A file beside the target. It names the claim that has been mounted there, even if no manager saw that happen."""
-_BLKID = ("blkid", "-p", "-o", "export", "-s", "TYPE", "-s", "PTTYPE")  # From the device itself, never from a cache.
+"""This file beside the target names the claim that has been mounted there, even if no manager saw that happen."""
+_BLKID = ("blkid", "-p", "-o", "export", "-s", "TYPE", "-s", "PTTYPE")  # It probes the device, and uses no cache.
 
 
 def _record_beside(target: str) -> str:
@@ -52,7 +52,7 @@ def wait_for_mounts(
 
 @dataclass(frozen=True, kw_only=True)
 class Mounter:
-    """`source` is in the container, and `target` on the host. The methods raise CannotMount or OSError."""
+    """Mounts `source`, in the container, at `target`, on the host. Its methods raise CannotMount or OSError."""
 
     system: System
     source: str
@@ -66,7 +66,7 @@ class Mounter:
     may_format: bool = False
 
     def keep_mounted(self) -> None:
-        """Until it is stopped. It leaves the mount in place, so that replacing the Pod disturbs no volume."""
+        """Runs until it is stopped. It leaves the mount in place, so that replacing the Pod disturbs no volume."""
         self._mount()
         with suppress(OSError):  # A full root disk must not take down a pool that is mounted.
             self._record()
@@ -74,7 +74,7 @@ class Mounter:
             self._mount()
 
     def mounted(self) -> bool:
-        """Changes nothing."""
+        """Whether the pool is mounted at the target. It changes nothing."""
         target = self._target()
         if device := self.system.own_device(self.source):
             return self._has_device(target, device)
@@ -118,7 +118,7 @@ class Mounter:
         self._check_target(target)
         found = self.system.run(*_BLKID, path)
         if found.status == 0 and not found.output.replace(f"DEVNAME={path}", "").strip():
-            # A blank partition still has an entry in its disk's table. Old versions lack the flag, so it comes second.
+            # A blank partition still has an entry in its disk's table. Old versions of blkid lack this flag.
             found = self.system.run(*_BLKID, "--no-part-details", path)
         if needs_format(path, found):
             if not (self.may_format and self._is_first()):
@@ -127,7 +127,7 @@ class Mounter:
                     " repair it, or run mkfs.xfs on it yourself"
                 )
             self.system.read_ends(path)  # blkid can be silent about a device that it could not read.
-            self._must("mkfs.xfs", path)  # Never forced, so it makes its own check too.
+            self._must("mkfs.xfs", path)  # It is not forced, so it makes its own check too.
         self._attach(target, path)
 
     def _is_first(self) -> bool:
@@ -157,7 +157,7 @@ class Mounter:
         return is_mounted(self.system.mounts(), target, lambda mount: same_volume(mount, volume))
 
     def _has_device(self, target: str, device: str) -> bool:
-        def is_ours(mount: Mount) -> bool:  # Btrfs shows a number of its own making, so its source is asked.
+        def is_ours(mount: Mount) -> bool:  # Btrfs shows a made-up number, so its source device is compared.
             return device == (self.system.device(mount.source) if mount.type == "btrfs" else mount.device)
 
         return is_mounted(self.system.mounts(), target, is_ours)

@@ -1,4 +1,4 @@
-"""The one interface between the mounter and the machine, and its real form, which needs root."""
+"""The interface between the mounter and the machine, and its implementation for Linux, which needs root."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Protocol
 
-from controllers.hostpath.mounter.decide import Answer, Mount, parse_mountinfo
+from controllers.hostpath.mounter.decide import CommandResult, Mount, parse_mountinfo
 
 STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 _HOST_ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C"}
@@ -19,12 +19,12 @@ _SIGNATURE_BYTES = 1 << 20
 
 
 class System(Protocol):
-    """Paths are the host's, but for the first three methods. Any method may raise OSError."""
+    """All that the mounter does to the machine. Paths are the host's after the third method. Any may raise OSError."""
 
     def own_mounts(self) -> list[Mount]: ...
 
     def own_device(self, path: str) -> str | None:
-        """`major:minor` of a block device in the container. None for anything else."""
+        """The `major:minor` of a block device in the container, or None for anything else."""
 
     def kernel_name(self, device: str) -> str: ...
 
@@ -33,7 +33,7 @@ class System(Protocol):
     def device(self, path: str) -> str | None: ...
 
     def resolve(self, path: str) -> str:
-        """Without symbolic links, as the table of mounts spells it."""
+        """The path without symbolic links, as the mount table spells it."""
 
     def make_directory(self, path: str) -> None: ...
 
@@ -41,15 +41,15 @@ class System(Protocol):
         """The names in a directory. Empty if there is no such directory."""
 
     def read(self, path: str) -> str:
-        """Empty if there is no such file."""
+        """The text of a file. Empty if there is no such file."""
 
     def write(self, path: str, text: str) -> None:
-        """Returns once the file would survive a power cut."""
+        """Writes a file, and returns once it would survive a power cut."""
 
     def read_ends(self, path: str) -> None:
         """Reads the parts of a device in which signatures are kept."""
 
-    def run(self, *command: str) -> Answer: ...
+    def run(self, *command: str) -> CommandResult: ...
 
     def pause(self) -> bool:
         """Waits for a second. False if the process has been asked to stop."""
@@ -63,7 +63,7 @@ def _block_device(path: str) -> str | None:
 
 
 class Linux:
-    """`host` is where the container has the host's root. The caller blocks `STOP_SIGNALS`."""
+    """The real `System`. `host` is where the container has the host's root. The caller must block `STOP_SIGNALS`."""
 
     def __init__(self, host: str) -> None:
         self._host = host
@@ -75,7 +75,7 @@ class Linux:
         return _block_device(path)
 
     def kernel_name(self, device: str) -> str:
-        # Not lsblk's name, which for a logical volume is not the one in /dev. Sysfs writes a slash as `!`.
+        # Sysfs has the name in /dev, which lsblk's is not for a logical volume. It writes a slash as `!`.
         return Path("/sys/dev/block", device).readlink().name.replace("!", "/")
 
     def mounts(self) -> list[Mount]:
@@ -119,17 +119,19 @@ class Linux:
             device.seek(max(0, device.seek(0, os.SEEK_END) - _SIGNATURE_BYTES))
             device.read(_SIGNATURE_BYTES)
 
-    def run(self, *command: str) -> Answer:
+    def run(self, *command: str) -> CommandResult:
         with self._on_host():
             done = subprocess.run(command, input=b"", capture_output=True, env=_HOST_ENVIRONMENT, check=False)
-        return Answer(done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+        return CommandResult(
+            done.returncode, done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace")
+        )
 
     def pause(self) -> bool:
         return signal.sigtimedwait(STOP_SIGNALS, 1) is None
 
     @contextmanager
     def _on_host(self) -> Iterator[None]:
-        """Nothing inside may import a module, since Python's own files are out of reach there."""
+        """Enters the host's root. The block must import no module, since Python's own files are out of reach there."""
         own_root = os.open("/", os.O_RDONLY | os.O_DIRECTORY)
         try:
             os.chroot(self._host)

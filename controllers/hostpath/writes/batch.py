@@ -1,120 +1,83 @@
-"""The writes of one pass. One that fails is noted and does not stop the others."""
+"""The runtime's `Batch`, with the kinds of write that this controller makes."""
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import NamedTuple, TypeVar
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
-import anyio
 import anyio.lowlevel
 
 from api import Key, Resource
 from api.hostpath import HostPathProvisioner
-from api.machinery.model import R
-from informers import ApiError, Conflict, Unreachable, Unreadable
-from manager import Children, Writer, left_by, overwrite
+from informers import ApiError, Unreadable
+from manager import Batch, Children, Writer, attempt_each, left_by, overwrite
 
 T = TypeVar("T")
-_WRITES_AT_ONCE = 8
+R = TypeVar("R", bound=Resource)
 
 
-class Failure(NamedTuple):
-    verb: str
-    subject: str
-    error: Exception
+class Writes(Batch):
+    """The writes of one reconcile. Each is named as in "create Job x", which the status and the Events repeat."""
 
-    def __str__(self) -> str:
-        return f"Cannot {self.verb} {self.subject}: {self.error}"
-
-
-def _describe(obj: Resource) -> str:
-    return f"{obj.api.kind} {obj.name}"
-
-
-class Ledger:
     def __init__(self, client: Writer) -> None:
+        super().__init__()
         self._client = client
         self.done: dict[str, list[str]] = {"created": [], "updated": []}
-        self.failures: list[Failure] = []
-        self.conflict: Conflict | None = None
-        """A lost race. It is no failure, but what this pass saw is out of date."""
 
     @property
-    def clean(self) -> bool:
-        return not self.failures and not self.conflict
+    def only_conflicts(self) -> bool:
+        """Whether a race was lost and nothing else failed. What was observed is then out of date."""
+        return not self.ok and not self.failures
+
+    def messages(self) -> list[str]:
+        return [f"Cannot {action}: {error}" for action, error in self.failures]
 
     async def ensure(
         self,
         children: Children[R],
-        wanted: R,
+        desired: R,
         *,
         update: Callable[[R, R], R] = overwrite,
         replace_if: Callable[[R, R], bool] | None = None,
     ) -> R | None:
-        """`Children.ensure`. None if it did not succeed."""
-        subject = _describe(wanted)
-        verb = "update"
-        with suppress(Unreadable):  # Then it exists, and `ensure` says what is wrong with it.
-            verb = "update" if children.get(wanted.key) else "create"
-        with self._noting(verb, subject):
+        """Calls `Children.ensure`, and returns the object, or None if the write failed."""
+        verb, subject = "update", f"{desired.api.kind} {desired.name}"
+        with suppress(Unreadable):  # An undecodable object exists, and `ensure` says what is wrong with it.
+            verb = "update" if children.get(desired.key) else "create"
+        with self.attempt(f"{verb} {subject}"):
             ensured = await children.ensure(
-                wanted, update=update, replace_if=replace_if, adopt_if=left_by(HostPathProvisioner)
+                desired, update=update, replace_if=replace_if, adopt_if=left_by(HostPathProvisioner)
             )
             if ensured.action:
                 self.done[ensured.action].append(subject)
             return ensured.object
         return None
 
-    async def patch(self, live: R, changed: R) -> R:
-        """Returns `live` if it did not succeed."""
+    async def patch(self, live: R, changed: R) -> None:
         if changed != live:
-            with self._noting("update", _describe(live)):
-                return await self._client.patch(live, changed)
-        return live
+            with self.attempt(f"update {live.api.kind} {live.name}"):
+                await self._client.patch(live, changed)
 
     async def delete(self, live: Resource | None) -> None:
         if live and not live.deleting:
-            with self._noting("delete", _describe(live)):
+            with self.attempt(f"delete {live.api.kind} {live.name}"):
                 await self._client.delete(live)
 
     async def purge(self, kind: type[Resource], key: Key) -> None:
         """Deletes the object even if it has lost the labels that its cache selects on."""
-        with self._noting("delete", f"{kind.api.kind} {key.name}"):
+        with self.attempt(f"delete {kind.api.kind} {key.name}"):
             await self.delete(await self._client.get(kind, key))
-
-    def note_stale(self, message: str) -> None:
-        """The API server has shown that a cache lags behind, so the reconcile must run again."""
-        self.conflict = Conflict(message, 409)
-
-    def raise_errors(self) -> None:
-        """Has the runtime run the pass again, with backoff, if it left anything undone."""
-        if self.failures:
-            raise ExceptionGroup("writes failed", [failure.error for failure in self.failures])
-        if self.conflict:
-            raise self.conflict
-
-    @contextmanager
-    def _noting(self, verb: str, subject: str) -> Iterator[None]:
-        try:
-            yield
-        except Unreachable:
-            raise  # Neither the other writes nor the status would get through.
-        except Conflict as conflict:
-            self.conflict = conflict
-        except (ApiError, Unreadable) as error:
-            self.failures.append(Failure(verb, subject, error))
 
 
 async def for_each(items: Sequence[T], write: Callable[[T], Awaitable[object]]) -> None:
-    """A few at a time, which leaves most of the client's connections to the other controllers."""
-    rest = iter(items)
+    """Writes eight items at a time, which leaves most of the client's connections to the other controllers."""
 
-    async def work() -> None:
-        for item in rest:
+    async def write_or_abort(item: T) -> None:
+        try:
             await write(item)
-            await anyio.lowlevel.checkpoint()  # One that finds nothing to write never yields by itself.
+        except ApiError as error:  # `Writes` did not collect it, so it must end the reconcile, as a group does.
+            raise ExceptionGroup("a request failed", [error]) from None
+        await anyio.lowlevel.checkpoint()  # An item that needs no write would never yield to the event loop.
 
-    async with anyio.create_task_group() as workers:
-        for _ in items[:_WRITES_AT_ONCE]:
-            workers.start_soon(work)
+    await attempt_each(items, write_or_abort, at_once=min(8, len(items)))

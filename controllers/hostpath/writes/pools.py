@@ -1,4 +1,4 @@
-"""Carries out the plan for the pools. It never deletes a claim, a volume or a storage class."""
+"""Writes the pools' claims, mounters and clean-up Jobs. It never deletes a claim, a volume or a storage class."""
 
 from __future__ import annotations
 
@@ -9,64 +9,73 @@ from typing import NamedTuple
 
 from api import with_metadata
 from api.hostpath import StoragePool
-from api.machinery.model import R
 from api.storage import PersistentVolumeClaim, StorageClass
 from api.workloads import DaemonSet, Deployment, selects_other_pods
 from controllers.hostpath.decide.claims import pool_of_claim, recorded, retained
-from controllers.hostpath.decide.mounters import Fleet, Mounter, Plan, plan_pools
+from controllers.hostpath.decide.mounters import Deployed, Mounter, Plan, plan_pools
+from controllers.hostpath.decide.observed import MounterPod, Observed
 from controllers.hostpath.desired import pools
 from controllers.hostpath.desired.install import Install
 from controllers.hostpath.desired.pools import Site
 from controllers.hostpath.names import MOUNTER_LABEL, POOL_SUFFIX, SITE_LABEL
 from controllers.hostpath.status import PoolReport, mounter_failures, report_pools
-from controllers.hostpath.watches import MounterPod, Observed, PoolWatches
-from controllers.hostpath.writes.batch import Ledger, for_each
+from controllers.hostpath.watches import Watches
+from controllers.hostpath.writes.batch import R, Writes, for_each
+from informers import Conflict
 from manager import adopt
 
 Claims = Mapping[str, PersistentVolumeClaim]
 
 
-def _as_found(live: R, wanted: R) -> R:
+def _as_found(live: R, desired: R) -> R:
     return live
 
 
-class _Rest(NamedTuple):
-    """A reconcile that left nothing to do. It stands while drivers come and go on `nodes` and `inputs` stay equal."""
+class _SteadyState(NamedTuple):
+    """A reconcile that left nothing to do. It holds while `inputs` stay equal and `nodes` keep their mounters."""
 
     inputs: object
     nodes: set[str]
     report: PoolReport
 
 
-class PoolKeeper:
-    def __init__(self, watches: PoolWatches) -> None:
-        self._watches, self.guard = watches, Guard(watches)
-        self._rest: _Rest | None = None
+class PoolWriter:
+    """Carries out the plan for the pools, and skips the work whose inputs have not changed."""
+
+    def __init__(self, watches: Watches) -> None:
+        self._watches = watches
+        self._protected: tuple[Observed, Claims] | None = None
+        self._steady: _SteadyState | None = None
         self._checked_for: Install | None = None
         self._checked: dict[Site, object] = {}
         """The inputs with which each mounter was as desired, so that a reconcile need not build them all."""
 
     async def converge(
-        self, install: Install, observed: Observed, driver: DaemonSet | None, ledger: Ledger, lost: Sequence[Site] = ()
+        self, install: Install, observed: Observed, driver: DaemonSet | None, writes: Writes, lost: Sequence[Site] = ()
     ) -> PoolReport:
-        """`driver` is None if it could not be written. The `lost` sites get a mounter, whatever the plan."""
-        by_name, fleet = {pool.name: pool for pool in install.spec.storage_pools}, self._fleet(observed, driver)
-        if self._rest and self._rest.inputs == (install, observed) and fleet.keeps_just(self._rest.nodes) and not lost:
-            return self._rest.report
-        plan = plan_pools(by_name.values(), fleet, install.leaving)
-        claims: Claims = await self.guard.protect(install, observed, ledger)
-        await for_each(plan.finished, ledger.delete)
-        if driver or not install.owner:  # Otherwise it may go on serving a pool that has left the spec.
-            await self._retire(install, plan, fleet, ledger)
+        """`driver` is None if its write failed. The `lost` sites get a mounter, whatever the plan says."""
+        by_name, deployed = {pool.name: pool for pool in install.spec.storage_pools}, self._deployed(observed, driver)
+        if (
+            self._steady
+            and self._steady.inputs == (install, observed)
+            and deployed.keeps_exactly(self._steady.nodes)
+            and not lost
+        ):
+            return self._steady.report
+        plan = plan_pools(by_name.values(), deployed, install.leaving)
+        claims = await self.protect(install, observed, writes)
+        await for_each(plan.finished, writes.delete)
+        if driver or not install.owner:  # A driver that was not updated may still serve a pool that has left the spec.
+            await self._retire(install, plan, deployed, writes)
 
         sites = [(by_name[site.pool], site) for site in dict.fromkeys([*plan.run, *lost])]
         obstacles = {site: text for pool, site in sites if (text := observed.storage.obstacle(pool, site.node))}
         clear = [
             (pool, site.node) for pool, site in sites if site not in obstacles and pool.name not in install.leaving
         ]
-        claims = await self._make_storage(install, clear, claims, ledger)
+        claims = await self._make_storage(install, clear, claims, writes)
         mounters = dict.fromkeys(plan.waiting) | await self._run_mounters(
-            install, observed, sites, claims, obstacles, ledger
+            install, observed, sites, claims, obstacles, writes
         )
         report = report_pools(install.spec, mounters, claims)._replace(
             clashes=plan.clashes,
@@ -74,11 +83,57 @@ class PoolKeeper:
             held=plan.held,
         )
         nodes = plan.steady_nodes(sum(pool.pvc_template is not None for pool in by_name.values()))
-        self._rest = _Rest((install, observed), nodes, report) if nodes and ledger.clean else None
+        self._steady = _SteadyState((install, observed), nodes, report) if nodes and writes.ok else None
         return report
 
-    def _fleet(self, observed: Observed, driver: DaemonSet | None) -> Fleet:
-        return Fleet(
+    async def protect(self, install: Install, observed: Observed, writes: Writes) -> Claims:
+        """Protects the mounters and the data that exist, which needs no valid spec. Returns the claims by name."""
+        if self._protected and self._protected[0] is observed:
+            return self._protected[1]
+        await self.refuse_evictions(install, observed, writes)
+        claims = await self._keep_data(observed, writes)
+        self._protected = (observed, claims) if writes.ok else None
+        return claims
+
+    async def refuse_evictions(self, install: Install, observed: Observed, writes: Writes) -> None:
+        """Gives each mounter a PodDisruptionBudget for as long as a workload needs it."""
+        needed = {each.name: each for each in observed.mounters if pools.site_of(each) in observed.needed}
+
+        def site_of(pod: MounterPod) -> Site:
+            return Site(pod.metadata.labels[MOUNTER_LABEL].removesuffix(POOL_SUFFIX), pod.spec.node_name)
+
+        async def label(pod: MounterPod) -> None:
+            await writes.patch(pod, with_metadata(pod, labels=pod.metadata.labels | {SITE_LABEL: site_of(pod).name}))
+
+        # The Pods of an older mounter lack the label that the budget selects, and may have to run for a long time yet.
+        older = (pod for pod in observed.mounter_pods if SITE_LABEL not in pod.metadata.labels)
+        await for_each([pod for pod in older if site_of(pod) in observed.needed], label)
+        budgets = [pools.budget(install, each) for each in needed.values() if not each.deleting]
+        await for_each(budgets, lambda budget: writes.ensure(self._watches.budgets, budget))
+        ours = (each for each in self._watches.budgets.all() if pools.is_budget(each))
+        await for_each([each for each in ours if each.name not in needed], writes.delete)
+
+    async def _keep_data(self, observed: Observed, writes: Writes) -> Claims:
+        """Records on each claim whether it has been mounted, and makes its PersistentVolume outlive it."""
+        storage, claims = observed.storage, dict(observed.storage.claims)
+        pool_names, ready = dict(storage.claim_pools), set()
+        for mounter in observed.mounters:
+            if claim := claims.get(pools.claim_name_of(mounter)):
+                pool_names.setdefault(claim.name, pools.pool_of(mounter))
+                if mounter.status.ready_replicas and pools.claim_uid_of(mounter) in ("", claim.metadata.uid):
+                    ready.add(claim.name)
+
+        async def keep(name: str) -> None:
+            claims[name] = desired = recorded(storage.claims[name], pool_names[name], ready=name in ready)
+            await writes.patch(storage.claims[name], desired)
+            if volume := storage.volume_of(desired):
+                await writes.patch(volume, retained(volume, desired))
+
+        await for_each(list(pool_names), keep)
+        return claims
+
+    def _deployed(self, observed: Observed, driver: DaemonSet | None) -> Deployed:
+        return Deployed(
             hostnames=observed.hostnames,
             driver=driver,
             driver_pods=self._watches.driver_pods.owned_by(driver) if driver else (),
@@ -88,7 +143,7 @@ class PoolKeeper:
             claim_pools=observed.storage.claim_pools,
         )
 
-    async def _retire(self, install: Install, plan: Plan, fleet: Fleet, ledger: Ledger) -> None:
+    async def _retire(self, install: Install, plan: Plan, deployed: Deployed, writes: Writes) -> None:
         by_node: defaultdict[str, list[Mounter]] = defaultdict(list)
         for mounter in plan.unmount:
             by_node[mounter.site.node].append(mounter)
@@ -96,26 +151,27 @@ class PoolKeeper:
         async def unmount(node: str) -> None:
             in_use = await self._watches.in_use_now(node)
             for mounter in by_node[node]:
-                job = pools.cleanup_job(install, *mounter, fleet.hostnames[node])
+                job = pools.cleanup_job(install, *mounter, deployed.hostnames[node])
                 if mounter.site in in_use and not self._watches.jobs.get(job.key):
-                    ledger.note_stale(f"a Pod has begun to use pool {mounter.site.pool} on node {node}")
+                    with writes.attempt():  # The cache lags behind, and a Conflict has the runtime reconcile again.
+                        raise Conflict(f"a Pod has begun to use pool {mounter.site.pool} on node {node}", 409)
                 # The Job comes first, so that at every moment some object records the mount.
-                elif await ledger.ensure(self._watches.jobs, job, update=adopt):
-                    await ledger.delete(mounter.deployment)
+                elif await writes.ensure(self._watches.jobs, job, update=adopt):
+                    await writes.delete(mounter.deployment)
 
         await for_each(list(by_node), unmount)
-        await for_each([mounter.deployment for mounter in plan.drop], ledger.delete)
+        await for_each([mounter.deployment for mounter in plan.drop], writes.delete)
 
     async def _make_storage(
-        self, install: Install, sites: list[tuple[StoragePool, str]], existing: Claims, ledger: Ledger
+        self, install: Install, sites: list[tuple[StoragePool, str]], existing: Claims, writes: Writes
     ) -> Claims:
         """Makes the missing claims and overlay classes, and returns all claims by name."""
         claims = dict(existing)
         needed = {pools.claim_name(pool, node): pool for pool, node in sites}
 
         async def make(name: str) -> None:
-            wanted = pools.claim(install, needed[name], name)
-            if made := await ledger.ensure(self._watches.claims, wanted, update=_as_found):
+            desired = pools.claim(install, needed[name], name)
+            if made := await writes.ensure(self._watches.claims, desired, update=_as_found):
                 claims[name] = made
 
         await for_each([name for name in needed if name not in claims], make)
@@ -126,7 +182,7 @@ class PoolKeeper:
                 overlay = pools.overlay_class(pool)
                 overlays.setdefault(overlay.name, overlay)
         for overlay in overlays.values():
-            await ledger.ensure(self._watches.classes, overlay, update=_as_found)
+            await writes.ensure(self._watches.classes, overlay, update=_as_found)
         return claims
 
     async def _run_mounters(
@@ -136,7 +192,7 @@ class PoolKeeper:
         sites: list[tuple[StoragePool, Site]],
         claims: Claims,
         obstacles: Mapping[Site, str],
-        ledger: Ledger,
+        writes: Writes,
     ) -> dict[Site, Deployment | None]:
         cached = {each.name: each for each in observed.mounters}
         mounters = {site: cached.get(site.name) for _, site in sites}
@@ -152,7 +208,7 @@ class PoolKeeper:
             needed = site in observed.needed
             inputs = (hostname, claim.metadata.uid, history, needed)
             if not live or known.get(site) != (inputs, live.metadata.resource_version):
-                live = await ledger.ensure(
+                live = await writes.ensure(
                     self._watches.deployments,
                     pools.mounter(install, pool, site.node, hostname, claim, history),
                     update=partial(
@@ -166,55 +222,3 @@ class PoolKeeper:
         await for_each(sites, run)
         self._checked_for, self._checked = install, checked
         return mounters
-
-
-class Guard:
-    def __init__(self, watches: PoolWatches) -> None:
-        self._budgets = watches.budgets
-        self._done: tuple[Observed, dict[str, PersistentVolumeClaim]] | None = None
-
-    async def protect(self, install: Install, observed: Observed, ledger: Ledger) -> dict[str, PersistentVolumeClaim]:
-        """Returns the claims as they now are, by name."""
-        if self._done and self._done[0] is observed:
-            return self._done[1]
-        await self.refuse_evictions(install, observed, ledger)
-        claims = await self._keep_data(observed, ledger)
-        self._done = (observed, claims) if ledger.clean else None
-        return claims
-
-    async def refuse_evictions(self, install: Install, observed: Observed, ledger: Ledger) -> None:
-        """A mounter has a PodDisruptionBudget for as long as a workload needs it."""
-        needed = {each.name: each for each in observed.mounters if pools.site_of(each) in observed.needed}
-
-        def site_of(pod: MounterPod) -> Site:
-            return Site(pod.metadata.labels[MOUNTER_LABEL].removesuffix(POOL_SUFFIX), pod.spec.node_name)
-
-        async def label(pod: MounterPod) -> None:
-            await ledger.patch(pod, with_metadata(pod, labels=pod.metadata.labels | {SITE_LABEL: site_of(pod).name}))
-
-        # The Pods of an older mounter lack the label that the budget selects, and may have to run for a long time yet.
-        older = (pod for pod in observed.mounter_pods if SITE_LABEL not in pod.metadata.labels)
-        await for_each([pod for pod in older if site_of(pod) in observed.needed], label)
-        budgets = [pools.budget(install, each) for each in needed.values() if not each.deleting]
-        await for_each(budgets, lambda budget: ledger.ensure(self._budgets, budget))
-        ours = (each for each in self._budgets.all() if pools.is_budget(each))
-        await for_each([each for each in ours if each.name not in needed], ledger.delete)
-
-    async def _keep_data(self, observed: Observed, ledger: Ledger) -> dict[str, PersistentVolumeClaim]:
-        """Records on each claim whether it has been mounted, and has its volume outlive it."""
-        storage, claims = observed.storage, dict(observed.storage.claims)
-        pool_names, ready = dict(storage.claim_pools), set()
-        for mounter in observed.mounters:
-            if claim := claims.get(pools.claim_name_of(mounter)):
-                pool_names.setdefault(claim.name, pools.pool_of(mounter))
-                if mounter.status.ready_replicas and pools.claim_uid_of(mounter) in ("", claim.metadata.uid):
-                    ready.add(claim.name)
-
-        async def keep(name: str) -> None:
-            claims[name] = wanted = recorded(storage.claims[name], pool_names[name], ready=name in ready)
-            await ledger.patch(storage.claims[name], wanted)
-            if volume := storage.volume_of(wanted):
-                await ledger.patch(volume, retained(volume, wanted))
-
-        await for_each(list(pool_names), keep)
-        return claims

@@ -1,8 +1,7 @@
 import msgspec
 
-from api import ObjectMeta, with_metadata
+from api import ObjectMeta, owned_by, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec
-from api.machinery.model import owned_by
 from controllers.hostpath.desired import pools
 from controllers.hostpath.desired.install import Install
 from controllers.hostpath.settings import Settings
@@ -28,12 +27,12 @@ def install(*pools, settings=None, **spec):
     )
 
 
-def claim_of(wanted, node="n", uid="c1"):
+def claim_of(desired, node="n", uid="c1"):
     """Of the install's first pool, as it is made."""
-    pool = wanted.spec.storage_pools[0]
-    return with_metadata(pools.claim(wanted, pool, pools.claim_name(pool, node)), uid=uid)
+    pool = desired.spec.storage_pools[0]
+    return with_metadata(pools.claim(desired, pool, pools.claim_name(pool, node)), uid=uid)
 
 
-def mounter_of(wanted, node="n", hostname=None, claim=None, **history):
-    pool, claim = wanted.spec.storage_pools[0], claim or claim_of(wanted, node)
-    return pools.mounter(wanted, pool, node, hostname or node, claim, pools.History(**history))
+def mounter_of(desired, node="n", hostname=None, claim=None, **history):
+    pool, claim = desired.spec.storage_pools[0], claim or claim_of(desired, node)
+    return pools.mounter(desired, pool, node, hostname or node, claim, pools.History(**history))

@@ -6,13 +6,13 @@ import pytest
 
 from api import ObjectMeta, replace, with_metadata
 from api.hostpath import HostPathProvisioner, HostPathProvisionerStatus, PoolStatus
-from controllers.hostpath.cli import ORIGINAL, disruptions, health, in_the_way
+from controllers.hostpath.cli import UPSTREAM, blockers_for, disruptions
 from controllers.hostpath.desired import pools
 from controllers.hostpath.desired.driver import daemon_sets
 from controllers.hostpath.desired.install import REMADE
 from controllers.hostpath.desired.rbac import csi_access
 from controllers.hostpath.settings import Settings
-from controllers.hostpath.status import State, Verdict, next_status
+from controllers.hostpath.status import State, Verdict, health, next_status
 from manager import Health, PlannedWrite
 from tests.controllers.hostpath.support import backed, install, mounter_of, plain
 
@@ -55,12 +55,12 @@ def test_the_state_comes_with_its_reason_or_progress(resource, expected):
     ],
 )
 def test_what_would_keep_the_controller_from_working_is_a_blocker(resource, settings, commands):
-    assert [each.command for each in in_the_way([resource], settings)] == commands
+    assert [each.command for each in blockers_for([resource], settings)] == commands
 
 
 @pytest.mark.parametrize("name", ["virt-api-validator.kubevirt.io", "validate-hostpath-provisioner.kubevirt.io.corp"])
-def test_no_other_webhook_is_taken_for_the_originals(name):
-    assert not re.search(ORIGINAL.webhooks, name)
+def test_no_other_webhook_is_taken_for_upstreams(name):
+    assert not re.search(UPSTREAM.webhooks, name)
 
 
 def write(before, after):

@@ -75,15 +75,15 @@ def uids(kube, kind):
     return {each["metadata"]["name"]: each["metadata"]["uid"] for each in kube.list(kind, NS)}
 
 
-def counts(kube, hpp, wanted):
-    return [event["count"] for event in kube.events(hpp) if event["reason"] == wanted]
+def counts(kube, hpp, desired):
+    return [event["count"] for event in kube.events(hpp) if event["reason"] == desired]
 
 
-def assert_a_pass_writes_nothing(sandbox, replica, hpp):
+def assert_a_reconcile_writes_nothing(sandbox, replica, hpp):
     replica.wait_until_idle()
-    writes, passes = len(sandbox.writes(replica)), replica.metric("controller_runtime_reconcile_total")
+    writes, reconciles = len(sandbox.writes(replica)), replica.metric("controller_runtime_reconcile_total")
     sandbox.admin.patch(hpp, {"metadata": {"annotations": {"example.test/nudge": str(time.time())}}})
-    wait_for(lambda: replica.metric("controller_runtime_reconcile_total") > passes)
+    wait_for(lambda: replica.metric("controller_runtime_reconcile_total") > reconciles)
     replica.wait_until_idle()
     assert sandbox.writes(replica)[writes:] == []
 
@@ -153,7 +153,7 @@ def test_a_pending_claim_is_reported_once_and_causes_no_further_write(sandbox, k
     nodes.run_driver(*NODES)
     wait_for(lambda: kube.refresh(hpp)["status"]["storagePoolStatuses"][0]["desiredReady"] == 2)
     assert reason(kube, hpp) == "StoragePoolNotReady"
-    assert_a_pass_writes_nothing(sandbox, replica, hpp)
+    assert_a_reconcile_writes_nothing(sandbox, replica, hpp)
     assert wait_for(lambda: counts(kube, hpp, "DeployStarted")) == [1]
 
 
@@ -172,7 +172,7 @@ def test_what_cannot_be_changed_is_replaced_or_kept_as_found(sandbox, kube, repl
         found["spec"] | {"fsGroupPolicy": "File"},
     )
     assert not kube.find("ClusterRole", leftover["metadata"]["name"])
-    assert_a_pass_writes_nothing(sandbox, replica, hpp)
+    assert_a_reconcile_writes_nothing(sandbox, replica, hpp)
 
 
 def open_crd(kind):
@@ -197,7 +197,7 @@ def test_each_optional_api_is_used_when_it_arrives_and_none_is_needed_for_the_re
     kube.apply(open_crd(ServiceMonitor), open_crd(SecurityContextConstraints))
     wait_for(lambda: kube.list("ServiceMonitor", NS))
     assert wait_for(lambda: kube.get("SecurityContextConstraints", CSI))["allowHostPID"] is False
-    assert_a_pass_writes_nothing(sandbox, replica, hpp)
+    assert_a_reconcile_writes_nothing(sandbox, replica, hpp)
 
 
 def test_a_restart_rewrites_nothing_and_a_rollout_restart_is_kept(sandbox, kube, replica, nodes):
@@ -264,7 +264,7 @@ def test_a_second_resource_says_why_it_waits_and_then_takes_over(kube, nodes):
 def test_a_refused_downgrade_is_one_event_and_no_change(sandbox, kube, replica, nodes):
     hpp = kube.create(resource(plain("a")) | {"status": {"observedVersion": "v9.0.0"}})
     wait_for(lambda: counts(kube, hpp, "DowngradeRefused"))
-    assert_a_pass_writes_nothing(sandbox, replica, hpp)
+    assert_a_reconcile_writes_nothing(sandbox, replica, hpp)
     assert (counts(kube, hpp, "DowngradeRefused"), kube.list("DaemonSet", NS)) == ([1], [])
 
 

@@ -4,11 +4,24 @@ import pytest
 
 from api import ObjectMeta, format_time, replace, with_metadata
 from api.hostpath import HostPathProvisionerStatus
-from api.workloads import DaemonSetStatus
+from api.storage import ClaimStatus
+from api.workloads import DaemonSetStatus, DeploymentStatus
+from controllers.hostpath.decide.observed import active_resource
+from controllers.hostpath.desired import pools
 from controllers.hostpath.desired.driver import daemon_sets
+from controllers.hostpath.desired.pools import Site
 from controllers.hostpath.names import FINALIZER
-from controllers.hostpath.status import Facts, in_charge, is_downgrade, is_upgrade, judge, news, next_status, readiness
-from tests.controllers.hostpath.support import install, plain
+from controllers.hostpath.status import (
+    Facts,
+    events_for,
+    is_downgrade,
+    is_upgrade,
+    judge,
+    next_status,
+    readiness,
+    report_pools,
+)
+from tests.controllers.hostpath.support import backed, install, mounter_of, plain
 
 OLD, NEW = "v1.9.0", "v1.10.0"
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -27,7 +40,7 @@ def running(*drivers, **more):
 
 def step(old, facts, now=START):
     verdict = judge(facts, old.observed_version, NEW)
-    return next_status(old, verdict, NEW, (), now), [each.reason for each in news(old, verdict, NEW)]
+    return next_status(old, verdict, NEW, (), now), [each.reason for each in events_for(old, verdict, NEW)]
 
 
 @pytest.mark.parametrize(
@@ -80,9 +93,9 @@ def test_a_change_moves_every_heartbeat_and_only_its_own_transitions():
     assert [each.last_transition_time for each in second.conditions] == [*map(format_time, (later, later, START))]
 
 
-def events(status, *passes):
+def events(status, *reconciles):
     reasons = []
-    for facts in passes:
+    for facts in reconciles:
         status, found = step(status, facts)
         reasons += found
     return reasons
@@ -90,8 +103,19 @@ def events(status, *passes):
 
 def test_each_occurrence_has_one_event():
     waiting, failing, healthy = running(driver(ready=0)), running(driver(), failures=["x"]), running(driver())
-    passes = [Facts(spec_problem="x"), waiting, waiting, failing, failing, waiting, healthy, healthy, waiting, healthy]
-    assert events(HostPathProvisionerStatus(), *passes) == [
+    reconciles = [
+        Facts(spec_problem="x"),
+        waiting,
+        waiting,
+        failing,
+        failing,
+        waiting,
+        healthy,
+        healthy,
+        waiting,
+        healthy,
+    ]
+    assert events(HostPathProvisionerStatus(), *reconciles) == [
         "DeployStarted",
         "Reconcile Failed",
         "ProvisionerHealthy",
@@ -101,8 +125,8 @@ def test_each_occurrence_has_one_event():
 
 def test_an_upgrade_is_announced_once_whatever_the_state():
     old = HostPathProvisionerStatus(observed_version=OLD, target_version=OLD)
-    passes = [running(driver(ready=0)), running(driver(updated=1)), running(driver())]
-    assert events(old, *passes) == ["UpgradeStarted", "ProvisionerHealthy"]
+    reconciles = [running(driver(ready=0)), running(driver(updated=1)), running(driver())]
+    assert events(old, *reconciles) == ["UpgradeStarted", "ProvisionerHealthy"]
 
 
 @pytest.mark.parametrize(
@@ -130,4 +154,49 @@ def test_the_finalizer_outranks_age_and_age_outranks_the_name():
         ObjectMeta(name="a", creation_timestamp=young),
         ObjectMeta(name="leaving", creation_timestamp=old, deletion_timestamp=young),
     ]
-    assert [in_charge(reversed(ranked[start:])) for start in range(5)] == ["z", "b", "c", "a", ""]
+    assert [active_resource(reversed(ranked[start:])) for start in range(5)] == ["z", "b", "c", "a", ""]
+
+
+def report(ready, phases):
+    """For pool `a`: the ready replicas of each node's mounter, and the phase of each node's claim."""
+    desired = install(plain("z"), backed("a"))
+    mounters = {
+        Site("a", node): None
+        if count is None
+        else replace(mounter_of(install(backed("a")), node), status=DeploymentStatus(ready_replicas=count))
+        for node, count in ready.items()
+    }
+    claims = [
+        replace(
+            pools.claim(desired, desired.spec.storage_pools[1], f"hpp-pool-a-{node}"), status=ClaimStatus(phase=phase)
+        )
+        for node, phase in phases.items()
+    ]
+    return report_pools(desired.spec, mounters, {claim.name: claim for claim in claims})
+
+
+@pytest.mark.parametrize(
+    ("ready", "phases", "expected"),
+    [
+        ({}, {}, ("Preparing", 0, 0, [])),
+        ({"n1": 1, "n2": 0}, {"n1": "Bound", "n2": "Pending"}, ("Preparing", 1, 2, ["hpp-pool-a-n2"])),
+        ({"n1": 1, "n2": 0}, {"n1": "Bound", "n2": "Bound"}, ("Mounting", 1, 2, [])),
+        ({"n1": 1, "n2": None}, {"n1": "Bound", "n2": "Bound"}, ("Mounting", 1, 1, [])),
+        ({"n1": 1}, {"n1": "Bound", "departed": "Lost"}, ("Ready", 1, 1, [])),
+    ],
+)
+def test_the_phase_follows_the_claims_in_use_and_then_the_mounters(ready, phases, expected):
+    (pool, _), unbound, *_ = report(ready, phases)
+    assert (pool.phase, pool.current_ready, pool.desired_ready, unbound) == expected
+
+
+def test_pools_and_claims_are_sorted():
+    statuses = report({}, {"n2": "Pending", "n3": "Bound", "n1": "Bound"}).statuses
+    assert [pool.name for pool in statuses] == ["a", "z"]
+    assert [claim.name[-2:] for claim in statuses[0].claim_statuses] == ["n1", "n2", "n3"]
+
+
+def test_past_the_limit_bound_claims_are_left_out_first(monkeypatch):
+    monkeypatch.setattr("controllers.hostpath.status.MOST_CLAIMS_LISTED", 2)
+    pool = report({}, {"n1": "Bound", "n2": "Bound", "n3": "Pending"}).statuses[0]
+    assert [claim.name[-2:] for claim in pool.claim_statuses] == ["n1", "n3"]

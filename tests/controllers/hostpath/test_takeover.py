@@ -9,8 +9,8 @@ from tests.controllers.hostpath.upstream import (
     MOUNTER,
     NS,
     VERSION,
-    add_running_original,
-    originals_install,
+    add_running_upstream,
+    upstream_install,
 )
 from tests.support.originals import install_original_crds
 
@@ -20,8 +20,8 @@ SETTINGS = {"HOSTPATH_NAMESPACE": NS, "HOSTPATH_VERSION": VERSION, "CSI_PROVISIO
 def test_the_plan_leads_to_a_take_over_that_rolls_what_a_claim_template_needs(sandbox):
     kube = sandbox.admin
     install_original_crds(sandbox, "hostpath")
-    hpp = originals_install(kube)
-    lease, webhook = add_running_original(kube)
+    hpp = upstream_install(kube)
+    lease, webhook = add_running_upstream(kube)
     before = kube.get("DaemonSet", CSI, NS)
 
     def plan(status, **env):

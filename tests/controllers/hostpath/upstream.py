@@ -1,4 +1,4 @@
-"""An install as the original leaves it."""
+"""An install as upstream leaves it."""
 
 import json
 
@@ -14,7 +14,7 @@ NS, VERSION, MOUNTER = "hostpath-provisioner", "v1.0.0", "hpp-pool-a-n1"
 DRIVER_IMAGE = "mirror.example.test/hostpath-csi-driver:latest"
 
 
-def originals_mounter(owner):
+def upstream_mounter(owner):
     labels = {"k8s-app": "hostpath-provisioner", "hpp-pool": "a-hpp"}
     term = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": ["n1"]}]}
     command = ["/usr/bin/mounter", "--storagePoolPath", "/source", "--mountPath", "/mnt/a/csi", "--hostPath", "/host"]
@@ -31,8 +31,8 @@ def originals_mounter(owner):
     }
 
 
-def originals_install(kube, pool=None):
-    """The driver's objects are built by our own code, which test_objects.py holds to the original's order."""
+def upstream_install(kube, pool=None):
+    """The driver's objects are built by our own code, which test_objects.py holds to upstream's order."""
     pool = pool or backed("a")
     kube.ensure_namespace(NS)
     hpp = kube.create(
@@ -43,9 +43,9 @@ def originals_install(kube, pool=None):
             "status": {"observedVersion": VERSION, "conditions": [{"type": "Available", "status": "True"}]},
         }
     )
-    wanted = install(pool, settings={"version": VERSION, "namespace": NS, "driver_image": DRIVER_IMAGE})
-    owner = msgspec.to_builtins(wanted.owner) | {"uid": hpp["metadata"]["uid"]}
-    for each in (*driver.daemon_sets(wanted, "VersionTLS13"), *rbac.csi_access(wanted)[:-1]):
+    desired = install(pool, settings={"version": VERSION, "namespace": NS, "driver_image": DRIVER_IMAGE})
+    owner = msgspec.to_builtins(desired.owner) | {"uid": hpp["metadata"]["uid"]}
+    for each in (*driver.daemon_sets(desired, "VersionTLS13"), *rbac.csi_access(desired)[:-1]):
         obj = json.loads(msgspec.json.encode(each)) | {"kind": each.api.kind}
         obj["metadata"]["annotations"] = {"hostpathprovisioner.kubevirt.io/lastAppliedConfiguration": "{}"}
         obj["metadata"]["ownerReferences"] = [owner] if each.metadata.controller else []
@@ -56,7 +56,7 @@ def originals_install(kube, pool=None):
                 mount.pop("readOnly", None)
         kube.create(obj)
     if "pvcTemplate" in pool:
-        kube.create(originals_mounter(owner))
+        kube.create(upstream_mounter(owner))
         kube.create({"kind": "PersistentVolumeClaim", "metadata": {"name": MOUNTER, "namespace": NS}, "spec": CLAIM})
     nodes = SimulatedNodes(kube, NS)
     nodes.add("n1")
@@ -66,7 +66,7 @@ def originals_install(kube, pool=None):
     return hpp
 
 
-def add_running_original(kube):
+def add_running_upstream(kube):
     """Returns its Lease and its webhook configuration."""
     operator = add_deployment(kube, NS, "hostpath-provisioner-operator")
     variables = {

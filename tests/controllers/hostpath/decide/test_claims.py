@@ -7,14 +7,20 @@ from api import replace, with_metadata
 from api.hostpath import HostPathProvisionerStatus, PoolStatus
 from api.storage import ClaimStatus, PersistentVolume, StorageClass
 from controllers.hostpath.decide.claims import BACKS, Storage, recorded, retained
-from controllers.hostpath.decide.observed import UserPod, claims_served, find_users, needed_by_workloads
+from controllers.hostpath.decide.observed import (
+    MounterPod,
+    Observed,
+    UserPod,
+    claims_served,
+    find_users,
+    needed_by_workloads,
+)
 from controllers.hostpath.decide.served import lost_sites, served_pools
 from controllers.hostpath.desired.driver import daemon_sets, served_by
 from controllers.hostpath.desired.pools import MOUNTED, History, Site
 from controllers.hostpath.names import DRIVER
-from controllers.hostpath.watches import MounterPod, Observed
 from tests.controllers.hostpath.support import CLAIM, backed, claim_of, install, mounter_of, plain
-from tests.controllers.hostpath.upstream import originals_mounter
+from tests.controllers.hostpath.upstream import upstream_mounter
 
 BLOCK, SHARED = CLAIM | {"volumeMode": "Block"}, CLAIM | {"accessModes": ["ReadWriteMany"]}
 A, DISK = install(backed("a")), install(backed("a", pvcTemplate=BLOCK))
@@ -59,7 +65,7 @@ def test_a_volume_that_was_mounted_is_not_formatted_under_a_new_claim_even_befor
 def test_what_an_older_mounter_may_have_mounted_is_mounted_again_from_then_on():
     claim = recorded(NEW, "a", ready=True)
     theirs = msgspec.convert(
-        originals_mounter({"apiVersion": "", "kind": "", "name": "", "uid": ""}), type(mounter_of(A))
+        upstream_mounter({"apiVersion": "", "kind": "", "name": "", "uid": ""}), type(mounter_of(A))
     )
     history = Storage([claim]).history
     assert history(claim, theirs) == history(claim, mounter_of(DISK, mounted_before=True)) == History(True, False)
@@ -72,8 +78,8 @@ def test_a_volume_that_is_bound_to_someone_else_is_not_the_claims():
     assert Storage([bound(NEW)], [theirs]).volume_of(bound(NEW)) is None
 
 
-def obstacle(wanted, *claims, volumes=(), node="n"):
-    return Storage(claims, volumes).obstacle(wanted.spec.storage_pools[0], node)
+def obstacle(desired, *claims, volumes=(), node="n"):
+    return Storage(claims, volumes).obstacle(desired.spec.storage_pools[0], node)
 
 
 def test_no_pool_inherits_the_claim_of_another():
@@ -81,9 +87,9 @@ def test_no_pool_inherits_the_claim_of_another():
 
 
 def test_a_stored_shared_block_pool_is_reported_and_the_driver_does_not_wait_for_it():
-    wanted = install(backed("a", pvcTemplate=BLOCK | SHARED), backed("b"))
-    assert "Block" in obstacle(wanted)
-    assert (wanted.spec.problem(), serve(wanted).awaited) == ("", {"b"})
+    desired = install(backed("a", pvcTemplate=BLOCK | SHARED), backed("b"))
+    assert "Block" in obstacle(desired)
+    assert (desired.spec.problem(), serve(desired).awaited) == ("", {"b"})
 
 
 def test_no_empty_claim_takes_the_place_of_a_deleted_one_until_its_volume_is_freed_or_gone():
@@ -93,7 +99,7 @@ def test_no_empty_claim_takes_the_place_of_a_deleted_one_until_its_volume_is_fre
     assert obstacle(A, volumes=[freed]) == obstacle(A) == ""
 
 
-def serve(wanted, *, running=None, claims=(), classes=(), nodes=("n",), used=(), mounters=(), deleting=False):
+def serve(desired, *, running=None, claims=(), classes=(), nodes=("n",), used=(), mounters=(), deleting=False):
     observed = Observed(
         hostnames={node: node for node in nodes},
         mounters=mounters,
@@ -101,7 +107,7 @@ def serve(wanted, *, running=None, claims=(), classes=(), nodes=("n",), used=(),
         users={site: [UserPod()] for site in used},
     )
     pools = served_by(daemon_sets(running, "")[0]) if running else []
-    return served_pools(wanted.spec, pools, observed, deleting=deleting)
+    return served_pools(desired.spec, pools, observed, deleting=deleting)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +206,7 @@ def test_a_mounter_on_top_of_another_pool_holds_up_a_drain_only_while_it_is_need
 
 
 @pytest.mark.parametrize(("ready", "failure"), [(False, "it would hide files"), (True, "")])
-def test_a_mounters_last_words_count_until_it_is_ready(ready, failure):
+def test_a_mounters_last_error_counts_until_it_is_ready(ready, failure):
     ended = {"terminated": {"exitCode": 1, "message": "mount a b\nError: it would hide files\n"}}
     status = {"containerStatuses": [{"ready": ready, "lastState": ended}]}
     assert msgspec.convert({"status": status}, MounterPod).failure == failure

@@ -4,10 +4,8 @@ from hypothesis import strategies as st
 
 from api import ObjectMeta, replace, with_metadata
 from api.pods import Pod, PodPlacement
-from api.storage import ClaimStatus
-from api.workloads import DaemonSetStatus, DeploymentStatus, JobStatus
-from controllers.hostpath import status as poolstatus
-from controllers.hostpath.decide.mounters import Fleet, Plan, plan_pools
+from api.workloads import DaemonSetStatus, JobStatus
+from controllers.hostpath.decide.mounters import Deployed, Plan, plan_pools
 from controllers.hostpath.desired import pools
 from controllers.hostpath.desired.driver import daemon_sets
 from controllers.hostpath.desired.pools import Site
@@ -31,10 +29,10 @@ def pod(node, **metadata):
     return Pod(metadata=ObjectMeta(**metadata), spec=PodPlacement(node_name=node))
 
 
-def fleet(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mounters=(), jobs=(), **more):
+def deployed(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mounters=(), jobs=(), **more):
     status = DaemonSetStatus(observed_generation=1, desired_number_scheduled=len(pods) if desired is None else desired)
     driver = replace(with_metadata(daemon_sets(install(A), "")[0], generation=1 + behind), status=status)
-    return Fleet(
+    return Deployed(
         hostnames={node: node for node in nodes},
         driver=driver,
         driver_pods=[pod(each) if isinstance(each, str) else each for each in pods],
@@ -44,8 +42,8 @@ def fleet(*, pods=("n1",), nodes=("n1", "n2"), desired=None, behind=False, mount
     )
 
 
-def plan(wanted, leaving=(), **state):
-    return plan_pools(install(*wanted).spec.storage_pools, fleet(**state), leaving)
+def plan(in_spec, leaving=(), **state):
+    return plan_pools(install(*in_spec).spec.storage_pools, deployed(**state), leaving)
 
 
 def unmounts(result):
@@ -85,7 +83,7 @@ def test_a_node_is_found_by_its_name_where_its_hostname_label_differs():
     assert unmounts(plan([], mounters=[mounter(A, "n2", hostname="host-2")])) == [("a", "n2", "/mnt/a/csi")]
 
 
-def test_the_originals_mounter_is_read_from_its_affinity_and_its_command():
+def test_upstreams_mounter_is_read_from_its_affinity_and_its_command():
     theirs = with_metadata(mounter(A, "n2"), annotations={})
     assert unmounts(plan([], mounters=[theirs])) == [("a", "n2", "/mnt/a/csi")]
 
@@ -110,9 +108,9 @@ def test_a_pool_that_is_leaving_stays_only_where_it_is_in_use():
     assert (result.run, result.held, unmounts(result)) == ([used], [used], [("a", "n2", "/mnt/a/csi")])
 
 
-@pytest.mark.parametrize("wanted", [[], [A], [backed("a", path="/mnt/new")]])
-def test_a_mounter_in_use_is_never_retired_even_if_the_driver_has_left(wanted):
-    result = plan(wanted, mounters=[mounter(A, "n2")], in_use={Site("a", "n2")})
+@pytest.mark.parametrize("desired", [[], [A], [backed("a", path="/mnt/new")]])
+def test_a_mounter_in_use_is_never_retired_even_if_the_driver_has_left(desired):
+    result = plan(desired, mounters=[mounter(A, "n2")], in_use={Site("a", "n2")})
     assert (result.held, result.unmount, result.drop) == ([Site("a", "n2")], [], [])
 
 
@@ -140,7 +138,7 @@ def test_a_job_is_over_when_it_has_succeeded_or_its_node_is_gone():
     assert plan([], jobs=jobs).finished == jobs[:2]
 
 
-def test_a_retirement_that_was_cut_short_is_finished_even_if_the_pool_is_wanted_again():
+def test_a_retirement_that_was_cut_short_is_finished_even_if_the_pool_is_desired_again():
     result = plan([A], mounters=[mounter(A, "n1")], jobs=[job(A, "n1")])
     assert (unmounts(result), result.waiting) == ([("a", "n1", "/mnt/a/csi")], [Site("a", "n1")])
 
@@ -166,49 +164,4 @@ def test_the_shortcut_for_driver_pods_agrees_with_the_whole_plan(mounted, pods, 
     both = [A, backed("b")]
     mounters = [mounter(pool, node) for pool in both for node in mounted]
     state = {"nodes": ["n1", "n2", "n3"], "pods": pods, "desired": desired, "behind": behind, "mounters": mounters}
-    assert fleet(**state).keeps_just(mounted) == (plan(both, **state).steady_nodes(2) == mounted)
-
-
-def report(ready, phases):
-    """For pool `a`: the ready replicas of each node's mounter, and the phase of each node's claim."""
-    wanted = install(plain("z"), A)
-    mounters = {
-        Site("a", node): None
-        if count is None
-        else replace(mounter(A, node), status=DeploymentStatus(ready_replicas=count))
-        for node, count in ready.items()
-    }
-    claims = [
-        replace(
-            pools.claim(wanted, wanted.spec.storage_pools[1], f"hpp-pool-a-{node}"), status=ClaimStatus(phase=phase)
-        )
-        for node, phase in phases.items()
-    ]
-    return poolstatus.report_pools(wanted.spec, mounters, {claim.name: claim for claim in claims})
-
-
-@pytest.mark.parametrize(
-    ("ready", "phases", "expected"),
-    [
-        ({}, {}, ("Preparing", 0, 0, [])),
-        ({"n1": 1, "n2": 0}, {"n1": "Bound", "n2": "Pending"}, ("Preparing", 1, 2, ["hpp-pool-a-n2"])),
-        ({"n1": 1, "n2": 0}, {"n1": "Bound", "n2": "Bound"}, ("Mounting", 1, 2, [])),
-        ({"n1": 1, "n2": None}, {"n1": "Bound", "n2": "Bound"}, ("Mounting", 1, 1, [])),
-        ({"n1": 1}, {"n1": "Bound", "departed": "Lost"}, ("Ready", 1, 1, [])),
-    ],
-)
-def test_the_phase_follows_the_claims_in_use_and_then_the_mounters(ready, phases, expected):
-    (pool, _), unbound, *_ = report(ready, phases)
-    assert (pool.phase, pool.current_ready, pool.desired_ready, unbound) == expected
-
-
-def test_pools_and_claims_are_sorted():
-    statuses = report({}, {"n2": "Pending", "n3": "Bound", "n1": "Bound"}).statuses
-    assert [pool.name for pool in statuses] == ["a", "z"]
-    assert [claim.name[-2:] for claim in statuses[0].claim_statuses] == ["n1", "n2", "n3"]
-
-
-def test_past_the_limit_bound_claims_are_left_out_first(monkeypatch):
-    monkeypatch.setattr(poolstatus, "MOST_CLAIMS_LISTED", 2)
-    pool = report({}, {"n1": "Bound", "n2": "Bound", "n3": "Pending"}).statuses[0]
-    assert [claim.name[-2:] for claim in pool.claim_statuses] == ["n1", "n3"]
+    assert deployed(**state).keeps_exactly(mounted) == (plan(both, **state).steady_nodes(2) == mounted)

@@ -5,11 +5,10 @@ import pytest
 
 from api.hostpath import Workload
 from api.workloads import DaemonSet
-from controllers.hostpath.decide.served import served_pools
-from controllers.hostpath.decide.workload import NodeView, selects
+from controllers.hostpath.decide.observed import NodeView, Observed
+from controllers.hostpath.decide.served import selects, served_pools
 from controllers.hostpath.desired.driver import daemon_sets, restore_but_for_port
 from controllers.hostpath.desired.monitoring import monitoring
-from controllers.hostpath.watches import Observed
 from tests.controllers.hostpath.support import install, plain
 
 TAINTS = [{"key": "storage", "effect": "NoSchedule"}, {"key": "node.kubernetes.io/not-ready", "effect": "NoExecute"}]
@@ -53,11 +52,11 @@ def test_a_driver_that_is_made_again_for_a_deletion_runs_on_the_nodes_in_use():
 
 
 def test_the_port_that_v0_25_1_declares_is_corrected_only_when_the_driver_rolls_anyway():
-    wanted = install(plain("a"), settings={"version": "v0.25.1"})
-    ours, changed = (daemon_sets(wanted, tls)[0] for tls in ("VersionTLS13", "VersionTLS12"))
+    desired = install(plain("a"), settings={"version": "v0.25.1"})
+    ours, changed = (daemon_sets(desired, tls)[0] for tls in ("VersionTLS13", "VersionTLS12"))
     theirs = msgspec.json.decode(msgspec.json.encode(ours).replace(b":8443", b":8080"), type=DaemonSet)
-    assert wanted.release.misdeclared_port
+    assert desired.release.misdeclared_port
     assert theirs != ours
     assert [restore_but_for_port(live, ours).spec for live in (theirs, ours)] == [theirs.spec, ours.spec]
     assert restore_but_for_port(theirs, changed).spec == changed.spec
-    assert monitoring(wanted)[1].spec.ports[0].target_port == 8443
+    assert monitoring(desired)[1].spec.ports[0].target_port == 8443

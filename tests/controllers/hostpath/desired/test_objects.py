@@ -24,12 +24,12 @@ from manager.plugin.settings import read_settings
 from tests.controllers.hostpath.support import CLAIM, OWNER, backed, claim_of, install, mounter_of, plain
 
 
-def csi_pod(wanted):
-    return daemon_sets(wanted, "VersionTLS13")[0].spec.template.spec
+def csi_pod(desired):
+    return daemon_sets(desired, "VersionTLS13")[0].spec.template.spec
 
 
-def mounter_pod(wanted):
-    return mounter_of(wanted).spec.template.spec
+def mounter_pod(desired):
+    return mounter_of(desired).spec.template.spec
 
 
 def names(items):
@@ -43,7 +43,7 @@ def names(items):
         ("local-worker-0123456789.0123456789.0123456789.0123456789.example", "hpp-pool-4f8e4edc"),
     ],
 )
-def test_names_are_the_originals(suffix, name):
+def test_names_are_upstreams(suffix, name):
     assert short("hpp-pool", suffix) == name
 
 
@@ -62,7 +62,7 @@ def test_no_name_begins_with_a_dash():
     assert short("cleanup-pool", "x" * 53).startswith("cleanup-pool-")
 
 
-def test_the_drivers_lists_are_in_the_originals_order():
+def test_the_drivers_lists_are_in_upstreams_order():
     pod = csi_pod(install(plain("z"), plain("a"), featureGates=["Snapshotting"]))
     driver, registrar, _, provisioner, _ = pod.containers
     assert names(pod.containers) == (
@@ -80,19 +80,19 @@ def test_the_drivers_lists_are_in_the_originals_order():
     ("field", "value"), [("schedulingGates", [{"name": "a"}]), ("hostUsers", False), ("enableServiceLinks", False)]
 )
 def test_what_someone_else_adds_to_the_pod_is_removed(field, value):
-    wanted = daemon_sets(install(plain("a")), "")[0]
-    edited = msgspec.to_builtins(wanted)
+    desired = daemon_sets(install(plain("a")), "")[0]
+    edited = msgspec.to_builtins(desired)
     edited["spec"]["template"]["spec"][field] = value
     live = msgspec.convert(edited, DaemonSet)
     undo = {"op": "remove", "path": f"/spec/template/spec/{field}"}
-    assert json_patch(live, overwrite(live, wanted)) == [undo]
+    assert json_patch(live, overwrite(live, desired)) == [undo]
 
 
 def test_another_kubelet_directory_reaches_every_path_and_the_mounter():
-    wanted = install(backed("a"), settings={"kubelet_root": "/var/lib/k0s/kubelet"})
-    text = msgspec.json.encode(csi_pod(wanted)).decode()
+    desired = install(backed("a"), settings={"kubelet_root": "/var/lib/k0s/kubelet"})
+    text = msgspec.json.encode(csi_pod(desired)).decode()
     assert ("/var/lib/kubelet" in text, text.count("/var/lib/k0s/kubelet/")) == (False, 7)
-    assert [(each.name, each.value) for each in mounter_pod(wanted).containers[0].env] == [
+    assert [(each.name, each.value) for each in mounter_pod(desired).containers[0].env] == [
         ("KUBELET_ROOT_DIR", "/var/lib/k0s/kubelet")
     ]
 
@@ -141,24 +141,26 @@ def test_a_block_claim_is_given_as_a_device():
 
 
 def test_the_kubelet_expands_nothing_in_a_path():
-    wanted = install(backed("a", path="/mnt/$(HOME)$$"))
-    mounter = mounter_of(wanted)
+    desired = install(backed("a", path="/mnt/$(HOME)$$"))
+    mounter = mounter_of(desired)
     assert "/mnt/$$(HOME)$$$$/csi" in mounter.spec.template.spec.containers[0].command
     assert pools.target_of(mounter) == "/mnt/$(HOME)$$/csi"
 
 
 def test_no_taint_keeps_a_mounter_or_its_job_away_and_nothing_preempts_them():
-    wanted = install(backed("a"), workload={"tolerations": [{"key": "brief", "tolerationSeconds": 5}]})
-    job = pools.cleanup_job(wanted, mounter_of(wanted), pools.Site("a", "n"), "/mnt/a/csi", "n")
-    for pod in (mounter_pod(wanted), job.spec.template.spec):
+    desired = install(backed("a"), workload={"tolerations": [{"key": "brief", "tolerationSeconds": 5}]})
+    job = pools.cleanup_job(desired, mounter_of(desired), pools.Site("a", "n"), "/mnt/a/csi", "n")
+    for pod in (mounter_pod(desired), job.spec.template.spec):
         first = next(each for each in pod.tolerations if each.tolerates(Taint(key="brief", effect="NoExecute")))
         assert (first.toleration_seconds, pod.priority_class_name) == (None, "system-node-critical")
 
 
 @pytest.mark.parametrize(("before", "flags"), [(False, ("--unmount", "--claim", "c1")), (True, ("--unmount",))])
 def test_a_job_is_told_the_claim_only_if_the_host_has_a_record_of_its_mounts(before, flags):
-    wanted = install(backed("a"))
-    job = pools.cleanup_job(wanted, mounter_of(wanted, mounted_before=before), pools.Site("a", "n"), "/mnt/a/csi", "n")
+    desired = install(backed("a"))
+    job = pools.cleanup_job(
+        desired, mounter_of(desired, mounted_before=before), pools.Site("a", "n"), "/mnt/a/csi", "n"
+    )
     assert job.spec.template.spec.containers[0].command[3:-4] == flags
 
 
@@ -193,9 +195,9 @@ def test_the_default_images_are_kubevirts_of_the_configured_version():
     ],
 )
 def test_flags_ports_and_scraping_follow_the_version(version, port, shared):
-    wanted, secure = install(plain("a"), settings={"version": version}), port == 8443
-    driver = csi_pod(wanted).containers[0]
-    _, service, *_, monitor = monitoring(wanted)
+    desired, secure = install(plain("a"), settings={"version": version}), port == 8443
+    driver = csi_pod(desired).containers[0]
+    _, service, *_, monitor = monitoring(desired)
     assert (driver.ports[1].container_port, service.spec.ports[0].port) == (port, port)
     assert ("--metrics-tls-version" in driver.args[-1], "POD_IP" in names(driver.env)) == (secure, secure)
     assert monitor.spec.endpoints[0].scheme == ("https" if secure else "http")
@@ -212,8 +214,8 @@ def test_the_driver_waits_for_the_awaited_pools_and_cannot_write_under_any_claim
 
 def test_the_pools_can_be_read_back_from_the_daemon_set():
     shared = backed("nas", pvcTemplate={"accessModes": ["ReadWriteMany"]}, snapshotProvider="reflink")
-    wanted = install(plain("p"), shared)
-    assert tuple(served_by(daemon_sets(wanted, "")[0])) == wanted.spec.storage_pools
+    desired = install(plain("p"), shared)
+    assert tuple(served_by(daemon_sets(desired, "")[0])) == desired.spec.storage_pools
 
 
 def test_a_claim_has_every_field_of_its_template():
@@ -228,8 +230,8 @@ def test_a_claim_has_every_field_of_its_template():
         "dataSource": {"apiGroup": "", "kind": "PersistentVolumeClaim", "name": "seed"},
         "dataSourceRef": {"apiGroup": "example.test", "kind": "Seed", "name": "seed", "namespace": "seeds"},
     }
-    wanted = install(backed("a", pvcTemplate=template))
-    assert manifest(pools.claim(wanted, wanted.spec.storage_pools[0], "a"))["spec"] == template
+    desired = install(backed("a", pvcTemplate=template))
+    assert manifest(pools.claim(desired, desired.spec.storage_pools[0], "a"))["spec"] == template
 
 
 def test_two_spellings_of_one_path_are_the_same_path():
@@ -263,7 +265,7 @@ def test_our_own_daemon_sets_are_no_leftovers():
 
 
 @pytest.mark.parametrize(("text", "level"), [("", 3), (" 5 ", 5), ("loud", 0), ("1_0", 0)])
-def test_verbosity_is_read_as_the_original_reads_it(text, level):
+def test_verbosity_is_read_as_upstream_reads_it(text, level):
     assert read_settings(Settings, {}, {"VERBOSITY": text}).verbosity == level
 
 

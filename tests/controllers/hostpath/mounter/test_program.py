@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from controllers.hostpath.mounter.decide import Answer, CannotMount, parse_mountinfo, visible_at
+from controllers.hostpath.mounter.decide import CannotMount, CommandResult, parse_mountinfo, visible_at
 from controllers.hostpath.mounter.program import Mounter, wait_for_mounts
 
 TARGET = "/mnt/pool/csi"
 POD = "/var/lib/kubelet/pods/1f0e/volumes/kubernetes.io~csi/pvc-1/mount"
 OTHER_POD = "/var/lib/kubelet/pods/0a0a/volumes/kubernetes.io~csi/pvc-2/mount"
 GLOBAL = "/var/lib/kubelet/plugins/kubernetes.io/csi/example/9c1d/globalmount"
-XFS, BLANK = Answer(0, "DEVNAME=/dev/sdb\nTYPE=xfs\n"), Answer(2)
+XFS, BLANK = CommandResult(0, "DEVNAME=/dev/sdb\nTYPE=xfs\n"), CommandResult(2)
 
 # Device, root, type and source.
 EXT4_VOLUME = ("8:16", "/", "ext4", "/dev/sdb")
@@ -118,7 +118,7 @@ class Machine:
             case ("blkid", *_):
                 return self.blkid.pop(0)
             case ("mount", *_, target) if target not in self.directories:
-                return Answer(32, errors="mount point does not exist")
+                return CommandResult(32, errors="mount point does not exist")
             case ("mount", "-o", "bind", source, target):
                 self.host.add(target, *self.host.at(source)[-1])
             case ("mount", source, target):
@@ -126,7 +126,7 @@ class Machine:
             case ("umount", target):
                 top = visible_at(self.mounts(), target)
                 self.host.lines = [line for line in self.host.lines if not line.startswith(f"{top.id} ")]
-        return Answer(0)
+        return CommandResult(0)
 
     def pause(self):
         self.elapsed += 1
@@ -223,7 +223,10 @@ def test_it_mounts_over_a_stale_volume_but_does_not_fight_one_on_top_of_its_own(
 
 @pytest.mark.parametrize(
     ("answer", "message"),
-    [(Answer(32, errors="must be superuser"), "must be superuser"), (Answer(0), "host does not show the pool")],
+    [
+        (CommandResult(32, errors="must be superuser"), "must be superuser"),
+        (CommandResult(0), "host does not show the pool"),
+    ],
 )
 def test_a_mount_that_fails_or_does_not_reach_the_host_is_loud(answer, message):
     machine = with_volume()
@@ -307,7 +310,7 @@ def test_a_device_with_a_file_system_is_only_mounted():
 
 
 def test_a_blank_partition_is_formatted_once_blkid_finds_nothing_in_it():
-    machine = Machine(block="8:16", blkid=[Answer(0), BLANK])
+    machine = Machine(block="8:16", blkid=[CommandResult(0), BLANK])
     machine.mounter().keep_mounted()
     assert machine.programs() == ["blkid", "blkid", "mkfs.xfs", "mount"]
 
@@ -315,12 +318,12 @@ def test_a_blank_partition_is_formatted_once_blkid_finds_nothing_in_it():
 @pytest.mark.parametrize(
     "answer",
     [
-        Answer(2, errors="error: /dev/sdb: Permission denied"),
-        Answer(4),
-        Answer(8, errors="ambivalent result"),
-        Answer(-9),
-        Answer(0),
-        Answer(0, "DEVNAME=/dev/sdb\nPTTYPE=gpt\n"),
+        CommandResult(2, errors="error: /dev/sdb: Permission denied"),
+        CommandResult(4),
+        CommandResult(8, errors="ambivalent result"),
+        CommandResult(-9),
+        CommandResult(0),
+        CommandResult(0, "DEVNAME=/dev/sdb\nPTTYPE=gpt\n"),
     ],
     ids=str,
 )
@@ -372,7 +375,7 @@ def test_a_dying_mounters_last_mount_is_undone_too():
 def test_a_busy_target_is_never_reported_as_unmounted():
     machine = Machine(seconds=20)
     machine.host.add(TARGET, *EXT4_VOLUME)
-    machine.failing["umount"] = Answer(32, errors="target is busy")
+    machine.failing["umount"] = CommandResult(32, errors="target is busy")
     with pytest.raises(CannotMount, match="stopped before"):
         machine.mounter(claim="").unmount()
     assert "target is busy" in machine.log[-1]
