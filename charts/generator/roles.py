@@ -18,7 +18,7 @@ from api.rbac import PolicyRule
 from charts.generator.values import GATES, controller_values
 from controllers.deviceplugin.kinds import ADAPTERS
 from manager.options import Options
-from manager.plugin.manifests import declared
+from manager.plugin.declarations import declared
 from manager.plugin.permissions import Permissions
 from manager.plugin.plugin import Plugin
 

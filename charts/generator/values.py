@@ -121,7 +121,7 @@ def manager_values(controllers: Tree) -> Tree:
             "extraLeases": Value(
                 [],
                 _list_of(_matching(f"({_LABEL}/)?{_NAME}")),
-                "[NAMESPACE/]NAME of Leases to hold as well, such as those of the original operators.",
+                "[NAMESPACE/]NAME of Leases to hold as well, such as those of the upstream operators.",
             ),
             "leaseDuration": Value("15s", _DURATION),
             "renewDeadline": Value("10s", _DURATION),
@@ -148,7 +148,7 @@ def manager_values(controllers: Tree) -> Tree:
         "priorityClassName": Value("", _TEXT),
         "podLabels": Value({}, _TEXTS),
         "podAnnotations": Value({}, _TEXTS),
-        "extraArgs": Value([], _list_of(_TEXT), "Further flags of `watchbill run`. The rights do not follow them."),
+        "extraArgs": Value([], _list_of(_TEXT), "Further flags of `watchbill run`. The roles do not follow them."),
         "extraEnv": Value(
             [],
             _list_of(_record({"name": _TEXT, "value": _TEXT, "valueFrom": _OBJECT}, "name")),
@@ -163,7 +163,7 @@ def manager_values(controllers: Tree) -> Tree:
             "enabled": Value(
                 "auto",
                 {"enum": [True, False, "auto"]},
-                "`auto` makes one if hostpath is enabled and the cluster has the kind, as HPPOperatorDown needs it.",
+                "`auto` makes one for our alerts: with prometheusRule, and with hostpath if the cluster has the kind.",
             ),
             "labels": Value({}, _TEXTS, "Those by which your Prometheus selects."),
             "interval": Value("30s", _matching("([0-9]+(ms|s|m|h))+")),

@@ -93,7 +93,7 @@ takeOver: false
 replicas: 2
 
 leaderElection:
-  # [NAMESPACE/]NAME of Leases to hold as well, such as those of the original operators.
+  # [NAMESPACE/]NAME of Leases to hold as well, such as those of the upstream operators.
   extraLeases: []
   leaseDuration: "15s"
   renewDeadline: "10s"
@@ -128,7 +128,7 @@ podLabels: {}
 
 podAnnotations: {}
 
-# Further flags of `watchbill run`. The rights do not follow them.
+# Further flags of `watchbill run`. The roles do not follow them.
 extraArgs: []
 
 # Further variables, as in a container's `env`: a proxy, or the device plugins' NAME_SHA pins.
@@ -142,7 +142,7 @@ metrics:
   certificateSecret: ""
 
 serviceMonitor:
-  # `auto` makes one if hostpath is enabled and the cluster has the kind, as HPPOperatorDown needs it.
+  # `auto` makes one for our alerts: with prometheusRule, and with hostpath if the cluster has the kind.
   enabled: "auto"
   # Those by which your Prometheus selects.
   labels: {}

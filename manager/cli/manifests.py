@@ -8,7 +8,7 @@ from api.machinery.model import Key
 from manager.cli.flags import NAME, NAMESPACE, lease_flags, leases, metrics_secure_flag, switch
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.options import Options
-from manager.plugin.manifests import as_yaml, definitions, rights
+from manager.plugin.manifests import as_yaml, definitions, rbac_manifests
 
 
 @click.command(cls=PluginCommand)
@@ -43,4 +43,4 @@ def rbac(
         metrics_secure=metrics_secure,
         flags=controllers.flags,
     )
-    click.echo(as_yaml(rights(controllers.plugins, options, service_account)), nl=False)
+    click.echo(as_yaml(rbac_manifests(controllers.plugins, options, service_account)), nl=False)

@@ -59,7 +59,7 @@ class LeaseLock:
         self._retry_period = timing.retry_period.total_seconds()
         self._log = log.bind(lease=str(key))
         self.key = key
-        self.seen = Lease()
+        self.observed = Lease()
         """The newest version that we know of."""
         self.held_until = -math.inf
         self._changed_at = -math.inf
@@ -73,7 +73,7 @@ class LeaseLock:
         """News from the watch, which may be older than what a request has told us. None means deleted."""
         if lease is None:
             self._news.set()
-        elif int(lease.metadata.resource_version) > int(self.seen.metadata.resource_version or 0):
+        elif int(lease.metadata.resource_version) > int(self.observed.metadata.resource_version or 0):
             self._observe(lease)
 
     async def acquire(self) -> None:
@@ -130,12 +130,12 @@ class LeaseLock:
 
     @property
     def _holder(self) -> str:
-        return self.seen.spec.holder_identity
+        return self.observed.spec.holder_identity
 
     @property
     def _free_at(self) -> float:
         """This holds for a Lease that has been deleted too, since its holder may not have noticed yet."""
-        return self._changed_at + self.seen.spec.lease_duration_seconds if self._holder else -math.inf
+        return self._changed_at + self.observed.spec.lease_duration_seconds if self._holder else -math.inf
 
     def _check_held(self, timed_out: bool = False) -> None:
         if self._usurper:
@@ -192,8 +192,8 @@ class LeaseLock:
         self._observe(lease)
 
     def _observe(self, lease: Lease) -> None:
-        before = self.seen.spec
-        self.seen = lease
+        before = self.observed.spec
+        self.observed = lease
         if lease.spec != before:
             self._changed_at = self._clock.monotonic()
         if self._holder not in (before.holder_identity, self._identity):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Generic
 
 import anyio
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
@@ -24,6 +22,7 @@ _RECONCILE_BUCKETS = (
 _QUEUE_BUCKETS = tuple(float(f"1e{power}") for power in range(-8, 4))
 _RESULTS = ("success", "requeue_after", "requeue", "error")
 _LAG_PERIOD, _LAG_SAMPLES = 0.05, 1200  # A stall can look shorter than it was by one period.
+_OBJECTS_PER_YIELD = 1000  # Each yield to a busy event loop is a wait, and a scrape has a time-out.
 
 
 class Metrics:
@@ -64,7 +63,7 @@ class Metrics:
         self.unfinished = gauge("workqueue_unfinished_work_seconds", "Summed age of the running reconciles.", queue)
         self.longest = gauge("workqueue_longest_running_processor_seconds", "Age of the oldest of them.", queue)
         self.leading = gauge("leader_election_master_status", "1 while this process holds the Lease.", ("name",))
-        self.unwell = gauge("watchbill_unwell_objects", "Objects that `status` calls not well.", ("group", "kind"))
+        self.unhealthy = gauge("watchbill_unwell_objects", "Objects that `status` calls not well.", ("group", "kind"))
         self._lag = gauge("watchbill_event_loop_lag_seconds", "The event loop's longest delay in the last minute.", ())
         self._tasks = gauge("watchbill_event_loop_tasks", "Tasks that have not ended.", ())
 
@@ -108,38 +107,13 @@ class ControllerMetrics:
         metrics.workers.labels(name).set(workers)
 
 
-_OBJECTS_PER_TURN = 1000  # Few turns, since on a busy loop each is a wait, and a scrape has a time-out.
+async def count_unhealthy(report: Report[R], stores: Sequence[Store[R]], gauge: Gauge, clock: Clock) -> None:
+    """Sets `watchbill_unwell_objects`. It runs before each scrape, since health can change with the time alone."""
+    now, unhealthy = clock.now(), set[Key]()
 
+    def assess(obj: R) -> None:
+        if not report.assess(obj, now).well:
+            unhealthy.add(obj.key)
 
-class UnwellCount(Generic[R]):
-    """Counted at each reading, since health can change with the time alone."""
-
-    def __init__(self, report: Report[R], stores: Sequence[Store[R]], gauge: Gauge, clock: Clock) -> None:
-        self._report, self._stores, self._clock = report, stores, clock
-        self._taken: int | None = None
-        gauge.set_function(self._read)
-
-    @asynccontextmanager
-    async def taken_in_turns(self) -> AsyncIterator[None]:
-        """Counts ahead for the readings within, which cannot yield and would hold the event loop."""
-        now, unwell = self._clock.now(), set[Key]()
-
-        def judge(obj: R) -> None:
-            if not self._report.assess(obj, now).well:
-                unwell.add(obj.key)
-
-        await for_each_yielding(self._objects(), judge, yield_every=_OBJECTS_PER_TURN)
-        self._taken = len(unwell)
-        try:
-            yield
-        finally:
-            self._taken = None
-
-    def _read(self) -> int:
-        if self._taken is not None:
-            return self._taken
-        now = self._clock.now()
-        return len({obj.key for obj in self._objects() if not self._report.assess(obj, now).well})
-
-    def _objects(self) -> list[R]:
-        return [obj for store in self._stores for obj in store.all()]
+    await for_each_yielding([obj for store in stores for obj in store.all()], assess, yield_every=_OBJECTS_PER_YIELD)
+    gauge.set(len(unhealthy))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 
 import anyio
 from aiohttp import web
@@ -67,16 +67,15 @@ def _probe(probe: str, checks: Checks) -> Callable[[web.Request], Awaitable[web.
 def metrics_app(
     registry: CollectorRegistry,
     authorize: Callable[[web.Request], Awaitable[None]] | None = None,
-    around_scrape: Sequence[Callable[[], AbstractAsyncContextManager[None]]] = (),
+    before_scrape: Sequence[Callable[[], Awaitable[None]]] = (),
 ) -> web.Application:
     async def answer(request: web.Request) -> web.Response:
         if authorize:
             await authorize(request)
         encode, content_type = choose_encoder("text/plain")
-        async with AsyncExitStack() as stack:
-            for context in around_scrape:
-                await stack.enter_async_context(context())
-            return web.Response(body=encode(registry), headers={"Content-Type": content_type})
+        for refresh in before_scrape:
+            await refresh()
+        return web.Response(body=encode(registry), headers={"Content-Type": content_type})
 
     app = web.Application()
     app.router.add_get("/metrics", answer)

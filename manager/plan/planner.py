@@ -14,7 +14,6 @@ from api.machinery.times import format_duration
 from informers.auth.endpoint import Endpoint
 from informers.client.client import Client
 from informers.client.errors import ApiError
-from informers.client.transport import DryRunTransport
 from informers.clock import Clock
 from manager.controller.workers import Workers
 from manager.manager import Manager
@@ -22,6 +21,7 @@ from manager.options import Options
 from manager.plan import blockers
 from manager.plan.dryrun import Outcome, RecordingTransport, Rehearsal
 from manager.plan.fields import FieldChange, changed_fields
+from manager.plugin.declarations import Declarations
 from manager.plugin.plugin import Plugin, resolved
 from manager.plugin.reports import Blocker, PlannedWrite
 
@@ -60,7 +60,6 @@ class Planner:
         self, plugins: Mapping[str, Plugin], endpoint: Endpoint, options: Options, account: Key | None, clock: Clock
     ) -> None:
         self._plugins, self._options, self._account, self._clock = plugins, options, account, clock
-        self._endpoint = endpoint
         self._transport = RecordingTransport(endpoint, clock)
         self._client = Client(self._transport)
         self._manager = Manager(plugins, self._transport, replace(options, leases=()), clock)
@@ -99,7 +98,7 @@ class Planner:
     async def _missing_rights(self) -> list[Blocker]:
         """Only the manager's account needs the rights on the Leases, which a plan never takes."""
         options = self._options if self._account else replace(self._options, leases=(), metrics_secure=False)
-        needed = Manager(self._plugins, DryRunTransport(self._endpoint, self._clock), options, self._clock).permissions
+        needed = Declarations(self._plugins, options).permissions
         return await blockers.missing_rights(self._client, needed, self._account, self._plugins, options)
 
     async def _own_leaders(self) -> set[str]:

@@ -4,16 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 
-import anyio
 import yaml
 
 from api.machinery.crd import crd
 from api.machinery.model import Json, manifest
-from informers.auth.endpoint import Endpoint
-from informers.client.transport import Transport
-from informers.clock import Clock
-from manager.manager import Manager
 from manager.options import Options
+from manager.plugin.declarations import declared
 from manager.plugin.plugin import Plugin, distinct_kinds
 
 
@@ -27,20 +23,11 @@ def definitions(plugins: Mapping[str, Plugin]) -> list[Json]:
     ]
 
 
-def declared(plugins: Mapping[str, Plugin], options: Options) -> Manager:
-    """A manager that never connects, to ask what its controllers declared."""
-
-    async def declare() -> Manager:
-        nowhere = Transport(Endpoint(server="https://127.0.0.1", insecure=True), clock := Clock())
-        return Manager(plugins, nowhere, options, clock)
-
-    return anyio.run(declare)
-
-
-def rights(plugins: Mapping[str, Plugin], options: Options, account: str) -> list[Json]:
-    """The manager's account with its roles, and the plug-ins' further accounts."""
-    manager = declared(plugins, options)
-    return [manifest(obj) for obj in (*manager.permissions.manifests(account, options.namespace), *manager.accounts)]
+def rbac_manifests(plugins: Mapping[str, Plugin], options: Options, account: str) -> list[Json]:
+    """The manager's ServiceAccount with its roles and bindings, and the plug-ins' further accounts."""
+    declarations = declared(plugins, options)
+    own = declarations.permissions.manifests(account, options.namespace)
+    return [manifest(obj) for obj in (*own, *declarations.accounts)]
 
 
 class _Dumper(yaml.CSafeDumper):

@@ -7,8 +7,6 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any, Generic, TypedDict, TypeVar, Unpack, cast
 
-from prometheus_client import CollectorRegistry
-
 from api.machinery.model import Key, M, Model, R, Resource
 from api.machinery.selectors import LabelSelector
 from api.rbac import PolicyRule
@@ -20,7 +18,8 @@ from manager.controller.cache import Cache
 from manager.controller.predicates import Debounce, Predicate, Trigger
 from manager.controller.sources import Handler, Sources
 from manager.controller.workqueue import WorkQueue
-from manager.events.recorder import Recorder
+from manager.events.recorder import EventSink, Recorder
+from manager.observability.metrics import Metrics
 from manager.plugin.permissions import Permissions
 from manager.writes.children import Children
 from manager.writes.writer import Writer
@@ -64,11 +63,12 @@ class Shared:
     client: Writer
     clock: Clock
     informers: SharedInformers
-    permissions: Permissions
-    registry: CollectorRegistry
+    events: EventSink
+    metrics: Metrics
     namespace: str
     environ: Mapping[str, str]
     identity: str = ""
+    permissions: Permissions = field(default_factory=Permissions)
     built_once: dict[object, object] = field(default_factory=dict)
 
 
@@ -80,7 +80,7 @@ class Setup:
         """For writes, and for the rare read that must be live."""
         self.clock = shared.clock
         self.events = events
-        self.registry = shared.registry
+        self.registry = shared.metrics.registry
         """For the controller's own metrics."""
         self.namespace = shared.namespace
         """The manager's own."""

@@ -39,16 +39,15 @@ class Writer(Client):
 
     def __init__(self, transport: Transport, clock: Clock, *, fence: Fence, on_write: Callable[[Write], None]) -> None:
         super().__init__(transport, fence=fence, on_write=on_write)
-        self._clock, self._damper = clock, Damper(clock)
+        self._clock, self.damper = clock, Damper(clock)
         self.echoes = StatusEchoes()
-        transport.registry.register(self._damper)
 
     async def create(self, obj: R) -> R:
         changes = creation(obj)
-        self._damper.admit(obj, changes)
+        self.damper.admit(obj, changes)
         stored = await super().create(obj)
         if obj.name and stored.metadata.resource_version:  # A review is answered, not stored.
-            self._damper.record(stored, changes)
+            self.damper.record(stored, changes)
         return stored
 
     async def delete(
@@ -62,19 +61,19 @@ class Writer(Client):
         existed = await super().delete(
             obj, propagation=propagation, grace_seconds=grace_seconds, if_unchanged=if_unchanged
         )
-        self._damper.forget(obj)
+        self.damper.forget(obj)
         return existed
 
     async def delete_child(self, live: Resource) -> bool:
         """Deletes an unchanged object whose name is ours. Raises WriteSlowed if someone keeps creating it again."""
-        self._damper.admit(live, deletion())
+        self.damper.admit(live, deletion())
         existed = await super().delete(live, if_unchanged=True)
-        self._damper.record(live, deletion())
+        self.damper.record(live, deletion())
         return existed
 
     async def recreate(self, live: R, desired: R) -> R:
         """Deletes the object and creates it again, for a change to an immutable field."""
-        self._damper.admit(desired, creation(desired))
+        self.damper.admit(desired, creation(desired))
         await super().delete(live, if_unchanged=True)
         return await self.create(desired)
 
@@ -94,11 +93,11 @@ class Writer(Client):
         return await self._patch_damped(live, operations, patched_fields(operations), subresource)
 
     async def _patch_damped(self, live: R, operations: list[Json], changes: Changes, subresource: str) -> R:
-        self._damper.admit(live, changes)
+        self.damper.admit(live, changes)
         stored = await self._patch_guarded(live, operations, subresource)
         # A patch that admission turned into no change wakes no watcher, so it cannot start a loop.
         if stored.metadata.resource_version != live.metadata.resource_version:
-            self._damper.record(stored, changes)
+            self.damper.record(stored, changes)
         return stored
 
     async def _patch_guarded(self, live: R, operations: list[Json], subresource: str) -> R:

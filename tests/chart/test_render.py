@@ -6,7 +6,8 @@ from controllers.remediation.names import AGENT_LABELS
 from manager.cli.flags import leases
 from manager.cli.run import run
 from manager.options import Options
-from manager.plugin.manifests import declared, definitions, rights
+from manager.plugin.declarations import declared
+from manager.plugin.manifests import definitions, rbac_manifests
 from manager.plugin.plugin import load
 from manager.plugin.settings import declared_settings
 from tests.chart.helm import CONTROLLERS, HelmError, command, helm, of_kind, only, render
@@ -106,7 +107,7 @@ def test_helm_lint_finds_nothing():
 def test_the_chart_installs_exactly_what_its_own_command_line_declares(values):
     objects = render(values)
     plugins, options = configured(objects)
-    assert granted(objects) == granted(rights(plugins, options, "watchbill"))
+    assert granted(objects) == granted(rbac_manifests(plugins, options, "watchbill"))
     specs = {(obj["kind"], obj["metadata"]["name"]): obj["spec"] for obj in definitions(plugins)}
     groups = ("apiextensions.k8s.io/v1", "admissionregistration.k8s.io/v1")
     assert {(o["kind"], o["metadata"]["name"]): o["spec"] for o in objects if o["apiVersion"] in groups} == specs
@@ -177,12 +178,15 @@ def test_a_mistake_in_the_values_is_refused_by_name(values, message):
         render(values)
 
 
-def test_the_manager_is_scraped_by_default_only_for_hostpaths_alert():
+def test_the_manager_is_scraped_by_default_whenever_our_own_alerts_need_it():
     served = "--api-versions=monitoring.coreos.com/v1/ServiceMonitor"
     assert len(of_kind(render(only("hostpath"), served), "ServiceMonitor")) == 1
     assert of_kind(render(only("hostpath")), "ServiceMonitor") == []
     assert of_kind(render(only("placement"), served), "ServiceMonitor") == []
-    assert of_kind(render(only("placement") | {"prometheusRule": {"enabled": True}}, served), "ServiceMonitor") == []
+    alerts = only("placement") | {"prometheusRule": {"enabled": True}}
+    assert len(of_kind(render(alerts, served), "ServiceMonitor")) == 1
+    assert len(of_kind(render(alerts), "ServiceMonitor")) == 1  # As from `helm template`, which asks no cluster.
+    assert of_kind(render(alerts | {"serviceMonitor": {"enabled": False}}, served), "ServiceMonitor") == []
     assert of_kind(render({"serviceMonitor": {"enabled": False}}, served), "ServiceMonitor") == []
     assert of_kind(render(release="ops"), "Deployment")[0]["metadata"]["name"] == "watchbill-ops"
 

@@ -45,6 +45,17 @@ labels: {{ merge (include "watchbill.labels" $root | fromYaml) (index . 1) | toJ
 {{- toJson $enabled -}}
 {{- end }}
 
+{{/*
+Not empty if the chart makes a ServiceMonitor. `auto` makes one for the alerts that fire unless the manager is scraped:
+WatchbillDown in the chart's PrometheusRule, and HPPOperatorDown, which hostpath makes where the cluster has the kinds.
+*/}}
+{{- define "watchbill.scraped" -}}
+{{- $served := .Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor" -}}
+{{- $needed := or .Values.prometheusRule.enabled (and .Values.controllers.hostpath.enabled $served) -}}
+{{- $choice := .Values.serviceMonitor.enabled -}}
+{{- if eq (toString $choice) "auto" | ternary $needed $choice }}true{{ end -}}
+{{- end }}
+
 {{/* Each Lease once, as NAMESPACE/NAME. Read it with fromJsonArray. */}}
 {{- define "watchbill.leases" -}}
 {{- $leases := list -}}

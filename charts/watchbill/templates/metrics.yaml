@@ -19,10 +19,7 @@ rules:
 {{- end }}
 
 {{- with .Values.serviceMonitor }}
-{{- /* Where it can, hostpath makes the alert HPPOperatorDown, which fires unless the manager is scraped. */}}
-{{- $needed := and $.Values.controllers.hostpath.enabled
-  ($.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/ServiceMonitor") }}
-{{- if eq (toString .enabled) "auto" | ternary $needed .enabled }}
+{{- if include "watchbill.scraped" $ }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor

@@ -1,4 +1,4 @@
-"""Declarations, on a manager that never connects."""
+"""Declarations, read without a manager or a cluster."""
 
 from datetime import timedelta
 
@@ -9,7 +9,8 @@ from api.core import ConfigMap
 from informers import ConfigError
 from manager import Controller, Plugin, generation_changed
 from manager.options import Options
-from manager.plugin.manifests import definitions, rights
+from manager.plugin.declarations import declared
+from manager.plugin.manifests import definitions
 
 
 def test_what_is_built_once_is_shared_within_a_manager_and_not_between_two():
@@ -19,7 +20,7 @@ def test_what_is_built_once_is_shared_within_a_manager_and_not_between_two():
     got = []
     plugin = Plugin(controllers=[Controller(name, lambda setup: got.append(setup.once(build))) for name in "ab"])
     for _ in range(2):
-        rights({"test": plugin}, Options(namespace="default"), "account")
+        declared({"test": plugin}, Options(namespace="default"))
     assert got[0] is got[1]
     assert got[1] is not got[2]
 
@@ -38,7 +39,7 @@ def test_what_is_built_once_is_shared_within_a_manager_and_not_between_two():
 def test_an_option_that_could_have_no_effect_is_refused(options, message):
     plugin = Plugin(controllers=[Controller("a", lambda setup: setup.watches(ConfigMap, **options))])
     with pytest.raises(TypeError, match=message):
-        rights({"test": plugin}, Options(namespace="default"), "account")
+        declared({"test": plugin}, Options(namespace="default"))
 
 
 def test_two_versions_of_one_kind_are_refused_in_one_plugin_and_across_two():
