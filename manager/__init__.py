@@ -1,4 +1,7 @@
-"""When work runs: work queues, controllers, leader election, events, probes, metrics and the command line.
+"""The runtime, which decides when work runs. It is to Watchbill what controller-runtime is to a Go operator.
+
+`plugin` is what a controller declares, `controller` turns watch events into reconciles, `writes` is how a reconcile
+changes the cluster, and `election` fences those writes. `manager.py` puts them together.
 
 The names below are public. They are imported on first use, because the `watchbill` command lives in this
 package and a node-side subcommand must not pay for an HTTP client that it never uses.

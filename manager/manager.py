@@ -84,7 +84,7 @@ class Manager:
         ProcessCollector(registry=self.registry)
 
     async def run(self, stop: anyio.Event, on_failure: Callable[[], None] = lambda: None) -> None:
-        """Returns after a clean stop. Raises, in a group, LeadershipLost or the error of a task that died.
+        """Runs until `stop` is set. Raises, in an exception group, LeadershipLost or the error of a task that died.
 
         `on_failure` is called as soon as that happens, before the other tasks have ended.
         """

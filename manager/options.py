@@ -14,7 +14,7 @@ from manager.election.lease import Timing
 
 
 class Address(NamedTuple):
-    """An empty host is every interface, IPv4 and IPv6."""
+    """An address to listen on. An empty host means every interface, IPv4 and IPv6."""
 
     host: str
     port: int
@@ -25,9 +25,11 @@ class Address(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
+    """The settings of the manager itself, like controller-runtime's `manager.Options`."""
+
     namespace: str
     leases: Sequence[Key] = ()
-    """With none, there is no election."""
+    """The Leases to hold. With none, there is no election."""
     timing: Timing = field(default_factory=Timing)
     graceful_shutdown: timedelta = timedelta(seconds=20)
     probe_address: Address | None = None

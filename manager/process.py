@@ -1,4 +1,4 @@
-"""A manager or a node-side program as a process: the event loop, signals and the exit status."""
+"""Runs a manager or a node-side program as a process: the event loop, signals and the exit status."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 log = structlog.get_logger()
 
-_LAST_WORDS_SECONDS = 2
+_FORCED_EXIT_SECONDS = 2
+# The garbage collector's thresholds.
 # The young generation: at the default of 700 allocations, most requests in flight would survive into the old one.
 # The middle one: at the default of 10, a large hub piles up enough there for a pause of over 100 ms.
 # The old one: once in 132 collections at most, as by default.
@@ -30,7 +31,7 @@ _COLLECTION_THRESHOLDS = (20_000, 1, 43)
 
 
 def run_process(build: Callable[[], Manager]) -> int:
-    """Returns the exit status. Raises ConfigError."""
+    """Builds the manager and runs it until a signal. Returns the exit status. Raises ConfigError."""
 
     async def run(stop: anyio.Event) -> None:
         manager = build()
@@ -77,12 +78,12 @@ async def _main(run: Callable[[anyio.Event], Awaitable[None]]) -> None:
 
 
 def _exit_soon() -> None:
-    """A reconcile that ignores its cancellation must not keep a deposed process alive."""
+    """Sets a timer to exit, since a reconcile that ignores cancellation must not keep a former leader alive."""
 
     def give_up() -> None:
         log.error("the manager failed and a task does not end; exiting")
         os._exit(1)
 
-    timer = threading.Timer(_LAST_WORDS_SECONDS, give_up)
+    timer = threading.Timer(_FORCED_EXIT_SECONDS, give_up)
     timer.daemon = True
     timer.start()

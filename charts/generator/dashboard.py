@@ -13,7 +13,7 @@ _LEADER = "and on (instance) (min by (instance) (leader_election_master_status{@
 
 
 class Panel(NamedTuple):
-    """In `query`, `@` stands for the labels that select one release."""
+    """One graph. In `query`, `@` stands for the labels that select one release."""
 
     title: str
     unit: str

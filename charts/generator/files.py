@@ -20,7 +20,7 @@ _NOTICE = "Written by `make chart`, from charts/generator."
 
 
 def generated_files() -> dict[str, str]:
-    """The text of each, by its path in the chart."""
+    """The text of each generated file, by its path in the chart."""
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     plugins = load(",".join(project["entry-points"]["watchbill.controllers"]))
     values = manager_values({name: controller_values(name, plugin) for name, plugin in plugins.items()})

@@ -1,7 +1,7 @@
 """The manager's roles as a Helm template.
 
-No rule is written here. A manager is built with stand-in names and once for each setting that bears on its rights,
-and what each such case needs beyond the others goes under that case's condition.
+No rule is written here. The declarations are read with stand-in names, once for each setting that bears on the RBAC
+permissions. What each such case needs beyond the others goes under that case's condition.
 """
 
 from __future__ import annotations
@@ -38,6 +38,8 @@ _STAND_INS = {
 
 
 class Grant(NamedTuple):
+    """One verb on one resource, so that permissions can be compared as sets."""
+
     namespace: str | None
     group: str
     resource: str

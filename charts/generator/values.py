@@ -21,7 +21,7 @@ GATES = ("DefaultClusterSet", "ManagedClusterAutoApproval", "ResourceCleanup")
 
 @dataclass(frozen=True)
 class Value:
-    """`shape` is its JSON schema. A controller's setting also has the flag or the variable that carries it."""
+    """One chart value. `shape` is its JSON schema. A controller's setting also has its flag or variable."""
 
     default: object
     shape: Json
@@ -77,7 +77,7 @@ _SPECIAL: dict[str, tuple[object, Json]] = {
 
 
 def controller_values(name: str, plugin: Plugin) -> dict[str, Value]:
-    """Its switch and its settings."""
+    """The values of one controller: its switch and its settings."""
     risky = name == "remediation"
     values = {"enabled": Value(not risky, _SWITCH, "Off by default, because it reboots nodes." if risky else "")}
     defaults = plugin.settings()
@@ -92,7 +92,7 @@ def controller_values(name: str, plugin: Plugin) -> dict[str, Value]:
 
 
 def value_name(controller: str, setting: Setting) -> str:
-    """After the flag or variable, which is promised for good: `HOSTPATH_VERSION` is `controllers.hostpath.version`."""
+    """Names a value after its flag or variable, which is stable: `HOSTPATH_VERSION` gives `version`."""
     words: list[str] = re.findall("[a-z0-9]+", (*setting.flags, setting.env)[0].lower())
     first, *rest = words[1:] if words[0] == controller else words
     return first + "".join(map(str.capitalize, rest))
@@ -187,7 +187,7 @@ def manager_values(controllers: Tree) -> Tree:
 
 
 def schema(values: Tree) -> Json:
-    """Helm adds `global` when the chart is a dependency of another."""
+    """The JSON schema of the values. Helm adds `global` when the chart is a dependency of another."""
     closed = _schema(values)
     return {**closed, "properties": {**closed["properties"], "global": _OBJECT}}
 

@@ -10,7 +10,7 @@ ENTRY_POINTS = "watchbill.commands"
 
 
 class _Subcommands(click.Group):
-    """Ours come through the entry points too, like those of any other package."""
+    """Finds the subcommands through their entry points, ours like those of any other package."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(entry_points(group=ENTRY_POINTS).names)

@@ -1,4 +1,4 @@
-"""`watchbill demo`."""
+"""`watchbill demo` plays each controller's tour in a sandbox."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ Decorator = Callable[[Callable[..., Any]], Any]
 
 
 class Parsed(click.ParamType[Any]):
-    """Shows the ValueError of `parse` as the flag's error."""
+    """The type of a flag that `parse` reads. Its ValueError is shown as the flag's error."""
 
     def __init__(self, name: str, parse: Callable[[str], Any]) -> None:
         self.name, self._parse = name, parse
@@ -32,7 +32,7 @@ class Parsed(click.ParamType[Any]):
 
 
 def duration(text: str) -> timedelta:
-    """Go's form, with spaces allowed after a number or a unit."""
+    """Parses a Go duration, with spaces allowed after a number or a unit."""
     value = parse_duration(re.sub(r"(?<=[a-z]) +|(?<=[0-9]) +(?=[a-z])", "", text))
     if value < timedelta():
         raise ValueError(f"{text!r} is negative")
@@ -49,7 +49,7 @@ def address(text: str) -> Address | None:
 
 
 def lease_ids(text: str) -> list[Key]:
-    """NAME or NAMESPACE/NAME, separated by commas. The namespace is empty where none is given."""
+    """Parses NAME or NAMESPACE/NAME, separated by commas. The namespace is empty where none is given."""
     parts = [item.rpartition("/") for item in comma_list(text) or ("",)]
     return [Key(namespace_name(where), object_name(name)) for where, _, name in parts]
 
@@ -59,7 +59,7 @@ NAMESPACE, NAME = Parsed("namespace", namespace_name), Parsed("name", object_nam
 
 
 def switch(flag: str, help: str, *, default: bool = False) -> Decorator:
-    """A boolean that takes `--flag`, `--flag=true` and `--flag=false`."""
+    """A boolean flag that takes `--flag`, `--flag=true` and `--flag=false`."""
     kind = Parsed("true|false", boolean)
     return click.option(flag, type=kind, is_flag=False, flag_value="true", default=str(default).lower(), help=help)
 

@@ -20,7 +20,7 @@ def crds(*, controllers: Chosen) -> None:
 @click.command(cls=PluginCommand, context_settings={"show_default": True})
 @click.option("--namespace", type=NAMESPACE, default="watchbill-system", help="Where the manager runs.")
 @click.option("--service-account", type=NAME, default="watchbill", help="Also the name of the roles and bindings.")
-@switch("--leader-elect", "Include the rights on the Lease.", default=True)
+@switch("--leader-elect", "Include the permissions on the Lease.", default=True)
 @lease_flags
 @metrics_secure_flag
 def rbac(
@@ -33,7 +33,7 @@ def rbac(
     leader_election_namespace: str | None,
     metrics_secure: bool,
 ) -> None:
-    """Print the account and the rights that the manager needs.
+    """Print the account and the RBAC permissions that the manager needs.
 
     Give it the controllers' flags and variables, the namespace and the Leases that `watchbill run` will get.
     """

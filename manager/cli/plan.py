@@ -1,4 +1,4 @@
-"""`watchbill plan`."""
+"""`watchbill plan` shows what the manager would change."""
 
 from __future__ import annotations
 
@@ -41,8 +41,8 @@ class _PlanCommand(PluginCommand):
 @click.command(cls=_PlanCommand)
 @cluster_flags
 @click.option("--namespace", type=NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
-@click.option("--service-account", type=NAME, help="Check the rights of this account in --namespace, and not yours.")
-@switch("--leader-elect", "Check that account's rights on the Leases too.", default=True)
+@click.option("--service-account", type=NAME, help="Check the permissions of this account in --namespace, not yours.")
+@switch("--leader-elect", "Check that account's permissions on the Leases too.", default=True)
 @lease_flags
 @metrics_secure_flag
 @output_flag
@@ -79,7 +79,7 @@ def plan(
     except ApiError as error:
         raise click.ClickException(str(error)) from None
     # A command that is pasted must reach the cluster that was looked at.
-    aim = [f"--{flag}={text}" for flag, text in (("kubeconfig", kubeconfig), ("context", context)) if text]
-    made.blockers = [blocker.with_kubectl_flags(aim) for blocker in made.blockers]
+    target = [f"--{flag}={text}" for flag, text in (("kubeconfig", kubeconfig), ("context", context)) if text]
+    made.blockers = [blocker.with_kubectl_flags(target) for blocker in made.blockers]
     click.echo(json.dumps(as_json(made), indent=2) if output == "json" else "\n".join(as_text(made)))
     sys.exit(1 if made.errors else 2 if made.changes else 0)

@@ -17,6 +17,8 @@ _PREFIX = "setting_"
 
 @dataclass(frozen=True)
 class Chosen:
+    """The plug-ins that `--controllers` selected, by name, with their flags."""
+
     plugins: dict[str, Plugin]
     flags: dict[str, str]
     """The plug-ins' flags that were given, under their first spelling."""
@@ -34,8 +36,8 @@ class PluginCommand(click.Command):
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        scout = click.Command(None, params=[_controllers_option()], add_help_option=False)
-        found = scout.make_context(self.name, list(args), ignore_unknown_options=True, allow_extra_args=True)
+        probe = click.Command(None, params=[_controllers_option()], add_help_option=False)
+        found = probe.make_context(self.name, list(args), ignore_unknown_options=True, allow_extra_args=True)
         try:
             ctx.meta[_PLUGINS] = load(",".join(found.params["controllers"] or ["*"]))
         except ConfigError as error:
@@ -63,7 +65,7 @@ class PluginCommand(click.Command):
 
 
 def _flags(ctx: click.Context) -> dict[str, tuple[str, Setting]]:
-    """By parameter name. Two plug-ins that declare the same flag share it."""
+    """The plug-ins' flags by parameter name. Two plug-ins that declare the same flag share it."""
     return {
         _PREFIX + setting.flags[0].lstrip("-").replace("-", "_"): (name, setting)
         for name, plugin in ctx.meta.get(_PLUGINS, {}).items()

@@ -1,4 +1,4 @@
-"""`watchbill run`."""
+"""`watchbill run` runs the manager."""
 
 from __future__ import annotations
 

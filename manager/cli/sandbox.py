@@ -1,4 +1,4 @@
-"""`watchbill sandbox`."""
+"""`watchbill sandbox` runs a local control plane with the manager."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`watchbill status`."""
+"""`watchbill status` shows who leads, and how each controller's resources are doing."""
 
 from __future__ import annotations
 

@@ -12,8 +12,9 @@ from informers.store import Index
 
 
 class Cache(Generic[R]):
-    """Reads from memory. A miss does not prove absence: the object may be new, or outside the declared scope.
+    """Reads the objects of one kind from an informer's memory, like a Lister in client-go.
 
+    A miss does not prove absence: the object may be new, or outside the declared scope.
     Lists are sorted by key. An object that does not fit its type makes `get` and `owned_by` raise
     Unreadable, and is left out of other lists: see `unreadable` before acting on an absence from one.
     """
@@ -54,13 +55,13 @@ class Cache(Generic[R]):
         return self._store.unreadable()
 
     def index(self, name: str, values: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Call it while setting up. The name only labels it: the index is always that of `values`."""
+        """Adds an index, during setup. The name is only a label: the index is always that of `values`."""
         return self._store.index(name, values)
 
     def on_change(self, handler: Callable[[Change[R]], None]) -> None:
-        """For state that must follow the cache, such as counts. It runs on standbys too, and must be quick."""
+        """Calls `handler` on each change, to keep state such as counts. It runs on standbys too, and must be quick."""
         self._informer.on_change(handler)
 
     def on_unreadable(self, handler: Callable[[SetAside, bool], None]) -> None:
-        """What `on_change` leaves out: True for each unreadable version, and False when it is mended or deleted."""
+        """Calls `handler` with True for each undecodable version, and with False once it is mended or deleted."""
         self._informer.on_unreadable(handler)

@@ -13,14 +13,14 @@ from informers.clock import Clock
 from informers.informer import Change
 
 Predicate = Callable[[R, R], bool]
-"""Given the old and the new version, says whether an update matters. Adds and deletes always do."""
+"""Says of the old and new version whether an update enqueues, as in controller-runtime. Adds and deletes always do."""
 
 Debounce = timedelta | Callable[[], timedelta]
 """How long to wait after a change, so that a burst causes one reconcile."""
 
 
 def generation_changed(old: Resource, new: Resource) -> bool:
-    """Hides changes to labels, annotations, finalizers and status. It needs a kind that has a generation."""
+    """A predicate like GenerationChangedPredicate. It hides changes to metadata and status, and needs a generation."""
     return old.metadata.generation != new.metadata.generation
 
 
@@ -35,7 +35,7 @@ def fields_changed(fields: Callable[[R], object]) -> Predicate[R]:
 
 
 def no_updates(old: Resource, new: Resource) -> bool:
-    """Hides every update, so that only adds and deletes enqueue."""
+    """A predicate that hides every update, so that only adds and deletes enqueue."""
     return False
 
 

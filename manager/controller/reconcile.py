@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class Requeue:
-    """Run this key again after a time. An event that comes first cancels the timer, so return it on every run."""
+    """Asks for the key to be reconciled again after a time, like controller-runtime's `Result{RequeueAfter}`.
+
+    An event that comes first cancels the timer, so return it from every reconcile that still needs it.
+    """
 
     after: timedelta
 
@@ -35,22 +38,24 @@ class Requeue:
 
 
 class TerminalError(Exception):
-    """Trying again cannot help. The key runs again on its next event."""
+    """A failure that a retry cannot mend, as in controller-runtime. The key is reconciled again on its next event."""
 
 
 class Reconciler(Protocol):
+    """What a controller's `build` returns. It is controller-runtime's Reconciler, with a key for its Request."""
+
     async def reconcile(self, key: Key) -> Requeue | None:
         """Makes the cluster agree with the object of this key, which may be gone. Raise to be retried."""
 
 
 @dataclass
 class Reconcile:
-    """One call of `reconcile`."""
+    """The record of one call of `reconcile`."""
 
     controller: str
     key: Key
     writes: list[tuple[Write, float]] = field(default_factory=list)
-    """Each with the time at which it was answered."""
+    """The accepted writes, each with the time at which it was answered."""
     slowed: list[WriteSlowed] = field(default_factory=list)
     """The writes that damping held back."""
 
@@ -60,4 +65,4 @@ class Reconcile:
 
 
 current_reconcile: ContextVar[Reconcile | None] = ContextVar("current_reconcile", default=None)
-"""Tasks that a reconcile starts inherit it, so their log lines and writes count as its own."""
+"""The running reconcile. Tasks that it starts inherit this, so their log lines and writes count as its own."""

@@ -1,4 +1,4 @@
-"""The informers that one controller reads: whether they can be relied on, and what their changes enqueue."""
+"""Where a watch event becomes a key: the informers that one controller reads, and what their changes enqueue."""
 
 from __future__ import annotations
 
@@ -41,6 +41,8 @@ class _Source:
 
 
 class Sources:
+    """One controller's informers with their handlers, and whether they are synced: controller-runtime's Sources."""
+
     def __init__(self, queue: WorkQueue[Key]) -> None:
         self._queue = queue
         self._sources: list[_Source] = []
@@ -74,7 +76,7 @@ class Sources:
             await self._changed.wait()
 
     async def wait_until_settled(self) -> None:
-        """Until the server has answered every informer, if only to refuse it."""
+        """Waits until the server has answered every informer, if only to refuse it."""
         while not all(each.informer.synced or each.informer.reflector.denied for each in self._sources):
             await self._changed.wait()
 
@@ -83,12 +85,12 @@ class Sources:
         return {source.informer.scope.resource.api.kind for source in sources}
 
     def absent(self) -> str:
-        """A required resource that is not served, or nothing."""
+        """The name of a required resource that is not served, or an empty string."""
         missing = (each.informer for each in self._sources if each.informer.reflector.absent and not each.optional)
         return next((informer.scope.resource.api.resource for informer in missing), "")
 
     def problem(self) -> str:
-        """Why the controller is not ready, or nothing."""
+        """Why the controller is not ready, or an empty string."""
         for source in self._sources:
             if obstacle := source.obstacle():
                 return obstacle
@@ -103,11 +105,12 @@ class Sources:
         informer.on_state(partial(self._state_changed, source))
 
     def always(self, key: Key) -> None:
-        """A key that runs at the start, and whenever all keys do, whether or not it has an object."""
+        """Enqueues a key at the start, and whenever all keys are enqueued, whether or not it has an object."""
         self._always.add(key)
         self._queue.add(key, priority=LOW_PRIORITY)
 
     def enqueue_own(self, informer: Informer[R], trigger: Trigger[R]) -> None:
+        """Enqueues the changed object's own key, like EnqueueRequestForObject."""
         if self._primary:
             raise ValueError("a controller reconciles one kind; declare further ones with `owns` or `watches`")
         self._primary = informer
@@ -115,6 +118,7 @@ class Sources:
         informer.on_unreadable(lambda item, present: None if present else self._queue.add(item.key))
 
     def enqueue_owner(self, informer: Informer[R], trigger: Trigger[R]) -> None:
+        """Enqueues the key of the changed object's controller, like EnqueueRequestForOwner."""
         if not (primary := self.primary):
             raise ValueError("declare the owner with `reconciles` before the kinds that it owns")
 
@@ -126,6 +130,7 @@ class Sources:
         informer.on_unreadable(lambda item, _: self._add_all(owner_of(item.metadata), 0))
 
     def enqueue_mapped(self, informer: Informer[R], keys: Callable[[R], Iterable[Key]], trigger: Trigger[R]) -> None:
+        """Enqueues what `keys` gives for the changed object, like EnqueueRequestsFromMapFunc."""
         self._enqueue(informer, keys, trigger)
         self._enqueue_all_for_undecodable(informer)
 
@@ -142,7 +147,7 @@ class Sources:
         known: set[Key] = set()
 
         def unreadable(item: SetAside, present: bool) -> None:
-            # `keys` cannot say whom such an object concerns, so its coming and going concern everyone.
+            # An undecodable object cannot be mapped to keys, so all keys are enqueued when it appears or goes.
             if not present or item.key not in known:
                 self.enqueue_everything()
             (known.add if present else known.discard)(item.key)

@@ -27,6 +27,8 @@ _REFUSALS = (400, 403, 404, 413, 422, 500)  # The server answers 500 if it canno
 
 
 class Workers:
+    """The loops that run one controller's reconciles, like `processNextWorkItem` in controller-runtime."""
+
     def __init__(
         self,
         controller: Controller,
@@ -66,14 +68,14 @@ class Workers:
                 await self._pause()
             elif taken := await self.queue.get():
                 key, priority = taken
-                run = Reconcile(self.controller.name, key)
+                reconcile = Reconcile(self.controller.name, key)
                 try:
                     if self.sources.usable:
-                        await self._reconcile(run, priority)
-                    else:  # A CRD went, and took its objects with it, while we waited for a key.
+                        await self._reconcile(reconcile, priority)
+                    else:  # A CRD was deleted, with its objects, while this worker waited for a key.
                         self.queue.add(key, priority=priority)
                 finally:
-                    self._own_writes.finish(key, priority, run.writes)
+                    self._own_writes.finish(key, priority, reconcile.writes)
 
     async def _pause(self) -> None:
         with anyio.CancelScope() as pause:
@@ -81,25 +83,26 @@ class Workers:
             await self.sources.wait_until_usable()
         self._pauses.discard(pause)
 
-    async def _reconcile(self, run: Reconcile, priority: int) -> None:
-        token, began = current_reconcile.set(run), self._clock.monotonic()
+    async def _reconcile(self, reconcile: Reconcile, priority: int) -> None:
+        token, began = current_reconcile.set(reconcile), self._clock.monotonic()
         self._metrics.active.inc()
         try:
-            result = await self._attempt(run.key, priority)
+            result = await self._attempt(reconcile.key, priority)
             self._metrics.results[result].inc()
             if result == "error":
                 self._metrics.errors.inc()
-            if run.slowed:
-                self.queue.add(run.key, priority=priority, after=min(each.due for each in run.slowed) - began)
-                if self._warn(run.key, "WriteDoesNotStick", str(run.slowed[0])):
-                    log.warning("a write does not stick", error=str(run.slowed[0]))
+            if reconcile.slowed:
+                due = min(each.due for each in reconcile.slowed)
+                self.queue.add(reconcile.key, priority=priority, after=due - began)
+                if self._warn(reconcile.key, "WriteDoesNotStick", str(reconcile.slowed[0])):
+                    log.warning("a write does not stick", error=str(reconcile.slowed[0]))
         finally:
             self._metrics.active.dec()
             self._metrics.time.observe(self._clock.monotonic() - began)
             current_reconcile.reset(token)
 
     async def _attempt(self, key: Key, priority: int) -> str:
-        """Returns the `result` label."""
+        """Calls the reconciler, requeues the key if need be, and returns the metric's `result` label."""
         try:
             with anyio.CancelScope(
                 deadline=asyncio.get_running_loop().time() + self.controller.timeout.total_seconds()
@@ -115,8 +118,8 @@ class Workers:
         except Exception as error:
             return self._failed(key, priority, error)
         except asyncio.CancelledError as error:
-            # If we are not being cancelled, it came from some future that the reconcile awaited. Passed on, it
-            # would end all workers without a word.
+            # Unless this task is being cancelled, the error came from a future that the reconcile awaited. Raising it
+            # again would silently end all workers.
             if anyio.current_effective_deadline() == -math.inf:
                 raise
             return self._failed(key, priority, error)
@@ -155,7 +158,7 @@ def _is_refusal(error: BaseException) -> bool:
 
 
 def leaves(error: BaseException) -> Iterator[BaseException]:
-    """A reconcile that writes from a task group raises a group."""
+    """Flattens an exception group, which is what a reconcile raises when it writes from a task group."""
     if isinstance(error, ExceptionGroup):
         for member in error.exceptions:
             yield from leaves(member)

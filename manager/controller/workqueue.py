@@ -1,4 +1,4 @@
-"""The priority work queue: keys merge, never run twice at once, and back off when they fail."""
+"""The priority work queue: it merges equal keys, hands each to one worker at a time, and backs off after failures."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ K = TypeVar("K", bound=Hashable)
 LOW_PRIORITY = -100
 MAX_BACKOFF = 1000.0
 _FIRST_BACKOFF = 0.005
-_FAIR_TURN = 10  # Every tenth get ignores priority, so that the low level cannot starve.
+_FAIR_EVERY = 10  # Every tenth get ignores priority, so that keys of low priority cannot starve.
 
 
 @dataclass(slots=True)
@@ -32,7 +32,10 @@ class _Entry:
 
 
 class WorkQueue(Generic[K]):
-    """A key has at most one entry, ready or waiting for a time, and may at the same time be processing or held."""
+    """A rate-limited priority queue of keys, like client-go's workqueue with controller-runtime's priorities.
+
+    A key has at most one entry, which is ready or waits for a time. Meanwhile it may also be processing or held.
+    """
 
     def __init__(self, clock: Clock, metrics: QueueMetrics, *, max_backoff: float = MAX_BACKOFF) -> None:
         self._clock, self._metrics, self._max_backoff = clock, metrics, max_backoff
@@ -44,7 +47,7 @@ class WorkQueue(Generic[K]):
         self._held: set[K] = set()
         self._failures: dict[K, int] = {}
         self._tickets = itertools.count()
-        self._turns = itertools.count(1)
+        self._gets = itertools.count(1)
         self._getters: deque[asyncio.Future[None]] = deque()
         self._timer: asyncio.TimerHandle | None = None
         self._shut_down = False
@@ -54,7 +57,7 @@ class WorkQueue(Generic[K]):
         return len(self._entries)
 
     def add(self, key: K, *, priority: int = 0, after: float = 0) -> None:
-        """If the key has an entry already, the earlier time and the higher priority win."""
+        """Enqueues the key. If it has an entry already, the earlier time and the higher priority win."""
         if self._shut_down:
             return
         entry = self._entries.get(key)
@@ -99,12 +102,12 @@ class WorkQueue(Generic[K]):
                 await getter
             except asyncio.CancelledError:
                 if not getter.cancelled():
-                    self._wake_one()  # The call was meant for us, so pass it on.
+                    self._wake_one()  # This getter was woken for a key, so wake the next one in its place.
                 raise
         return None
 
     def done(self, key: K, *, hold: bool = False) -> None:
-        """With `hold`, the key is not handed out again before `release`."""
+        """Ends the key's processing. With `hold`, it is not handed out again before `release`."""
         self._metrics.work_duration.observe(self._clock.monotonic() - self._processing.pop(key))
         if hold:
             self._held.add(key)
@@ -155,7 +158,7 @@ class WorkQueue(Generic[K]):
                 del self._levels[priority]
         if not self._levels:
             return None
-        fair = next(self._turns) % _FAIR_TURN == 0
+        fair = next(self._gets) % _FAIR_EVERY == 0
         priority = min(self._levels, key=lambda level: self._levels[level][0][0]) if fair else max(self._levels)
         _, key = heapq.heappop(self._levels[priority])
         self._processing[key] = now = self._clock.monotonic()
@@ -191,7 +194,7 @@ class WorkQueue(Generic[K]):
         return entry is not None and entry.ticket == ticket
 
     def _supersede(self) -> None:
-        """A heap cannot drop an item from its middle, so it is rebuilt once about half of it may be stale."""
+        """Counts a stale item. A heap cannot drop one from its middle, so it is rebuilt once half may be stale."""
         self._superseded += 1
         if self._superseded > max(len(self._entries), 64):
             self._compact()

@@ -15,14 +15,14 @@ log = structlog.get_logger()
 
 
 class NotLeading(Exception):
-    """A write was stopped before it was sent."""
+    """The fence stopped a write before it was sent, because this process does not hold every Lease."""
 
 
 class Election:
-    """Leading takes every Lease, so with none the process leads from the start."""
+    """The counterpart of client-go's LeaderElector. A process leads when it holds every Lease, or if there are none."""
 
     def __init__(self, locks: Sequence[LeaseLock], clock: Clock, status: Gauge) -> None:
-        # One order for everybody, or two candidates could each hold a Lease that the other waits for.
+        # All candidates take the Leases in one order, or two could each hold a Lease that the other waits for.
         self.locks = sorted(locks, key=lambda lock: lock.key)
         self._clock = clock
         self.elected = anyio.Event()
@@ -33,7 +33,10 @@ class Election:
         return lambda: self._clock.monotonic() < lock.held_until
 
     def fence(self) -> None:
-        """Reads the clock itself: a process that was paused must not trust a timer that has yet to fire."""
+        """Raises NotLeading unless every Lease is held. The transport calls it just before it sends each write.
+
+        It reads the clock itself, since a process that was paused must not trust a timer that has yet to fire.
+        """
         now = self._clock.monotonic()
         for lock in self.locks:
             if now >= lock.held_until:
@@ -50,6 +53,6 @@ class Election:
             self.elected.set()
 
     async def release(self) -> None:
-        """In reverse, so that a candidate that gets the first Lease finds the others free."""
+        """Releases the Leases in reverse order, so that a candidate that gets the first Lease finds the others free."""
         for lock in reversed(self.locks):
             await lock.release()

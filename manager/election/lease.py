@@ -27,12 +27,15 @@ _RELEASE_TRIES = 3
 
 
 class LeadershipLost(Exception):
-    """The process must stop at once, and never campaign again."""
+    """A Lease was taken or could not be renewed. The process must stop at once, and never campaign again."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Timing:
-    """Raises ConfigError unless the leader has time to retry, and gives up before anyone may take over."""
+    """The three durations of client-go's LeaderElectionConfig.
+
+    Raises ConfigError unless the leader has time to retry, and gives up before anyone may take over.
+    """
 
     lease_duration: timedelta = timedelta(seconds=15)
     renew_deadline: timedelta = timedelta(seconds=10)
@@ -52,7 +55,10 @@ class Timing:
 
 
 class LeaseLock:
-    """The times in a Lease come from other machines' clocks, so they are only ever compared with each other."""
+    """Acquires, renews and releases one Lease, like client-go's LeaseLock.
+
+    The times in a Lease come from other machines' clocks, so they are only ever compared with each other.
+    """
 
     def __init__(self, client: Client, key: Key, identity: str, timing: Timing, clock: Clock) -> None:
         self._client, self._identity, self._timing, self._clock = client, identity, timing, clock
@@ -63,23 +69,23 @@ class LeaseLock:
         """The newest version that we know of."""
         self.held_until = -math.inf
         self._changed_at = -math.inf
-        self._stored: Json | None = None  # Whole, because a PUT must carry the fields that we do not model.
-        self._news = anyio.Event()
+        self._stored: Json | None = None  # It is kept whole, because a PUT must carry the fields that we do not model.
+        self._wake = anyio.Event()
         self._claimed = False  # A claim has been sent, and nothing since says that it failed.
-        self._usurper = ""
-        self._last_complaint = ""
+        self._new_holder = ""
+        self._last_error = ""
 
     def watched(self, lease: Lease | None) -> None:
-        """News from the watch, which may be older than what a request has told us. None means deleted."""
+        """Takes a version from the watch, which may be older than a request's reply. None means it was deleted."""
         if lease is None:
-            self._news.set()
+            self._wake.set()
         elif int(lease.metadata.resource_version) > int(self.observed.metadata.resource_version or 0):
             self._observe(lease)
 
     async def acquire(self) -> None:
         """Returns once the Lease is ours. No error ends the attempt."""
         while True:
-            self._news = anyio.Event()
+            self._wake = anyio.Event()
             try:
                 await self._read()
                 if self._holder == self._identity or self._clock.monotonic() >= self._free_at:
@@ -87,12 +93,12 @@ class LeaseLock:
                     return
                 failed = False
             except ApiError as error:
-                self._complain("cannot acquire the Lease", error)
+                self._log_failure("cannot acquire the Lease", error)
                 failed = True
             pause = self._retry_period * random.uniform(1, 1 + _JITTER)
             until_free = self._free_at - self._clock.monotonic()
             with anyio.move_on_after(pause if failed and until_free <= 0 else min(pause, until_free + 0.001)):
-                await self._news.wait()
+                await self._wake.wait()
 
     async def keep(self) -> None:
         """Renews for ever. Raises LeadershipLost."""
@@ -100,18 +106,18 @@ class LeaseLock:
             while True:
                 with anyio.move_on_after(self.held_until - self._clock.monotonic()) as deadline:
                     with anyio.move_on_after(self._retry_period):
-                        await self._news.wait()
-                    self._news = anyio.Event()
+                        await self._wake.wait()
+                    self._wake = anyio.Event()
                     await self._renew()
                 self._check_held(deadline.cancelled_caught)
         except LeadershipLost as error:
             self.held_until = -math.inf
-            # Said at once, since a process that is slow to unwind is ended without another word.
+            # This is logged at once, since a process that is slow to unwind is ended before it can log more.
             log.warning("lost the Lease", lease=str(self.key), why=str(error))
             raise
 
     async def release(self) -> None:
-        """Call it after `keep` and all writers have ended. A Lease that is no longer ours is left alone."""
+        """Gives the Lease up, if it is still ours. Call it after `keep` and all writers have ended."""
         self.held_until = -math.inf
         if not self._claimed:
             return
@@ -125,7 +131,7 @@ class LeaseLock:
             except Conflict:  # A renewal that was cancelled has landed after all.
                 continue
             except ApiError as error:
-                self._complain("cannot release the Lease; it will expire", error)
+                self._log_failure("cannot release the Lease; it will expire", error)
             return
 
     @property
@@ -134,12 +140,12 @@ class LeaseLock:
 
     @property
     def _free_at(self) -> float:
-        """This holds for a Lease that has been deleted too, since its holder may not have noticed yet."""
+        """When the Lease may be taken. A deleted one must run out too, since its holder may not have noticed yet."""
         return self._changed_at + self.observed.spec.lease_duration_seconds if self._holder else -math.inf
 
     def _check_held(self, timed_out: bool = False) -> None:
-        if self._usurper:
-            raise LeadershipLost(f"the Lease {self.key} now belongs to {self._usurper}")
+        if self._new_holder:
+            raise LeadershipLost(f"the Lease {self.key} now belongs to {self._new_holder}")
         if timed_out or self._clock.monotonic() >= self.held_until:
             deadline = format_duration(self._timing.renew_deadline)
             raise LeadershipLost(f"the Lease {self.key} could not be renewed for {deadline}")
@@ -154,7 +160,7 @@ class LeaseLock:
                 self._check_held()
                 await self._claim()
         except ApiError as error:
-            self._complain("cannot renew the Lease", error)
+            self._log_failure("cannot renew the Lease", error)
 
     async def _claim(self) -> None:
         await self._client.authenticate()  # First, so that a slow exec plugin does not shorten the term that we claim.
@@ -167,9 +173,9 @@ class LeaseLock:
             spec |= {"acquireTime": now, "leaseTransitions": self._stored["spec"].get("leaseTransitions", 0) + 1}
         self._claimed = True
         await self._write(**spec)
-        if not self._usurper:  # The watch may have overtaken the reply.
+        if not self._new_holder:  # The watch may have overtaken the reply.
             self.held_until = sent + self._timing.renew_deadline.total_seconds()
-        self._last_complaint = ""
+        self._last_error = ""
 
     async def _read(self) -> None:
         try:
@@ -199,12 +205,12 @@ class LeaseLock:
         if self._holder not in (before.holder_identity, self._identity):
             self._log.info("the Lease has changed hands", holder=self._holder)
             if self.held_until > -math.inf:
-                self._usurper = self._holder or "nobody"
+                self._new_holder = self._holder or "nobody"
             self.held_until, self._claimed = -math.inf, False
-            self._news.set()
+            self._wake.set()
 
-    def _complain(self, what: str, error: ApiError) -> None:
-        """Each failure is said once. A lost race is none, and the transport reports an unreachable server."""
-        quiet = isinstance(error, Conflict | AlreadyExists | Unreachable) or str(error) == self._last_complaint
+    def _log_failure(self, what: str, error: ApiError) -> None:
+        """Logs each failure once. A lost race is not a failure, and the transport reports an unreachable server."""
+        quiet = isinstance(error, Conflict | AlreadyExists | Unreachable) or str(error) == self._last_error
         (self._log.debug if quiet else self._log.error)(what, error=str(error))
-        self._last_complaint = str(error)
+        self._last_error = str(error)

@@ -19,12 +19,12 @@ _BURST, _REFILL_SECONDS = 25, 300
 
 
 def cut(message: str) -> str:
-    """At most MAX_MESSAGE bytes, never half a character."""
+    """Shortens the message to MAX_MESSAGE bytes, without splitting a character."""
     return message[:MAX_MESSAGE].encode(errors="replace")[:MAX_MESSAGE].decode(errors="ignore")
 
 
 class _Recent(Generic[V]):
-    """Forgets the key that was used longest ago."""
+    """An LRU cache: it forgets the key that was used longest ago."""
 
     def __init__(self) -> None:
         self._values: OrderedDict[Hashable, V] = OrderedDict()
@@ -55,11 +55,13 @@ class _Bucket:
 
 
 class Correlator:
+    """Counts repeated Events, combines similar ones and limits their rate, like client-go's EventCorrelator."""
+
     def __init__(self) -> None:
         self._similar, self._series, self._buckets = _Recent[_Similar](), _Recent[_Series](), _Recent[_Bucket]()
 
     def correlate(self, event: Event, now: float) -> Event | None:
-        """What to store, or None to drop it. A count above 1 means that an Event of that name was stored before."""
+        """Returns the Event to store, or None to drop it. A count above 1 means that its name was stored before."""
         about = event.involved_object
         subject = (event.source.component, about.api_version, about.kind, about.namespace, about.name, about.uid)
         identity: Hashable = (subject, event.type, event.reason, event.message)

@@ -29,7 +29,7 @@ _MOST_WARNINGS = 20_000
 
 
 class EventSink:
-    """One for the process."""
+    """Buffers all Events of the process and sends them in the background, like client-go's EventBroadcaster."""
 
     def __init__(self, client: Client, clock: Clock, registry: CollectorRegistry | None = None) -> None:
         self._client, self.clock = client, clock
@@ -125,7 +125,7 @@ def _name(object_name: str, stamp: int) -> str:
 
 
 class Recorder:
-    """A controller's Events. Recording never waits or raises, and when the buffer is full it drops the Event."""
+    """Records a controller's Events, like client-go's EventRecorder. It never waits or raises: a full buffer drops."""
 
     def __init__(self, sink: EventSink, component: str) -> None:
         self._sink, self.component = sink, component

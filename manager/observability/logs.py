@@ -1,4 +1,4 @@
-"""Structured logs on stderr."""
+"""Structured logs on stderr, and text from the cluster made safe for a terminal."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ LEVELS |= {"error": logging.ERROR, "panic": logging.CRITICAL}
 
 
 def log_level(text: str) -> int:
-    """A name or, as for Go's zap, a verbosity above 0. Raises ValueError."""
+    """Parses a level's name or, as for Go's zap, a verbosity above 0. Raises ValueError."""
     text = text.strip().lower()
     if text.isdecimal():
         return logging.DEBUG if text.strip("0") else logging.INFO
@@ -26,11 +26,11 @@ def log_level(text: str) -> int:
     return LEVELS[text]
 
 
-def _add_run(_logger: Any, _method: str, line: EventDict) -> EventDict:
-    if not (run := current_reconcile.get()):
+def _add_reconcile(_logger: Any, _method: str, line: EventDict) -> EventDict:
+    if not (reconcile := current_reconcile.get()):
         return line
-    about = {"controller": run.controller, "namespace": run.key.namespace, "name": run.key.name}
-    return {**about, "reconcileID": run.id, **line}
+    about = {"controller": reconcile.controller, "namespace": reconcile.key.namespace, "name": reconcile.key.name}
+    return {**about, "reconcileID": reconcile.id, **line}
 
 
 def _as_json(_logger: Any, _method: str, line: EventDict) -> str:
@@ -39,7 +39,7 @@ def _as_json(_logger: Any, _method: str, line: EventDict) -> str:
 
 
 def _escape_message(_logger: Any, _method: str, line: EventDict) -> EventDict:
-    """Text from the cluster must not reach a terminal as control codes. The renderer quotes the other values."""
+    """Escapes control codes in the message, which may hold text from the cluster. The renderer quotes other values."""
     for name in line.keys() & {"event", "exception"}:
         line[name] = printable(str(line[name]), keep="\n")
     return line
@@ -53,14 +53,14 @@ class _Forward(logging.Handler):
 
 
 def configure_logs(level: int, format: str) -> None:
-    """`format` is json or console. Tracebacks show no variables, which could hold a Secret."""
+    """Sets up logging. `format` is json or console. Tracebacks show no variables, which could hold a Secret."""
     console = structlog.dev.ConsoleRenderer(
         colors=sys.stderr.isatty(), repr_native_str=True, exception_formatter=structlog.dev.plain_traceback
     )
     rendering: list[Processor] = [_as_json] if format == "json" else [_escape_message, console]
     structlog.configure(
         processors=[
-            _add_run,
+            _add_reconcile,
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper(fmt="iso"),
             structlog.processors.format_exc_info,
@@ -74,7 +74,7 @@ def configure_logs(level: int, format: str) -> None:
 
 
 def printable(text: str, keep: str = "") -> str:
-    """Control codes, line breaks and direction overrides become their escapes, unless they are in `keep`."""
+    """Escapes control codes, line breaks and direction overrides, unless they are in `keep`."""
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() or char in keep else repr(char)[1:-1] for char in text)

@@ -26,7 +26,7 @@ _OBJECTS_PER_YIELD = 1000  # Each yield to a busy event loop is a wait, and a sc
 
 
 class Metrics:
-    """The families. Each controller takes its own series from them, which then exist at 0."""
+    """The runtime's metric families. Each controller takes its own series from them, which then exist at 0."""
 
     def __init__(self, registry: CollectorRegistry) -> None:
         self.registry = registry
@@ -68,7 +68,7 @@ class Metrics:
         self._tasks = gauge("watchbill_event_loop_tasks", "Tasks that have not ended.", ())
 
     async def measure_loop_lag(self, clock: Clock) -> None:
-        """The worst of a minute, since the latest sample alone would hide a stall from nearly every scrape."""
+        """Exports the worst lag of the last minute, since the latest sample would hide a stall from most scrapes."""
         samples: deque[float] = deque([0], maxlen=_LAG_SAMPLES)
         self._lag.set_function(lambda: max(samples))
         loop = asyncio.get_running_loop()
@@ -80,6 +80,8 @@ class Metrics:
 
 
 class QueueMetrics:
+    """The series of one work queue."""
+
     def __init__(self, metrics: Metrics, name: str) -> None:
         self.depth: Callable[[int], Gauge] = cache(lambda priority: metrics.depth.labels(name, name, priority))
         self.depth(0)
@@ -96,6 +98,8 @@ class QueueMetrics:
 
 
 class ControllerMetrics:
+    """The series of one controller's reconciles."""
+
     def __init__(self, metrics: Metrics, name: str, workers: int) -> None:
         self.results = {result: metrics.results.labels(name, result) for result in _RESULTS}
         self.errors = metrics.errors.labels(name)

@@ -1,4 +1,4 @@
-"""`--metrics-secure`: TLS, and the API server's word on who may scrape."""
+"""`--metrics-secure`: TLS for the metrics, and asking the API server who may scrape them."""
 
 from __future__ import annotations
 
@@ -25,7 +25,10 @@ _RELOAD_SECONDS = 10
 
 
 class ScrapeAuthorizer:
-    """Remembers only the tokens that were allowed, so a stranger can fill no table."""
+    """Checks a scraper's token, like controller-runtime's WithAuthenticationAndAuthorization.
+
+    It remembers only the tokens that were allowed, so that a stranger cannot fill its memory.
+    """
 
     def __init__(self, client: Client, clock: Clock) -> None:
         self._client, self._clock = client, clock
@@ -33,7 +36,7 @@ class ScrapeAuthorizer:
         self._reviews = anyio.Semaphore(_CONCURRENT_REVIEWS)  # Strangers must not take the reconcilers' connections.
 
     async def __call__(self, request: web.Request) -> None:
-        """Raises the HTTP error to answer with."""
+        """Returns if the request is allowed, and otherwise raises the HTTP error to answer with."""
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()) or not token.isascii():
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
@@ -67,7 +70,7 @@ class ScrapeAuthorizer:
 
 
 class ServingCertificate:
-    """`tls.crt` and `tls.key` from a folder, followed as they are renewed, or else a self-signed pair."""
+    """The metrics' certificate: `tls.crt` and `tls.key` from a folder, reloaded on renewal, or else self-signed."""
 
     def __init__(self, folder: Path | None, clock: Clock) -> None:
         self._folder = folder

@@ -16,14 +16,14 @@ from informers.client.errors import ConfigError
 from manager.options import Address
 
 Checks = Mapping[str, Callable[[], str]]
-"""By name. Each returns what is wrong, or nothing."""
+"""Health checks by name. Each returns what is wrong, or an empty string."""
 
 
 @asynccontextmanager
 async def serve(
     app: web.Application, address: Address, what: str, tls: ssl.SSLContext | None = None
 ) -> AsyncIterator[None]:
-    """Raises ConfigError if the address cannot be bound."""
+    """Serves the app during the block. Raises ConfigError if the address cannot be bound."""
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1)
     await runner.setup()
     try:
@@ -39,7 +39,7 @@ async def serve(
 
 
 def probes_app(readiness: Checks) -> web.Application:
-    """Liveness has nothing to check: that the event loop answers is the proof."""
+    """Serves /healthz and /readyz. Liveness checks nothing, since any answer proves that the event loop runs."""
     app = web.Application()
     for probe, checks in (("healthz", {"ping": lambda: ""}), ("readyz", readiness)):
         for path in (f"/{probe}", f"/{probe}/", f"/{probe}/{{check}}"):

@@ -1,4 +1,4 @@
-"""What stands in the way of taking a cluster over: an original that still runs, its webhooks, and missing CRDs."""
+"""What blocks a take-over: a running upstream operator, its webhooks, missing CRDs and missing RBAC permissions."""
 
 from __future__ import annotations
 
@@ -33,8 +33,8 @@ async def leases_named(client: Client, name: str) -> list[Lease]:
     return (await client.list(Scope(Lease, fields={"metadata.name": name}))).readable
 
 
-async def running_original(client: Client, original: Original, ours: Collection[str], now: datetime) -> list[Blocker]:
-    """`ours` are the identities of Watchbill's own leaders, which may be holding the original's Lease."""
+async def running_upstream(client: Client, original: Original, ours: Collection[str], now: datetime) -> list[Blocker]:
+    """Finds the operator by its Lease. `ours` are Watchbill's own leaders, which may be holding that Lease."""
     return [
         Blocker(
             f"{original.name} is running: {lease.spec.holder_identity} holds the Lease {lease.key}",
@@ -61,7 +61,7 @@ async def webhooks(client: Client, original: Original) -> list[Blocker]:
 
 
 def missing_crds(resources: Collection[str], chosen: Mapping[str, Plugin]) -> Iterator[Blocker]:
-    """The command names only plug-ins that bring one of them, since it replaces all their CRDs."""
+    """Says how to install these CRDs. The command names only plug-ins that bring one, since it replaces all theirs."""
 
     def bring(plugins: Mapping[str, Plugin], resource: str) -> list[str]:
         return [name for name, plugin in plugins.items() if resource in (kind.api.resource for kind in plugin.crds)]
@@ -76,14 +76,14 @@ def missing_crds(resources: Collection[str], chosen: Mapping[str, Plugin]) -> It
         yield Blocker(f"CRDs are missing. No controller brings that of {resource}, so get it from its project", apply)
 
 
-# Not `watchbill`, which the chart could then not create.
+# A user's role is not named `watchbill`, since the chart could then not create its own.
 _USERS_ROLE = "watchbill-plan"
 
 
-async def missing_rights(
+async def missing_permissions(
     client: Client, needed: Permissions, account: Key | None, plugins: Mapping[str, Plugin], options: Options
 ) -> list[Blocker]:
-    """Of `account`, or else of the user who is asking. `needed` is what the plug-ins declare under the options."""
+    """Checks which of the `needed` permissions `account` lacks or, without an account, the user who is asking."""
     missing: defaultdict[str, list[str]] = defaultdict(list)
     for request in _requests(needed):
         if not await _allowed(client, request, account):
@@ -100,7 +100,7 @@ async def missing_rights(
 
 
 def _grant(plugins: Mapping[str, Plugin], options: Options, account: str) -> str:
-    """With the variables spelled out, since the plan may have been given them for one command alone."""
+    """The command that grants the permissions. It repeats the variables, which may have been set for `plan` alone."""
     names = {setting.env for plugin in plugins.values() for _, setting in declared_settings(plugin.settings)}
     variables = [f"{name}={shlex.quote(text)}" for name in sorted(names) if (text := options.environ.get(name))]
     flags = [

@@ -1,4 +1,4 @@
-"""Runs each key of each controller once, and notes what it writes and where it gets stuck."""
+"""Reconciles each key once as a dry run, and records what it would write and where it gets stuck."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from manager.writes.writer import NeverStored
 
 _OBJECT = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/[^/?]+/[^/?]+")
 _SOON = timedelta(seconds=1)
-_MOST_PASSES = 30
+_MOST_RECONCILES = 30
 
 
 class RecordingTransport(DryRunTransport):
@@ -35,14 +35,14 @@ class RecordingTransport(DryRunTransport):
         self.writes: defaultdict[tuple[str, Key], list[PlannedWrite]] = defaultdict(list)
 
     async def send(self, request: Request) -> bytes:
-        if request.method == "GET" or not (run := current_reconcile.get()):
+        if request.method == "GET" or not (reconcile := current_reconcile.get()):
             return await super().send(request)
         before = await self._stored(request) if request.method != "POST" else None
         reply = await super().send(request)
         after = None if request.method == "DELETE" else msgspec.json.decode(reply)
         if (before or after or {}).get("metadata", {}).get("uid"):  # A review is answered, and never stored.
-            self.writes[run.controller, run.key].append(
-                PlannedWrite(controller=run.controller, before=before, after=after)
+            self.writes[reconcile.controller, reconcile.key].append(
+                PlannedWrite(controller=reconcile.controller, before=before, after=after)
             )
         return reply
 
@@ -60,7 +60,7 @@ class RecordingTransport(DryRunTransport):
 
 @dataclass
 class Outcome:
-    """Of one controller."""
+    """What the dry run of one controller found, apart from its writes."""
 
     stuck: dict[Key, str] = field(default_factory=dict)
     """Keys whose next step needed an earlier one to have been carried out."""
@@ -68,7 +68,9 @@ class Outcome:
     timers: dict[Key, timedelta] = field(default_factory=dict)
 
 
-class Rehearsal:
+class DryRun:
+    """Stands in for one controller's workers, and reconciles each key in its queue once."""
+
     def __init__(self, workers: Workers, transport: RecordingTransport) -> None:
         self._workers, self._transport = workers, transport
         self._outcome = Outcome()
@@ -85,34 +87,34 @@ class Rehearsal:
 
     async def _work(self, keys: Iterator[Key]) -> None:
         for key in keys:
-            run = Reconcile(self._workers.controller.name, key)
-            current_reconcile.set(run)
+            reconcile = Reconcile(self._workers.controller.name, key)
+            current_reconcile.set(reconcile)
             try:
                 with anyio.fail_after(self._workers.controller.timeout.total_seconds()):
-                    await self._reconcile(run)
+                    await self._reconcile(reconcile)
             except Exception as error:
-                self._note_failure(run, list(leaves(error)))
+                self._note_failure(reconcile, list(leaves(error)))
 
-    async def _reconcile(self, run: Reconcile) -> None:
-        """A key that writes nothing and asks to run again at once is still making up its mind."""
-        for _ in range(_MOST_PASSES):
-            if not (requeue := await self._workers.reconciler.reconcile(run.key)):
+    async def _reconcile(self, reconcile: Reconcile) -> None:
+        """Reconciles the key, and repeats that while it writes nothing and asks to be requeued at once."""
+        for _ in range(_MOST_RECONCILES):
+            if not (requeue := await self._workers.reconciler.reconcile(reconcile.key)):
                 return
-            if requeue.after >= _SOON or self._has_written(run):
+            if requeue.after >= _SOON or self._has_written(reconcile):
                 break
             await anyio.sleep(max(requeue.after.total_seconds(), 0))
         if requeue:
-            self._outcome.timers[run.key] = requeue.after
+            self._outcome.timers[reconcile.key] = requeue.after
 
-    def _has_written(self, run: Reconcile) -> bool:
-        return (run.controller, run.key) in self._transport.writes
+    def _has_written(self, reconcile: Reconcile) -> bool:
+        return (reconcile.controller, reconcile.key) in self._transport.writes
 
-    def _note_failure(self, run: Reconcile, causes: list[BaseException]) -> None:
+    def _note_failure(self, reconcile: Reconcile, causes: list[BaseException]) -> None:
         for cause in causes:
-            if isinstance(cause, NotFound | AlreadyExists | Invalid | NeverStored) and self._has_written(run):
-                self._outcome.stuck[run.key] = f"its next step depends on one that was not carried out ({cause})"
+            if isinstance(cause, NotFound | AlreadyExists | Invalid | NeverStored) and self._has_written(reconcile):
+                self._outcome.stuck[reconcile.key] = f"its next step depends on one that was not carried out ({cause})"
             elif isinstance(cause, Conflict):
-                self._outcome.stuck[run.key] = f"an object is not as the reconcile expected it ({cause})"
+                self._outcome.stuck[reconcile.key] = f"an object is not as the reconcile expected it ({cause})"
             else:
                 expected = isinstance(cause, ApiError | Unreadable | TerminalError)
-                self._outcome.failed[run.key] = str(cause) if expected else repr(cause)
+                self._outcome.failed[reconcile.key] = str(cause) if expected else repr(cause)

@@ -1,4 +1,4 @@
-"""A write as the fields that it changes."""
+"""Turns a planned write into the list of fields that it changes, with the values of Secrets hidden."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ class _Value(NamedTuple):
 
 
 class FieldChange(Model):
-    """The values are JSON text. `old` is None for a field that is added, and `new` for one that is removed."""
+    """One changed field, with values as JSON text. `old` is None if it is added, and `new` if it is removed."""
 
     path: str
     old: str | None = None
@@ -48,7 +48,7 @@ def _content(obj: Json) -> Json:
 
 
 def _flatten(path: str, value: Any, in_secret: bool, hidden: bool = False) -> Iterator[tuple[str, _Value]]:
-    """A Secret may lie within another object, as in a ManifestWork, and so within kubectl's copy of any object."""
+    """Yields the leaves by path. A Secret may lie in a ManifestWork, say, and so in kubectl's copy of any object."""
     if isinstance(value, dict) and (value or not path):
         in_secret = in_secret or _is_secret(value) or _is_secret(value.get("resourceMeta"))  # An agent's report on one.
         for name, member in value.items():
@@ -69,7 +69,7 @@ def _is_secret(value: Any) -> bool:
 
 
 def _names(items: list[Json]) -> list[str]:
-    """By name where the items have one, so that an insertion does not look like a change of all that follow."""
+    """Labels list items by name if they have one, so that an insertion does not look like a change of all the rest."""
     for field in ("name", "type", "key", "clusterName"):
         names = [str(item.get(field, "")) for item in items]
         if all(names) and len(set(names)) == len(names):
@@ -78,7 +78,7 @@ def _names(items: list[Json]) -> list[str]:
 
 
 def _is_reordering(change: FieldChange) -> bool:
-    """Only if the items that stay change places. The others show as added or removed."""
+    """True if the items that stay in a list change places. The others show as added or removed."""
     old, new = json.loads(change.old or "[]"), json.loads(change.new or "[]")
     staying = set(old) & set(new)
     return [name for name in old if name in staying] != [name for name in new if name in staying]

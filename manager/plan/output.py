@@ -33,7 +33,7 @@ def as_json(plan: Plan) -> Json:
 
 
 def as_text(plan: Plan) -> Iterator[str]:
-    """The diffs come first, so that what needs a decision is still on the screen at the end."""
+    """Yields the lines. The diffs come first, so that what needs a decision is still on the screen at the end."""
     for write, fields in plan.changes:
         mark, colour = _MARKS[write.action]
         yield click.style(printable(f"{mark} {write.action} {write.kind} {write.key} ({write.controller})"), fg=colour)

@@ -1,4 +1,4 @@
-"""Puts a plan together."""
+"""Makes a plan: finds the blockers, gives each controller a dry run, and sums up the writes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ from manager.controller.workers import Workers
 from manager.manager import Manager
 from manager.options import Options
 from manager.plan import blockers
-from manager.plan.dryrun import Outcome, RecordingTransport, Rehearsal
+from manager.plan.dryrun import DryRun, Outcome, RecordingTransport
 from manager.plan.fields import FieldChange, changed_fields
 from manager.plugin.declarations import Declarations
 from manager.plugin.plugin import Plugin, resolved
@@ -30,6 +30,8 @@ _FAILING_SECONDS = 10
 
 @dataclass
 class Plan:
+    """What the manager would change on a cluster, and what stands in its way."""
+
     changes: list[tuple[PlannedWrite, list[FieldChange]]] = field(default_factory=list)
     disruptions: list[str] = field(default_factory=list)
     blockers: list[Blocker] = field(default_factory=list)
@@ -38,11 +40,12 @@ class Plan:
     server_warnings: list[str] = field(default_factory=list)
     """The API server's Warning headers."""
     unseen: list[str] = field(default_factory=list)
+    """What the dry run could not find out."""
     errors: list[str] = field(default_factory=list)
 
 
 def restarts(writes: Sequence[PlannedWrite]) -> Iterator[str]:
-    """What disrupts whichever controller does it."""
+    """Describes the writes that would stop or restart Pods, whichever controller makes them."""
     for write in writes:
         if write.kind == "Pod" and write.action == "delete":
             yield f"The Pod {write.key} would be deleted."
@@ -54,7 +57,11 @@ def restarts(writes: Sequence[PlannedWrite]) -> Iterator[str]:
 
 
 class Planner:
-    """`account` is whose rights to check. `options.leases` count among those, and tell Watchbill's own leader."""
+    """Makes one Plan for a cluster.
+
+    `account` is whose RBAC permissions to check, those on `options.leases` included. These Leases also show which
+    identities are Watchbill's own leaders.
+    """
 
     def __init__(
         self, plugins: Mapping[str, Plugin], endpoint: Endpoint, options: Options, account: Key | None, clock: Clock
@@ -67,14 +74,14 @@ class Planner:
         self._unserved: set[str] = set()
 
     async def run(self) -> Plan:
-        """Raises ApiError if the server cannot be asked at all."""
+        """Makes the plan. Raises ApiError if the server cannot be asked at all."""
         try:
             await self._client.request("GET", "/api")
             await self._find_blockers()
             async with anyio.create_task_group() as tasks:
                 tasks.start_soon(self._manager.informers.run)
                 for workers in self._manager.workers.values():
-                    await self._rehearse(workers)
+                    await self._dry_run(workers)
                 tasks.cancel_scope.cancel()
         finally:
             await self._transport.drop_idle_connections()
@@ -86,28 +93,28 @@ class Planner:
         for name, plugin in self._plugins.items():
             if original := resolved(plugin.original):
                 await self._ask(
-                    f"whether {original.name} runs", blockers.running_original(self._client, original, ours, now)
+                    f"whether {original.name} runs", blockers.running_upstream(self._client, original, ours, now)
                 )
                 await self._ask(f"the webhooks of {original.name}", blockers.webhooks(self._client, original))
                 if original.blockers:
                     await self._ask(
                         f"what {original.name} has left", original.blockers(self._client, self._manager.settings[name])
                     )
-        await self._ask("the rights", self._missing_rights())
+        await self._ask("the rights", self._missing_permissions())
 
-    async def _missing_rights(self) -> list[Blocker]:
-        """Only the manager's account needs the rights on the Leases, which a plan never takes."""
+    async def _missing_permissions(self) -> list[Blocker]:
+        """Checks RBAC. Only the manager's account needs permissions on the Leases, which a plan never takes."""
         options = self._options if self._account else replace(self._options, leases=(), metrics_secure=False)
         needed = Declarations(self._plugins, options).permissions
-        return await blockers.missing_rights(self._client, needed, self._account, self._plugins, options)
+        return await blockers.missing_permissions(self._client, needed, self._account, self._plugins, options)
 
     async def _own_leaders(self) -> set[str]:
-        """Not from an original's Lease, which the manager is given too: whoever holds that may be the original."""
+        """The holders of our own Leases. An upstream operator's Lease is left out, since upstream may hold it."""
         theirs = {original.lease for plugin in self._plugins.values() if (original := resolved(plugin.original))}
         names = {key.name for key in self._options.leases} - theirs
         try:
             found = [await blockers.leases_named(self._client, name) for name in names]
-        except ApiError:  # The search for the originals' Leases fails in the same way, and says so.
+        except ApiError:  # The search for the upstream Leases fails in the same way, and says so.
             return set()
         return {lease.spec.holder_identity for leases in found for lease in leases}
 
@@ -117,11 +124,11 @@ class Planner:
         except ApiError as error:
             self._plan.unseen.append(f"Cannot check {what}: {error}")
 
-    async def _rehearse(self, workers: Workers) -> None:
+    async def _dry_run(self, workers: Workers) -> None:
         name, sources = workers.controller.name, workers.sources
         failing = await self._wait_for_lists(workers)
         if sources.usable:
-            self._report(name, await Rehearsal(workers, self._transport).run())
+            self._report(name, await DryRun(workers, self._transport).run())
             if problem := failing or sources.problem():  # It concerns a kind that the workers do not wait for.
                 self._plan.errors.append(f"{name} was run without one of its caches: {problem}")
         elif absent := sources.absent():
@@ -161,8 +168,11 @@ class Planner:
         described = ((write, changed_fields(write)) for write in accepted)
         plan.changes = [(write, fields) for write, fields in described if fields or write.action != "change"]
         writes = [write for write, _ in plan.changes]
-        judges = [restarts, *(resolved(plugin.disruptions) for plugin in self._plugins.values() if plugin.disruptions)]
-        plan.disruptions = list(dict.fromkeys(line for judge in judges for line in judge(writes)))
+        describers = [
+            restarts,
+            *(resolved(plugin.disruptions) for plugin in self._plugins.values() if plugin.disruptions),
+        ]
+        plan.disruptions = list(dict.fromkeys(line for describe in describers for line in describe(writes)))
         plan.warnings = [
             f"{event.involved_object.kind} {event.involved_object.name}: {event.reason}: {event.message}"
             for event in self._manager.events.unsent

@@ -1,4 +1,4 @@
-"""What has to be in a cluster before the manager can run there."""
+"""The manifests that a cluster needs before the manager can run there: CRDs, admission policies and RBAC."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class _Dumper(yaml.CSafeDumper):
 
 
 def _text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
-    """Kubernetes reads more bare words as numbers or booleans than PyYAML does, such as `1e3` and `y`."""
+    """Quotes the words that Kubernetes reads as numbers or booleans and PyYAML does not, such as `1e3` and `y`."""
     ambiguous = text.lower() in ("y", "n") or text[:1].isdigit()
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"' if ambiguous else None)
 

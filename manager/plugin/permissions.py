@@ -1,4 +1,4 @@
-"""The rights that the declarations add up to, as Roles and their bindings."""
+"""The RBAC permissions that the declarations add up to, as roles and their bindings."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from api.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, Role, RoleBind
 
 
 class Permissions:
+    """The RBAC permissions of one account. They take the place of Kubebuilder's `+kubebuilder:rbac` markers."""
+
     def __init__(self) -> None:
         # Namespace (None for everywhere) -> (group, resource, names) -> verbs.
         self._verbs: dict[str | None, dict[tuple[str, str, tuple[str, ...]], set[str]]] = defaultdict(
@@ -23,7 +25,7 @@ class Permissions:
                 self._verbs[namespace][group, resource, rule.resource_names].update(rule.verbs)
 
     def grant_on(self, kind: Kind, verbs: str, namespace: str | None = None, names: tuple[str, ...] = ()) -> None:
-        """`verbs` are separated by spaces, and `status:patch` is that verb on that subresource."""
+        """Adds verbs on a kind. They are separated by spaces, and `status:patch` is a verb on a subresource."""
         for word in verbs.split():
             subresource, _, verb = word.rpartition(":")
             resource = f"{kind.plural}/{subresource}" if subresource else kind.plural
@@ -32,7 +34,7 @@ class Permissions:
             self._verbs[namespace if kind.namespaced else None][kind.group, resource, limit].add(verb)
 
     def __iter__(self) -> Iterator[tuple[str | None, str, str, tuple[str, ...], list[str]]]:
-        """Each namespace, group, resource and names, with its verbs."""
+        """Yields each namespace, group, resource and names, with its verbs."""
         for namespace, targets in self._verbs.items():
             yield from ((namespace, *target, sorted(verbs)) for target, verbs in sorted(targets.items()))
 

@@ -26,10 +26,11 @@ ENTRY_POINTS = "watchbill.controllers"
 
 @dataclass(frozen=True)
 class Controller:
-    """One reconciler with its own queue. `name` labels its metrics, logs, Events and readiness check.
+    """One reconciler with its own work queue, like a Controller in controller-runtime.
 
-    `build` is usually the reconciler's class. It declares through the Setup what it reads and writes, and
-    does no I/O: `watchbill rbac` calls it too, with no cluster.
+    `name` labels its metrics, logs, Events and readiness check. `workers` is controller-runtime's
+    MaxConcurrentReconciles. `build` is usually the reconciler's class. It declares through the Setup what it reads and
+    writes, and does no I/O: `watchbill rbac` calls it too, with no cluster.
     """
 
     name: str
@@ -43,12 +44,13 @@ class Controller:
 
 @dataclass(frozen=True, kw_only=True)
 class Plugin:
-    """The object that an entry point in `watchbill.controllers` names. `--controllers` takes the entry point's name.
+    """A set of controllers with their settings, CRDs and policies: what a Go operator wires up in its `main`.
 
+    An entry point in `watchbill.controllers` names it, and `--controllers` takes that entry point's name.
     `controllers` may be a function of the settings. `accounts` takes the settings and the manager's
     namespace, and gives further objects for `watchbill rbac`, such as the account of a node-side program.
-    `reports` are its part of `watchbill status`. For `watchbill plan`, `original` describes the operator that
-    it replaces, and `disruptions` says which of all the planned writes its users would feel.
+    `reports` are its part of `watchbill status`. For `watchbill plan`, `original` describes the upstream
+    operator that it replaces, and `disruptions` says which of the planned writes its users would feel.
 
     `tours`, `original` and `disruptions` may be given as `"module:name"`, so that `watchbill run` never imports them.
     """
@@ -89,7 +91,7 @@ def installed() -> list[str]:
 
 
 def select(choice: str, known: Sequence[str]) -> list[str]:
-    """Reads names, `*` and `-NAME`. A `-NAME` wins, wherever it stands. Raises ConfigError."""
+    """Parses `--controllers`: names, `*` and `-NAME`. A `-NAME` wins, wherever it stands. Raises ConfigError."""
     items = comma_list(choice)
     for item in items:
         if item != "*" and item.removeprefix("-") not in known:

@@ -1,4 +1,4 @@
-"""What a plug-in tells `watchbill status` about its resources."""
+"""What a plug-in tells `watchbill status` about its resources, and `watchbill plan` about taking over."""
 
 from __future__ import annotations
 
@@ -13,12 +13,16 @@ import msgspec
 
 from api.machinery.model import Json, Key, R, Resource
 
+if TYPE_CHECKING:
+    from informers.client.client import Client
+
 
 @dataclass(frozen=True)
 class Health:
-    """`state` is a word or two, by which objects are counted. `detail` gives the reason, progress or deadline.
+    """How one object is doing, as a row of `watchbill status`.
 
-    An object that is not `well`, or has work `underway`, is named however many others there are.
+    `state` is a word or two, by which objects are counted. `detail` gives the reason, progress or deadline. An object
+    that is not `well` (it is unhealthy), or has work `underway`, is listed by name however many others there are.
     """
 
     state: str
@@ -30,22 +34,18 @@ class Health:
 
 @dataclass(frozen=True)
 class Report(Generic[R]):
-    """A kind, and a pure function from one of its objects and the time of day to its health."""
+    """A kind that `watchbill status` shows, with a pure function from an object and the time to its health."""
 
     kind: type[R]
     health: Callable[[R, datetime], Health]
 
     def assess(self, obj: R, now: datetime) -> Health:
-        """One odd object, such as one with a time in the year 0, must neither hide the others nor fail a scrape."""
+        """Calls `health` and never raises, since one odd object must neither hide the others nor fail a scrape."""
         try:
             health = self.health(obj, now)
         except Exception as error:
             return Health("Unreadable", str(error) if isinstance(error, ValueError) else repr(error), well=False)
         return health if isinstance(health, Health) else Health("Unreadable", f"its health is {health!r}", well=False)
-
-
-if TYPE_CHECKING:
-    from informers.client.client import Client
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,7 +77,7 @@ class PlannedWrite:
         return self.kind == kind.api.kind and self._either["apiVersion"].rpartition("/")[0] == kind.api.group
 
     def typed(self, kind: type[R]) -> tuple[R | None, R | None]:
-        """`before` and `after`, for a write that `is_a` that kind."""
+        """Decodes `before` and `after`, for a write that `is_a` that kind."""
         before, after = (msgspec.json.encode(side) for side in (self.before, self.after))
         decoder: msgspec.json.Decoder[R | None] = msgspec.json.Decoder(kind | None)
         return decoder.decode(before), decoder.decode(after)
@@ -97,7 +97,7 @@ class Blocker:
 
 @dataclass(frozen=True, kw_only=True)
 class Original:
-    """The operator that a plug-in replaces.
+    """The upstream operator that a plug-in replaces.
 
     `lease` is its Lease's name, in any namespace. `stop` is the command that stops it, in which `{namespace}`
     is where that Lease was found. `webhooks` is a regular expression that is found in the names of its

@@ -14,10 +14,10 @@ from informers.client.errors import ConfigError
 
 @dataclass(frozen=True, kw_only=True)
 class Setting:
-    """Goes in a field's `Annotated[...]`. The flag wins over the variable, and an empty variable is unset.
+    """The flag or environment variable that sets a field of the settings. It goes in the field's `Annotated[...]`.
 
-    `parse` turns the text into the field's value, and raises ValueError with what is wrong. A flag that
-    `repeats` gives it the values joined by commas.
+    The flag wins over the variable, and an empty variable is unset. `parse` turns the text into the field's value, and
+    raises ValueError with what is wrong. A flag that `repeats` gives it the values joined by commas.
     """
 
     help: str
@@ -28,12 +28,12 @@ class Setting:
 
 
 def comma_list(text: str) -> tuple[str, ...]:
-    """Without the spaces around the items, and without empty ones."""
+    """Splits at commas, and drops empty items and the spaces around each item."""
     return tuple(item for item in map(str.strip, text.split(",")) if item)
 
 
 def boolean(text: str) -> bool:
-    """The spellings that Go's flags take, in any case."""
+    """Parses the spellings of true and false that Go's flags take, in upper or lower case."""
     try:
         return {"1": True, "t": True, "true": True, "0": False, "f": False, "false": False}[text.strip().lower()]
     except KeyError:
@@ -61,7 +61,7 @@ def declared_settings(settings: type[Model]) -> Iterator[tuple[str, Setting]]:
 
 
 def read_settings(settings: type[M], flags: Mapping[str, str], environ: Mapping[str, str]) -> M:
-    """`flags` maps the first spelling of each flag that was given to its text. Raises ConfigError."""
+    """Builds the settings. `flags` maps the first spelling of each given flag to its text. Raises ConfigError."""
     values = {}
     for name, setting in declared_settings(settings):
         if setting.flags and setting.flags[0] in flags:
@@ -78,5 +78,5 @@ def read_settings(settings: type[M], flags: Mapping[str, str], environ: Mapping[
 
 
 def own_image(environ: Mapping[str, str]) -> str:
-    """`WATCHBILL_IMAGE`, or else the tag that goes with this version. It has `watchbill` on its PATH."""
+    """The image for node-side programs, with `watchbill` on its PATH: `WATCHBILL_IMAGE`, or this version's tag."""
     return environ.get("WATCHBILL_IMAGE", "").strip() or f"watchbill:{version('watchbill')}"

@@ -32,7 +32,7 @@ class Declaration(TypedDict, Generic[R], total=False):
     """The options of `reconciles`, `owns` and `watches`."""
 
     namespace: str | None
-    """Only this one. Rights are then asked for there alone."""
+    """Watch only this namespace, and ask for RBAC permissions only there."""
     labels: Mapping[str, str] | LabelSelector
     fields: Mapping[str, str]
     """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
@@ -44,8 +44,9 @@ class Declaration(TypedDict, Generic[R], total=False):
     The cache may then be incomplete, so check `Cache.served` before relying on it. The default is True.
     """
     when: Predicate[R]
+    """A predicate: an update enqueues only if this is true of the old and the new version."""
     delay: Debounce
-    """The changes of this long are dealt with in one run. It may be a function."""
+    """Debounce: wait this long after a change, so that a burst causes one reconcile. It may be a function."""
     can_wait: Predicate[R]
     """Narrows `delay` to these updates. Any other change enqueues at once."""
     ignore_echo: bool
@@ -73,20 +74,25 @@ class Shared:
 
 
 class Setup:
+    """What a controller's `build` is given. It is controller-runtime's Builder, together with the client and recorder.
+
+    `reconciles`, `owns` and `watches` are the Builder's For, Owns and Watches. Each returns the cache of that kind.
+    """
+
     def __init__(
         self, shared: Shared, settings: Model, events: Recorder, queue: WorkQueue[Key], sources: Sources
     ) -> None:
         self.client = shared.client
-        """For writes, and for the rare read that must be live."""
+        """The client for writes, and for the rare read that must bypass the cache."""
         self.clock = shared.clock
         self.events = events
         self.registry = shared.metrics.registry
-        """For the controller's own metrics."""
+        """The Prometheus registry for the controller's own metrics."""
         self.namespace = shared.namespace
-        """The manager's own."""
+        """The namespace in which the manager runs."""
         self.environ = shared.environ
         self.identity = shared.identity
-        """The `holderIdentity` of the Leases that this process holds. Empty in a plan."""
+        """The `holderIdentity` of the Leases that this process holds. It is empty in `plan` and `rbac`."""
         self._shared, self._settings, self._queue, self._sources = shared, settings, queue, sources
 
     def settings(self, shape: type[M]) -> M:
@@ -96,13 +102,13 @@ class Setup:
         return self._settings
 
     def once(self, build: Callable[[Setup], T]) -> T:
-        """What `build` gave the first controller of this manager that asked, such as a metric that several report."""
+        """Calls `build` once for each manager, so that several controllers can share its result, such as a metric."""
         if build not in self._shared.built_once:
             self._shared.built_once[build] = build(self)
         return cast(T, self._shared.built_once[build])
 
     def reconciles(self, kind: type[R], **options: Unpack[Declaration[R]]) -> Cache[R]:
-        """The primary kind: each change enqueues the object's own key. By default it and its status may be patched."""
+        """Declares the primary kind, whose changes enqueue the object's own key. It and its status may be patched."""
         if "handler" in options:
             raise TypeError(f"each change of {kind.api.kind} enqueues its own key, so it can have no `handler`")
         informer = self._declare(kind, options, "patch status:patch" if kind.api.status_subresource else "patch")
@@ -117,7 +123,7 @@ class Setup:
         adopt_if: Callable[[R], bool] | None = None,
         **options: Unpack[Declaration[R]],
     ) -> Children[R]:
-        """A kind that this controller creates, patches and deletes.
+        """Declares a kind that this controller creates, patches and deletes.
 
         A change enqueues the object's controlling owner or, for objects without owner references, what `keys` gives.
         `adopt_if(live)` widens what counts as ours: see `Children`.
@@ -132,7 +138,7 @@ class Setup:
     def watches(
         self, kind: type[R], keys: Callable[[R], Iterable[Key]] | None = None, **options: Unpack[Declaration[R]]
     ) -> Cache[R]:
-        """A kind that this controller reads. A change enqueues what `keys` gives for the old and the new version."""
+        """Declares a kind that is read. A change enqueues what `keys` gives for the old and the new version."""
         if not keys and (unused := options.keys() & _TRIGGER_OPTIONS):
             raise TypeError(
                 f"`{min(unused)}` has no effect on {kind.api.kind} without `keys`, since nothing is enqueued"
@@ -144,11 +150,11 @@ class Setup:
     def uses(
         self, kind: type[Resource], verbs: str, *, namespace: str | None = None, names: Iterable[str] = ()
     ) -> None:
-        """Rights on a kind, for requests that go through `client` with no cache."""
+        """Declares RBAC permissions on a kind, for requests that go through `client` with no cache."""
         self._shared.permissions.grant_on(kind.api, verbs, namespace, tuple(names))
 
     def needs(self, *rules: PolicyRule, namespace: str | None = None) -> None:
-        """Any further rights, such as those in a role that the controller grants to others."""
+        """Declares any further RBAC permissions, such as those in a role that the controller grants to others."""
         for rule in rules:
             self._shared.permissions.grant(rule, namespace)
 
@@ -157,7 +163,7 @@ class Setup:
         self._sources.always(key)
 
     def enqueue(self, key: Key, *, after: timedelta = timedelta()) -> None:
-        """For a handler or a reconcile that finds out by itself which key must run."""
+        """Adds a key to the work queue, for a reconcile that finds out by itself that another key is affected."""
         self._queue.add(key, after=after.total_seconds())
 
     def _declare(self, kind: type[R], options: Declaration[Any], writes: str) -> Informer[R]:

@@ -44,11 +44,14 @@ class Refused(Exception):
 
 
 class Missing(Refused, LookupError):
-    """404."""
+    """The API server answered with 404."""
 
 
 class Kube:
-    """Objects are addressed by their own `apiVersion`, `kind` and `metadata`, or by a kind's name: `"Lease"`."""
+    """A blocking client on plain dicts, like client-go's dynamic client.
+
+    Objects are addressed by their own `apiVersion`, `kind` and `metadata`, or by a kind's name: `"Lease"`.
+    """
 
     def __init__(self, port: int, tls: ssl.SSLContext, headers: Mapping[str, str]) -> None:
         self._port, self._tls, self._headers = port, tls, headers
@@ -79,7 +82,7 @@ class Kube:
         return connection.getresponse()
 
     def get(self, kind: str, name: str, namespace: str = "") -> Json:
-        """Raises Refused, which `wait_for` takes for "not yet", if there is none."""
+        """Reads an object. If there is none it raises Refused, which `wait_for` takes for "not yet"."""
         return self.refresh({"kind": kind, "metadata": {"name": name, "namespace": namespace}})
 
     def find(self, kind: str, name: str, namespace: str = "") -> Json | None:
@@ -99,7 +102,7 @@ class Kube:
         return self.list("Event", fields=f"involvedObject.uid={obj['metadata']['uid']}")
 
     def create(self, obj: Json, *, dry_run: bool = False) -> Json:
-        """Also writes `status`, which the server ignores on a create."""
+        """Creates the object, and then writes its `status`, which the server ignores on a create."""
         path = self._collection(obj.get("apiVersion", ""), obj["kind"], obj["metadata"].get("namespace", ""))
         body = {"apiVersion": self._locate(obj.get("apiVersion", ""), obj["kind"])[0], **obj}
         stored = dict(self.request("POST", path + ("?dryRun=All" if dry_run else ""), body))
@@ -153,7 +156,7 @@ class Kube:
         return self._kinds[api_version, kind]
 
     def _discover(self) -> None:
-        """With no `apiVersion`, a kind means the core group's if there is one, in the preferred version."""
+        """Reads discovery. A kind without `apiVersion` means the preferred version, and the core group first."""
         headers = {"Accept": "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"}
         for root in ("/api", "/apis"):
             for group in self.request("GET", root, headers=headers)["items"]:

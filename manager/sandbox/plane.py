@@ -1,4 +1,4 @@
-"""Starts etcd and kube-apiserver, and whatever else is asked for."""
+"""The sandbox's control plane: etcd, kube-apiserver, and whatever else is asked for."""
 
 from __future__ import annotations
 
@@ -38,8 +38,9 @@ _AUDIT_POLICY = {
 
 
 class Sandbox:
-    """A context manager. Everything listens on 127.0.0.1, and goes when it ends or when this process dies.
+    """A real local control plane, like controller-runtime's envtest. Use it as a context manager.
 
+    Everything listens on 127.0.0.1, and is removed when the block ends or this process dies.
     There are no nodes: whoever uses it writes the status of Pods and Nodes. Raises ConfigError if it cannot start.
     """
 
@@ -53,9 +54,9 @@ class Sandbox:
         self.folder = Path(tempfile.mkdtemp(prefix="watchbill-"))
         self.port = free_port()
         self.token = secrets.token_hex(16)
-        """The administrator's."""
+        """The administrator's token."""
         self.audited = {user: secrets.token_hex(16) for user in ("manager", "client")}
-        """The tokens of two users who may do as much, and whose writes `writes` has."""
+        """The tokens of two further administrators, whose writes are audited for `writes`."""
         self._numbers = itertools.count(1)
         self._group = ProcessGroup(self.folder)
         try:
@@ -77,7 +78,7 @@ class Sandbox:
         return self.folder / "ca.crt"
 
     def client(self, token: str = "", *, certificate: Path | None = None) -> Kube:
-        """For a token, or for a file with a client certificate and its key."""
+        """A client for a token, or for a file with a client certificate and its key."""
         tls = ssl.create_default_context(cafile=self.certificate_authority)
         if certificate:
             tls.load_cert_chain(certificate)
@@ -129,7 +130,7 @@ class Sandbox:
         return subprocess.run([*WATCHBILL, *arguments], capture_output=True, text=True, env=env, check=False)
 
     def start_controller_manager(self, controllers: str = "garbagecollector,namespace") -> Process:
-        """Start it after installing CRDs, since the garbage collector looks for new kinds only every 30 s."""
+        """Starts kube-controller-manager. Install CRDs first: its garbage collector finds new kinds only every 30 s."""
         return self._start_component(
             "kube-controller-manager",
             f"--controllers={controllers}",
@@ -155,18 +156,18 @@ class Sandbox:
         port: int | None = None,
         wait: bool = True,
     ) -> Replica:
-        """Starts `watchbill run` under an account of its own, with no rights but those of `watchbill rbac`.
+        """Starts `watchbill run` under an account of its own, with only the RBAC permissions of `watchbill rbac`.
 
         `flags` and `env` go to both commands, and `run_flags` to `run` alone. `port` is that of a relay.
         """
         account = f"watchbill-{next(self._numbers)}"
         common = [f"--controllers={controllers}", f"--namespace={self.namespace}", *flags]
         printed = _printed(("rbac", *common, f"--service-account={_ACCOUNT}"), frozenset((env or {}).items()))
-        rights = _parse(printed.replace(_ACCOUNT, account))
-        for namespace in {obj["metadata"].get("namespace") for obj in rights} - {None}:
+        rbac = _parse(printed.replace(_ACCOUNT, account))
+        for namespace in {obj["metadata"].get("namespace") for obj in rbac} - {None}:
             self.admin.ensure_namespace(namespace)
-        self.admin.apply(*rights)
-        home = rights[0]["metadata"]["namespace"]
+        self.admin.apply(*rbac)
+        home = rbac[0]["metadata"]["namespace"]
         kubeconfig = self.kubeconfig(self.token_for(account, home), port=port)
         replica = self.run_manager(kubeconfig, *common, *run_flags, env=env)
         replica.user = f"system:serviceaccount:{home}:{account}"
@@ -279,7 +280,7 @@ def _output(argv: Sequence[str], env: Mapping[str, str] | None = None) -> str:
 
 @cache
 def _printed(arguments: tuple[str, ...], env: frozenset[tuple[str, str]]) -> str:
-    """From a process of its own, since `env` may put other plug-ins on the path."""
+    """The output of a `watchbill` command. It runs as a process, since `env` may put other plug-ins on the path."""
     return _output([*WATCHBILL, *arguments], dict(env))
 
 

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive their parent."""
+"""Child processes that cannot outlive their parent, and their CPU time and memory on Linux."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ _claims = deque[int]()
 
 
 def free_port() -> int:
-    """Below the range that the kernel hands out, so that no outgoing connection takes it before it is bound.
+    """A free port below the kernel's ephemeral range, so that no outgoing connection takes it before it is bound.
 
     Until then an abstract socket of its name keeps other callers off it, in any process.
     """
@@ -68,11 +68,11 @@ class Process:
         self._child.send_signal(number)
 
     def wait(self, timeout: float = 60) -> int:
-        """The exit status."""
+        """Waits for the process to end, and returns its exit status."""
         return self._child.wait(timeout)
 
     def stop(self) -> int:
-        """SIGTERM, and the exit status."""
+        """Sends SIGTERM, and returns the exit status."""
         self.signal(signal.SIGTERM)
         return self.wait()
 
@@ -82,7 +82,7 @@ class Process:
 
 
 class ProcessGroup:
-    """A shell outside the group reads a pipe from us. However we end, it then kills them and removes `folder`."""
+    """Processes that end with ours: a shell reads a pipe from us, and at its end kills them and removes `folder`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -112,7 +112,7 @@ def cpu_seconds(*pids: int) -> float:
 
 
 def memory(pid: int, field: str) -> float:
-    """MiB. `VmRSS` is the resident size, and `VmHWM` its peak."""
+    """A figure from /proc in MiB. `VmRSS` is the resident size, and `VmHWM` its peak."""
     return int(Path(f"/proc/{pid}/status").read_text().partition(f"{field}:")[2].split()[0]) / 1024
 
 
@@ -130,7 +130,7 @@ def _family(pids: Iterable[int]) -> Iterator[int]:
 
 
 def _own_cpu(pid: int) -> float:
-    """From the clock that clock_getcpuclockid(3) names, which counts nanoseconds where /proc counts hundredths."""
+    """Reads the clock of clock_getcpuclockid(3), which counts nanoseconds where /proc counts hundredths."""
     return time.clock_gettime(~pid << 3 | 2)
 
 

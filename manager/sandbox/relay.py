@@ -28,7 +28,7 @@ class Seen:
 
     @property
     def is_watch(self) -> bool:
-        """A streaming list counts as a list."""
+        """True for a watch, but not for a streaming list."""
         return "watch=true" in self.path and "sendInitialEvents=true" not in self.path
 
 
@@ -76,7 +76,7 @@ class _Link:
 
 
 class Relay:
-    """A context manager. Point a kubeconfig at `port`. It speaks HTTP/1.1 over TLS to both sides."""
+    """A proxy that injects faults, as a context manager. Point a kubeconfig at `port`. It speaks HTTP/1.1 over TLS."""
 
     def __init__(self, sandbox: Sandbox) -> None:
         self._sandbox = sandbox
@@ -117,11 +117,11 @@ class Relay:
         self._each_link(_Link.reset)
 
     def reset_watches(self, of: str) -> None:
-        """Those with this in their path."""
+        """Resets the watches that have `of` in their path."""
         self._each_link(lambda link: link.reset() if of in link.watched else None)
 
     def silence_connections(self) -> None:
-        """Those that exist now stay open and never deliver again, as when a load balancer has forgotten them."""
+        """Leaves the present connections open but silent for good, as when a load balancer has forgotten them."""
         self._each_link(lambda link: setattr(link, "silent", True))
 
     def _each_link(self, action: Callable[[_Link], None]) -> None:
@@ -149,7 +149,7 @@ class Relay:
             tasks.start_soon(self._relay, connection)
 
     async def _relay(self, connection: socket.socket) -> None:
-        """The server is dialled first, so that while it is down the client cannot even shake hands."""
+        """Relays a connection. The server is dialled first, so that while it is down no handshake succeeds."""
         with suppress(OSError, ExceptionGroup), ExitStack() as ending:  # One side has gone.
             ending.callback(connection.close)
             if self.down:

@@ -25,7 +25,10 @@ def _get(port: int, path: str) -> tuple[int, str]:
 
 
 class Replica:
-    """`user` is the name under which `Sandbox.writes` has its writes. As a context manager it kills the process."""
+    """A running manager, with its probes, metrics and logs. As a context manager, it kills the process at the end.
+
+    `user` is the name under which `Sandbox.writes` has its writes.
+    """
 
     def __init__(self, process: Process, user: str, probe_port: int, metrics_port: int) -> None:
         self.process, self.user = process, user
@@ -53,15 +56,15 @@ class Replica:
         return self
 
     def wait_until_idle(self, *, timeout: float = 60) -> None:
-        """Until no key is ready or running, and none has run between two looks. A write loop never gets there."""
-        runs = -1.0
+        """Waits until no key is ready and no reconcile runs between two scrapes. A write loop never gets there."""
+        reconciles = -1.0
 
         def idle() -> bool:
-            nonlocal runs
+            nonlocal reconciles
             samples = self.samples()
-            before, runs = runs, total(samples, "controller_runtime_reconcile_total")
+            before, reconciles = reconciles, total(samples, "controller_runtime_reconcile_total")
             busy = total(samples, "workqueue_depth") + total(samples, "controller_runtime_active_workers")
-            return runs == before and not busy
+            return reconciles == before and not busy
 
         wait_for(idle, "the manager to be idle", timeout=timeout, interval=0.3)
 
@@ -71,7 +74,7 @@ class Replica:
         return self.wait_until_ready()
 
     def scrape(self) -> str:
-        """Empty while nothing listens."""
+        """The text of /metrics, which is empty while nothing listens."""
         status, text = _get(self.metrics_port, "/metrics")
         return text if status else ""
 

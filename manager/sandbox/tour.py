@@ -16,19 +16,20 @@ class Stage:
     write: Callable[[str], None]
 
     def say(self, step: str) -> None:
-        """What the tour is about to do."""
+        """Prints what the tour is about to do."""
         self.write(f"  {step}")
 
     def show(self, text: str) -> None:
-        """What it has read back from the cluster."""
+        """Prints what the tour has read back from the cluster."""
         for line in text.rstrip().splitlines():
             self.write(f"    | {line}".rstrip())
 
 
 @dataclass(frozen=True)
 class Tour:
-    """`play` starts its own managers, waits for each outcome, and raises if one does not come.
+    """One scene of `watchbill demo`.
 
+    `play` starts its own managers, waits for each outcome, and raises if one does not come.
     Tours share one sandbox, so each stops its managers and deletes what would show up in the next.
     One that mostly waits is played `alongside` the others, and shown after them.
     """

@@ -55,7 +55,7 @@ def _kind(section: Section, most_rows: int | None, width: int) -> Iterator[str]:
         rows = [row for row in rows if not row[1].well or row[1].underway]
     if not rows:
         return
-    named = sorted(_of_each_state_in_turn(rows)[:most_rows], key=_rank)
+    named = sorted(_interleave_states(rows)[:most_rows], key=_rank)
     cells = [[printable(text) for text in (str(key), health.state, health.detail)] for key, health in named]
     room = max(width - 8 - sum(max(len(row[column]) for row in cells) for column in (0, 1)), 30)
     for row in cells:
@@ -71,8 +71,8 @@ def _rank(row: tuple[Key, Health]) -> tuple[bool, bool, Key]:
     return health.well, not health.underway, key
 
 
-def _of_each_state_in_turn(rows: Sequence[tuple[Key, Health]]) -> list[tuple[Key, Health]]:
-    """So that a hundred objects in one state do not hide the only one in another."""
+def _interleave_states(rows: Sequence[tuple[Key, Health]]) -> list[tuple[Key, Health]]:
+    """Alternates between the states, so that a hundred objects in one state do not hide the only one in another."""
     by_state = defaultdict(list)
     for row in rows:
         by_state[row[1].state].append(row)

@@ -28,13 +28,15 @@ _REFRESH_SECONDS = 1
 
 @dataclass(frozen=True)
 class Section:
+    """The health of each object of one kind."""
+
     controller: str
     kind: str
     rows: list[tuple[Key, Health]]
     problem: str
     """Why there are no rows, or why they may be out of date."""
     failed: bool = False
-    """The problem is the server's, and not a missing CRD or right."""
+    """The problem is the server's, and not a missing CRD or permission."""
     if_none: str = "none"
 
 
@@ -67,7 +69,7 @@ class _Subject:
 
 
 class Survey:
-    """A Lease with no namespace is looked for in all of them."""
+    """Reads the Leases and the reported kinds. A Lease with no namespace is looked for in all namespaces."""
 
     def __init__(self, plugins: Mapping[str, Plugin], leases: Sequence[Key], client: Client, clock: Clock) -> None:
         self._client, self._clock = client, clock
@@ -84,7 +86,7 @@ class Survey:
             self._subjects += (_Subject(name, report, Scope(report.kind)) for report in plugin.reports)
 
     async def once(self) -> list[Section]:
-        """Raises ApiError if the server cannot be asked."""
+        """Lists each kind once. Raises ApiError if the server cannot be asked."""
         sections = []
         for subject in self._subjects:
             try:

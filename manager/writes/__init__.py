@@ -1,1 +1,1 @@
-"""How a reconcile writes: the writer, children, batches and damping."""
+"""How a reconcile writes: the writer, children, batches and damping. The fence is in `manager.election`."""

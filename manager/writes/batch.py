@@ -19,7 +19,7 @@ async def attempt_each(
 ) -> list[tuple[T, ApiError]]:
     """Runs `action` on the items in order, some at once, and returns those whose request failed.
 
-    Any other exception cancels the rest. An item is drawn only as its turn comes, so a generator can end the run early.
+    Any other exception cancels the rest. Items are drawn one by one as needed, so a generator can stop early.
     """
     remaining, failures = iter(items), []
 

@@ -1,4 +1,4 @@
-"""Keeping the objects that a controller makes, and leaving everyone else's alone."""
+"""Keeps the objects that a controller makes as desired, and leaves everyone else's alone."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ from manager.writes.writer import Writer
 
 
 class NotOurs(ApiError):
-    """The object with a child's name belongs to someone else, so it was left alone."""
+    """The object with a child's name is someone else's, and was left alone. Compare Go's AlreadyOwnedError."""
 
 
 def uncontrolled(live: Resource) -> bool:
@@ -39,9 +39,9 @@ def any_object(live: Resource) -> bool:
     return True
 
 
-def _new(wanted: R, update: Callable[[R, R], R]) -> R:
-    """What to create. `restore` would otherwise add its record with a second write."""
-    return with_record(wanted) if update is restore else wanted
+def _new(desired: R, update: Callable[[R, R], R]) -> R:
+    """The object to create. `restore` would otherwise add its record with a second write."""
+    return with_record(desired) if update is restore else desired
 
 
 def _uid(owner: Resource | ObjectReference | None) -> str | None:
@@ -52,13 +52,16 @@ def _uid(owner: Resource | ObjectReference | None) -> str | None:
 
 @dataclass(frozen=True)
 class Ensured(Generic[R]):
+    """The result of `ensure`: the stored object, and what was done to it (controller-runtime's OperationResult)."""
+
     object: R
     action: Literal["created", "updated"] | None
 
 
 class Children(Cache[R]):
-    """Objects that a controller makes. Give them fixed names, so that no repeat or restart can make a second.
+    """The cache of a kind that a controller makes, with `ensure` for controller-runtime's CreateOrPatch.
 
+    Give the objects fixed names, so that no retry or restart can make a second one.
     An object is ours if its controller is our owner, or if it has no controller and has the labels that were declared.
     `adopt_if(live)`, given to `owns` or to one call, claims others too. The rest are never changed or deleted: the
     call raises NotOurs and records a Warning on the owner.
@@ -88,7 +91,7 @@ class Children(Cache[R]):
         replace_if: Callable[[R, R], bool] | None = None,
         adopt_if: Callable[[R], bool] | None = None,
     ) -> Ensured[R]:
-        """Creates the object, or repairs its drift. Writes nothing if there is none.
+        """Creates the desired object `wanted`, or repairs its drift. It writes nothing if nothing has drifted.
 
         `update(live, wanted)` says what an existing object should become, and may raise to leave it.
         `replace_if(live, wanted)` says that an immutable field differs, so it must be deleted and made again.
@@ -140,18 +143,18 @@ class Children(Cache[R]):
             self._refuse(live, owner)
         return await self._client.delete_child(live)
 
-    def _check(self, wanted: R) -> None:
+    def _check(self, desired: R) -> None:
         """Refuses a child whose changes we would never see, or that the garbage collector would delete at once."""
-        metadata, child = wanted.metadata, f"{wanted.api.kind} {wanted.key}"
-        if metadata.namespace and not wanted.api.namespaced:
+        metadata, child = desired.metadata, f"{desired.api.kind} {desired.key}"
+        if metadata.namespace and not desired.api.namespaced:
             raise ValueError(f"{child} is cluster-scoped, so it can have no namespace and no namespaced owner")
-        if wanted.api.namespaced and self._scope.namespace not in (None, metadata.namespace):
+        if desired.api.namespaced and self._scope.namespace not in (None, metadata.namespace):
             raise ValueError(f"{child} is outside the declared namespace {self._scope.namespace}")
         if not self._scope.labels.matches(metadata.labels):
             raise ValueError(f"{child} lacks the declared labels {self._scope.labels.query()}")
-        if self._scope.fields.get("metadata.name", wanted.name) != wanted.name:
+        if self._scope.fields.get("metadata.name", desired.name) != desired.name:
             raise ValueError(f"{child} does not have the declared name {self._scope.fields['metadata.name']}")
-        owner = self._owner_of(wanted) if metadata.controller else None
+        owner = self._owner_of(desired) if metadata.controller else None
         if isinstance(owner, Resource) and owner.metadata.namespace not in ("", metadata.namespace):
             raise ValueError(f"{child} must be in the namespace of its owner, {owner.api.kind} {owner.key}")
 
@@ -191,21 +194,21 @@ class Children(Cache[R]):
 
     def _reconciled(self) -> Resource | None:
         """The object of the running reconcile, if the cache has it."""
-        run, owners = current_reconcile.get(), self._owners()
-        found = owners.peek(run.key) if run and owners is not None else None
+        reconcile, owners = current_reconcile.get(), self._owners()
+        found = owners.peek(reconcile.key) if reconcile and owners is not None else None
         return found if isinstance(found, Resource) else None
 
     def _absent_owner(self, live: R) -> str | None:
         """The uid of the object's controller, if that is of our primary kind and no other key is being reconciled."""
-        run, owners, controller = current_reconcile.get(), self._owners(), live.metadata.controller
+        reconcile, owners, controller = current_reconcile.get(), self._owners(), live.metadata.controller
         if owners is None or not controller or not controller.is_a(owners.resource.api):
             return None
         key = Key(live.metadata.namespace if owners.resource.api.namespaced else "", controller.name)
-        return controller.uid if run is None or run.key == key else None
+        return controller.uid if reconcile is None or reconcile.key == key else None
 
-    def _owner_of(self, wanted: R) -> Resource | ObjectReference | None:
-        """The controller of `wanted` or, if it has none, the object being reconciled."""
-        reconciled, controller = self._reconciled(), wanted.metadata.controller
+    def _owner_of(self, desired: R) -> Resource | ObjectReference | None:
+        """The controller of `desired` or, if it has none, the object being reconciled."""
+        reconciled, controller = self._reconciled(), desired.metadata.controller
         if controller is None or (reconciled and reconciled.metadata.uid == controller.uid):
             return reconciled
         return ObjectReference(
@@ -213,5 +216,5 @@ class Children(Cache[R]):
             kind=controller.kind,
             name=controller.name,
             uid=controller.uid,
-            namespace=wanted.metadata.namespace,
+            namespace=desired.metadata.namespace,
         )

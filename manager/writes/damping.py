@@ -29,6 +29,8 @@ from manager.controller.reconcile import current_reconcile
 
 
 class Change(NamedTuple):
+    """The new value of one field in a write."""
+
     value: int
     """A hash of the new value."""
     replaced_time: int | None = None
@@ -118,7 +120,7 @@ class _History:
 
 
 class Damper(Collector):
-    """Remembers the last minute's writes to each object. One serves all controllers."""
+    """Slows down repeated writes, by remembering the last minute's writes to each object. All controllers share it."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -139,9 +141,9 @@ class Damper(Collector):
         for field in repeated:
             field.expires_at = due + _STUCK_AFTER
         error = WriteSlowed(obj.api.kind, obj.key, abridged(changes, _FIELDS_NAMED), due)
-        if run := current_reconcile.get():
-            run.slowed.append(error)
-        history.slowed = (run.controller if run else "", error, due + _STUCK_AFTER)
+        if reconcile := current_reconcile.get():
+            reconcile.slowed.append(error)
+        history.slowed = (reconcile.controller if reconcile else "", error, due + _STUCK_AFTER)
         raise error
 
     def record(self, stored: Resource, changes: Changes) -> None:

@@ -57,19 +57,19 @@ def record_on(live: Resource) -> Json:
     return {}
 
 
-def with_record(wanted: R) -> R:
-    """`wanted`, with the record of its own fields among its annotations."""
-    metadata = wanted.metadata
+def with_record(desired: R) -> R:
+    """`desired`, with the record of its own fields among its annotations."""
+    metadata = desired.metadata
     annotations = {key: value for key, value in metadata.annotations.items() if key != ANNOTATION}
     shared = {"labels": metadata.labels, "annotations": annotations}
-    body = [(field, value) for field, value in set_fields(wanted) if field.name not in ("metadata", "status")]
+    body = [(field, value) for field, value in set_fields(desired) if field.name not in ("metadata", "status")]
     # If the record is too large, long maps and lists are recorded as a whole, and then all of them.
     for longest in (_LARGEST_RECORD, 64, 0):
         record = _of_fields(body, longest)
         record["metadata"] = {name: {key: {} for key in keys} for name, keys in shared.items() if keys}
         if len(text := msgspec.json.encode(record, order="sorted")) <= _LARGEST_RECORD:
             break
-    return with_metadata(wanted, annotations=annotations | {ANNOTATION: text.decode()})
+    return with_metadata(desired, annotations=annotations | {ANNOTATION: text.decode()})
 
 
 def _of_fields(fields: Iterable[tuple[Field, Any]], longest: int) -> Json:

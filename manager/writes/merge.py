@@ -34,72 +34,73 @@ _ALIASES = {"serviceAccountName": "serviceAccount"}
 """The server copies the first field to the second, and fills it in again from there if it is removed alone."""
 
 
-def adopt(live: R, wanted: R) -> R:
-    """`live` with the labels, annotations, finalizers and owners of `wanted` merged in. Nothing else changes."""
-    have, want = live.metadata, wanted.metadata
-    owners = have.owner_references
-    if want.controller and want.controller not in owners:
-        others = (owner for owner in owners if not owner.controller and owner.uid != want.controller.uid)
-        owners = (*others, want.controller)
+def adopt(live: R, desired: R) -> R:
+    """`live` with the labels, annotations, finalizers and owners of `desired` merged in. Nothing else changes."""
+    stored, new = live.metadata, desired.metadata
+    owners = stored.owner_references
+    if new.controller and new.controller not in owners:
+        others = (owner for owner in owners if not owner.controller and owner.uid != new.controller.uid)
+        owners = (*others, new.controller)
     known = {owner.uid for owner in owners}
     return with_metadata(
         live,
-        labels=have.labels | want.labels,
-        annotations=have.annotations | want.annotations,
-        finalizers=(*have.finalizers, *(name for name in want.finalizers if name not in have.finalizers)),
-        owner_references=(*owners, *(owner for owner in want.owner_references if owner.uid not in known)),
+        labels=stored.labels | new.labels,
+        annotations=stored.annotations | new.annotations,
+        finalizers=(*stored.finalizers, *(name for name in new.finalizers if name not in stored.finalizers)),
+        owner_references=(*owners, *(owner for owner in new.owner_references if owner.uid not in known)),
     )
 
 
-def restore(live: R, wanted: R) -> R:
-    """`adopt`, and what `wanted` sets is restored, at any depth. What it never set is left to the server and to others.
+def restore(live: R, desired: R) -> R:
+    """Does what `adopt` does, and restores each field that `desired` sets, at any depth, much like `kubectl apply`.
 
-    What it sets to empty, or set before and no longer does, is removed. Maps merge by key, except for selectors.
-    A list gets the items of `wanted`, in their order, and each item merges with the one that is stored.
+    A field that it never set is left to the server and to others. One that it sets to empty, or set before and no
+    longer does, is removed. Maps merge by key, except for selectors.
+    A list gets the items of `desired`, in their order, and each item merges with the one that is stored.
     """
     record = record_on(live)
     shared = {
         name: _entries(getattr(live.metadata, name), {}, part(part(record, "metadata") or {}, name) or {}, False)
         for name in SHARED_MAPS
     }
-    merged = _model(live, wanted, record, skip=("metadata", "status"))
-    return adopt(with_metadata(merged, **shared), with_record(wanted))
+    merged = _model(live, desired, record, skip=("metadata", "status"))
+    return adopt(with_metadata(merged, **shared), with_record(desired))
 
 
 restore_workload = restore
-"""`restore` keeps other people's annotations on the Pods, so `kubectl rollout restart` works."""
+"""Another name for `restore`, which keeps others' annotations on Pods, so that `kubectl rollout restart` works."""
 
 
-def overwrite(live: R, wanted: R) -> R:
-    """`adopt`, and every modelled field but the status is as in `wanted`, whether that sets it or not.
+def overwrite(live: R, desired: R) -> R:
+    """Does what `adopt` does, and makes every modelled field but the status as in `desired`, whether set there or not.
 
-    This is for a child to which nobody may add, such as a role or a privileged workload. `wanted` must spell out what
+    This is for a child to which nobody may add, such as a role or a privileged workload. `desired` must spell out what
     the server would fill in. A top-level field that is None is left alone, and so are a template's other annotations.
     """
-    names = (name for name in wanted.__struct_fields__ if name not in ("metadata", "status"))
-    fields = {name: value for name in names if (value := getattr(wanted, name)) is not None}
+    names = (name for name in desired.__struct_fields__ if name not in ("metadata", "status"))
+    fields = {name: value for name in names if (value := getattr(desired, name)) is not None}
     return replace(
-        adopt(live, wanted), **{name: _keep_annotations(getattr(live, name), value) for name, value in fields.items()}
+        adopt(live, desired), **{name: _keep_annotations(getattr(live, name), value) for name, value in fields.items()}
     )
 
 
-def _keep_annotations(live: Any, wanted: Any) -> Any:
+def _keep_annotations(live: Any, desired: Any) -> Any:
     if isinstance(live, (TemplateMeta, ObjectMeta)):
-        return replace(live, labels=wanted.labels, annotations=live.annotations | wanted.annotations)
-    if not isinstance(live, Model) or type(live) is not type(wanted):
-        return wanted
+        return replace(live, labels=desired.labels, annotations=live.annotations | desired.annotations)
+    if not isinstance(live, Model) or type(live) is not type(desired):
+        return desired
     templates = [name for name in ("template", "metadata") if name in live.__struct_fields__]
-    kept = {name: _keep_annotations(getattr(live, name), getattr(wanted, name)) for name in templates}
-    return replace(wanted, **kept) if kept else wanted
+    kept = {name: _keep_annotations(getattr(live, name), getattr(desired, name)) for name in templates}
+    return replace(desired, **kept) if kept else desired
 
 
 # Each function below returns `live` itself if there is nothing to change. `record` is what we set there last time.
 
 
-def _model(live: M, wanted: Model | None, record: Json, skip: Sequence[str] = ()) -> M:
-    ours = {field.name: value for field, value in set_fields(wanted)} if wanted is not None else {}
-    if isinstance(wanted, Container) and ours.get("image_pull_policy") == "":
-        ours["image_pull_policy"] = default_pull_policy(wanted.image)  # Removed, it would come back as this.
+def _model(live: M, desired: Model | None, record: Json, skip: Sequence[str] = ()) -> M:
+    ours = {field.name: value for field, value in set_fields(desired)} if desired is not None else {}
+    if isinstance(desired, Container) and ours.get("image_pull_policy") == "":
+        ours["image_pull_policy"] = default_pull_policy(desired.image)  # Removed, it would come back as this.
     recorded = {*record, *(alias for name, alias in _ALIASES.items() if name in record)}
     fields = [field for field in fields_of(type(live)) if field.name not in skip]
     changes, dropped = {}, []
@@ -127,46 +128,46 @@ def _model(live: M, wanted: Model | None, record: Json, skip: Sequence[str] = ()
     return unset(replace(live, **changes), *dropped)
 
 
-def _field(field: Field, live: Any, wanted: Any, record: Json) -> Any:
-    if isinstance(wanted, dict) and field.name not in SHARED_MAPS and (not wanted or field.wire_name in _SELECTORS):
-        return live if same(live, wanted) else wanted
-    return _value(live, wanted, record, _holds_quantities(field.hint))
+def _field(field: Field, live: Any, desired: Any, record: Json) -> Any:
+    if isinstance(desired, dict) and field.name not in SHARED_MAPS and (not desired or field.wire_name in _SELECTORS):
+        return live if same(live, desired) else desired
+    return _value(live, desired, record, _holds_quantities(field.hint))
 
 
-def _value(live: Any, wanted: Any, record: Json, quantities: bool) -> Any:
-    if isinstance(live, Model) and isinstance(wanted, dict):
-        wanted = msgspec.convert(wanted, type(live))
-    if isinstance(live, Model) and isinstance(wanted, type(live)):
-        return _model(live, wanted, record)
-    if isinstance(live, dict) and isinstance(wanted, dict):
-        return _entries(live, wanted, record, quantities)
-    if isinstance(live, (tuple, list)) and isinstance(wanted, (tuple, list)):
-        return _items(live, wanted, record, quantities)
+def _value(live: Any, desired: Any, record: Json, quantities: bool) -> Any:
+    if isinstance(live, Model) and isinstance(desired, dict):
+        desired = msgspec.convert(desired, type(live))
+    if isinstance(live, Model) and isinstance(desired, type(live)):
+        return _model(live, desired, record)
+    if isinstance(live, dict) and isinstance(desired, dict):
+        return _entries(live, desired, record, quantities)
+    if isinstance(live, (tuple, list)) and isinstance(desired, (tuple, list)):
+        return _items(live, desired, record, quantities)
     if quantities:  # The server stores `0.5` as `500m`.
         with suppress(ValueError):
-            if parse_quantity(live) == parse_quantity(wanted):
+            if parse_quantity(live) == parse_quantity(desired):
                 return live
-    return live if same(live, wanted) else wanted
+    return live if same(live, desired) else desired
 
 
-def _entries(live: Json, wanted: Json, record: Json, quantities: bool) -> Json:
-    merged = {key: value for key, value in live.items() if key in wanted or part(record, str(key)) is None}
-    for key, value in wanted.items():
+def _entries(live: Json, desired: Json, record: Json, quantities: bool) -> Json:
+    merged = {key: value for key, value in live.items() if key in desired or part(record, str(key)) is None}
+    for key, value in desired.items():
         merged[key] = _value(live[key], value, part(record, str(key)) or {}, quantities) if key in live else value
     unchanged = merged.keys() == live.keys() and all(merged[key] is live[key] for key in live)
     return live if unchanged else merged
 
 
-def _items(live: Sequence[Any], wanted: Sequence[Any], record: Json, quantities: bool) -> Sequence[Any]:
-    names, pairs = item_names(live), pair_items(live, wanted)
+def _items(live: Sequence[Any], desired: Sequence[Any], record: Json, quantities: bool) -> Sequence[Any]:
+    names, pairs = item_names(live), pair_items(live, desired)
     taken = set(pairs.values())
 
     def merge(stored: int, position: int) -> Any:
-        return _value(live[stored], wanted[position], part(record, names[stored]) or {}, quantities)
+        return _value(live[stored], desired[position], part(record, names[stored]) or {}, quantities)
 
-    items = [merge(pairs[position], position) if position in pairs else item for position, item in enumerate(wanted)]
+    items = [merge(pairs[position], position) if position in pairs else item for position, item in enumerate(desired)]
     # The server's defaults can make an item without a key unrecognisable, although it has all that we set.
-    for position in range(min(len(live), len(wanted))):
+    for position in range(min(len(live), len(desired))):
         if position not in pairs and position not in taken and merge(position, position) is live[position]:
             items[position] = live[position]
     unchanged = len(items) == len(live) and all(item is stored for item, stored in zip(items, live, strict=True))

@@ -17,7 +17,7 @@ from informers.client.transport import Fence, Transport
 from informers.clock import Clock
 from manager.writes.damping import Changes, Damper, changed_fields, creation, deletion, patched_fields
 
-# All that the server says when a JSON patch does not fit the object.
+# This is all that the server says when a JSON patch does not fit the object.
 _PATCH_DID_NOT_APPLY = "the server rejected our request due to an error in our request"
 # The server refuses a patch of over 10,000 operations, and a request of over 3 MiB.
 _MOST_OPERATIONS, _LARGEST_PATCH = 10_000, 2 << 20
@@ -32,9 +32,10 @@ class NeverStored(ValueError):
 
 
 class Writer(Client):
-    """A client for reconcilers. Each method returns the object as it now is: use that for the next write.
+    """The client that reconcilers write with: controller-runtime's `client.Writer`, with helpers from `controllerutil`.
 
-    Creating and patching raise WriteSlowed, a Conflict, for a write that keeps being undone.
+    Each method returns the object as it now is: use that for the next write. A write is fenced, so it is sent only
+    while this process leads. Creating and patching raise WriteSlowed, a Conflict, for a write that keeps being undone.
     """
 
     def __init__(self, transport: Transport, clock: Clock, *, fence: Fence, on_write: Callable[[Write], None]) -> None:
@@ -128,7 +129,7 @@ class Writer(Client):
         return False
 
     async def _stored(self, live: Resource) -> Json:
-        """`live` with all of its fields, modelled or not."""
+        """Reads `live` from the server with all of its fields, modelled or not."""
         try:
             stored: Json = msgspec.json.decode(await self.request("GET", object_path(live.api, live.key)))
         except NotFound as error:
@@ -184,7 +185,10 @@ class Writer(Client):
 
 
 class StatusEchoes:
-    """Remembers the last status that was sent for each object, but only for the kinds that some controller asks for."""
+    """Recognises the watch event that only brings back a status that this process wrote, for `ignore_echo`.
+
+    It remembers the last status that was sent for each object, but only for the kinds that some controller asks for.
+    """
 
     def __init__(self) -> None:
         self._sent: dict[str, dict[Key, object]] = {}
@@ -193,7 +197,7 @@ class StatusEchoes:
         self._sent.setdefault(kind.resource, {})
 
     def sending(self, live: Resource, status: object) -> None:
-        """Call it before the request, since the watch event can arrive before the reply."""
+        """Notes the status. Call it before the request, since the watch event can arrive before the reply."""
         if (sent := self._sent.get(live.api.resource)) is not None:
             sent[live.key] = status
 

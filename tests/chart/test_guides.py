@@ -173,7 +173,7 @@ def test_self_node_remediation(sandbox, guide):
     _, lease = medik8s.add_running_manager(kube)
     agent = sandbox.client(sandbox.token_for(medik8s.OPERATOR, medik8s.NAMESPACE))
 
-    def agent_has_a_managers_rights():
+    def agent_has_a_managers_permissions():
         assert agent.list("SelfNodeRemediation")
         try:
             return bool(agent.list("DaemonSet"))
@@ -187,10 +187,10 @@ def test_self_node_remediation(sandbox, guide):
         assert agents["spec"]["template"]["spec"]["containers"][0]["image"] == f"{REPOSITORY}:0.1.0"
         finish_rollout(kube, agents, 0)
         migration.own("Afterwards")
-        wait_for(lambda: not agent_has_a_managers_rights())
+        wait_for(lambda: not agent_has_a_managers_permissions())
     assert migration.differences() == {}
     assert unchanged(kube, *kept)
-    wait_for(agent_has_a_managers_rights)
+    wait_for(agent_has_a_managers_permissions)
 
 
 def test_without_helm(tmp_path):

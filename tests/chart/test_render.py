@@ -114,7 +114,7 @@ def test_the_chart_installs_exactly_what_its_own_command_line_declares(values):
 
 
 def test_every_setting_reaches_its_controller():
-    """This also keeps EVERY_SETTING whole, so that a new setting that bears on the rights is noticed above."""
+    """This also keeps EVERY_SETTING whole, so that a new setting that bears on the permissions is noticed above."""
     for name, settings in declared(*configured(render(EVERY_SETTING))).settings.items():
         defaults = type(settings)()
         unchanged = [f for f, _ in declared_settings(type(settings)) if getattr(settings, f) == getattr(defaults, f)]

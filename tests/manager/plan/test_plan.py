@@ -76,7 +76,7 @@ async def test_each_write_is_shown_field_by_field_and_none_happens(sandbox):
         assert any(words in line for line in plan.unseen)
 
 
-async def test_a_running_original_its_webhooks_and_missing_rights_each_come_with_a_command(sandbox):
+async def test_a_running_upstream_operator_its_webhooks_and_missing_permissions_each_come_with_a_command(sandbox):
     ns, kube = new_namespace(sandbox), sandbox.admin
     held = {"holderIdentity": "go_1", "leaseDurationSeconds": 600, "renewTime": format_micro_time(datetime.now(UTC))}
     kube.create({"kind": "Lease", "metadata": {"name": "old-lock", "namespace": ns}, "spec": held})
@@ -159,7 +159,7 @@ def test_a_missing_crd_that_no_controller_brings_is_in_the_way_too():
     assert blocker.command == "kubectl apply -f widgets.example.test.yaml"
 
 
-def test_the_command_for_an_accounts_rights_covers_its_leases_and_its_variables(sandbox, tmp_path):
+def test_the_command_for_an_accounts_permissions_covers_its_leases_and_its_variables(sandbox, tmp_path):
     sandbox.install("hostpath")
     ns = new_namespace(sandbox)
     flags = ["--controllers=hostpath", "--service-account=new", "--leader-elect", f"--leader-election-id={ns}/theirs"]
@@ -169,7 +169,7 @@ def test_the_command_for_an_accounts_rights_covers_its_leases_and_its_variables(
     wait_for(lambda: planned(sandbox, *flags, env={"HOSTPATH_NAMESPACE": ns})["blockers"] == [])
 
 
-def test_the_command_for_a_users_rights_gives_them_to_that_user(sandbox, tmp_path):
+def test_the_command_for_a_users_permissions_gives_them_to_that_user(sandbox, tmp_path):
     sandbox.install("hostpath")
     ann = {"KUBECONFIG": str(sandbox.kubeconfig(user={"token": sandbox.token, "as": "ann o'neil"}))}
     [blocker] = planned(sandbox, "--controllers=hostpath", env=ann)["blockers"]
