@@ -1,7 +1,6 @@
 """What the data is: frozen structs for each kind, pure helpers, and the CRDs generated from them.
 
-The names below are public, and so are the kinds in `api.core`, `api.rbac` and the other modules
-that hold one API group each.
+The names below are public, and so are the kinds in `api.core`, `api.rbac` and the other modules beside `machinery`.
 """
 
 from api.machinery.conditions import (

@@ -7,7 +7,7 @@ from api.machinery.model import Resource
 
 GROUP = "addon.open-cluster-management.io"
 LABEL_PREFIX = "feature.open-cluster-management.io/addon-"
-"""With an add-on's name, the label in which the hub gives its health on its ManagedCluster."""
+"""This prefix and an add-on's name form the ManagedCluster label that holds the add-on's health."""
 
 
 class ManagedClusterAddOn(Resource, api_version=f"{GROUP}/v1beta1", plural="managedclusteraddons"):
@@ -15,13 +15,10 @@ class ManagedClusterAddOn(Resource, api_version=f"{GROUP}/v1beta1", plural="mana
 
 
 class AlphaAddOn(
-    ManagedClusterAddOn,
-    api_version=f"{GROUP}/v1alpha1",
-    kind="ManagedClusterAddOn",
-    plural="managedclusteraddons",
+    ManagedClusterAddOn, api_version=f"{GROUP}/v1alpha1", kind="ManagedClusterAddOn", plural="managedclusteraddons"
 ):
-    pass
+    """A ManagedClusterAddOn as an older hub serves it."""
 
 
 ADD_ON_VERSIONS = (ManagedClusterAddOn, AlphaAddOn)
-"""The preferred one first."""
+"""The preferred version comes first."""

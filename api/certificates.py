@@ -10,7 +10,7 @@ CLIENT_SIGNER = "kubernetes.io/kube-apiserver-client"
 
 
 class SigningRequestSpec(Model):
-    """The server fills in who asked, from `username` on, and lets nobody change any of it."""
+    """An immutable request. The server fills in who made it: `username` and the fields after it."""
 
     request: bytes = b""
     signer_name: str = ""

@@ -1,4 +1,4 @@
-"""Open Cluster Management's clusters, their sets, and the bindings that lend a set to a namespace."""
+"""Open Cluster Management's ManagedClusters, ManagedClusterSets, and the bindings that lend those to a namespace."""
 
 from __future__ import annotations
 

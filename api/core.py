@@ -44,7 +44,7 @@ class Lease(Resource, api_version="coordination.k8s.io/v1", plural="leases"):
     spec: LeaseSpec = LeaseSpec()
 
     def is_held(self, now: datetime) -> bool:
-        """By the time of day, which is good enough for a report. An election must not compare two clocks."""
+        """Whether the Lease is unexpired by our clock. Use it only in reports: an election must not compare clocks."""
         if not (self.spec.holder_identity and self.spec.renew_time):
             return False
         return now < parse_time(self.spec.renew_time) + timedelta(seconds=self.spec.lease_duration_seconds)

@@ -1,4 +1,4 @@
-"""Whether a Placement's decisions are a complete answer: what the scheduler states, and what a consumer checks.
+"""What a Placement's scheduler and consumers agree on: when decisions are complete, and how tolerations apply.
 
 A Placement and its decisions are separate objects that arrive through separate watches, so a consumer can see any
 version of one beside any version of the others. Our scheduler therefore ends the message of `PlacementSatisfied` with
@@ -60,7 +60,7 @@ def is_unfinished(placement: Placement) -> bool:
 
 
 def why_incomplete(placement: Placement, decisions: Sequence[PlacementDecision]) -> str:
-    """Why these decisions may not be the Placement's whole and present answer. It is empty if they are."""
+    """Why these decisions may not be the Placement's whole and present answer. Empty if they are."""
     if has_outside_scheduler(placement):
         return "" if decisions and all(decision.has_status for decision in decisions) else "its decisions are missing"
     status = placement.status
@@ -96,7 +96,7 @@ def _message(placement: Placement) -> str:
 
 
 def _checksum(decisions: Sequence[PlacementDecision]) -> str:
-    """It covers which clusters are in which group. An empty decision, which a finalizer may hold, adds nothing."""
+    """Hashes which clusters are in which group. An empty decision, which a finalizer may hold, adds nothing."""
     checksum = hashlib.sha256()
     for decision in sorted(decisions, key=lambda each: each.name):
         if clusters := decision.cluster_names:
@@ -106,7 +106,7 @@ def _checksum(decisions: Sequence[PlacementDecision]) -> str:
 
 
 def tolerated_until(taint: Taint, tolerations: Sequence[Toleration], *, unstamped: float) -> float:
-    """When the last matching toleration runs out. It is minus infinity if none matches.
+    """When the last matching toleration expires, in Unix seconds, which cannot overflow. With none, minus infinity.
 
     A user's taint has no `timeAdded` until the managedcluster controller has stamped it. `unstamped` stands in for it.
     """

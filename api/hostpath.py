@@ -25,7 +25,7 @@ _DISTINCT_PATHS = Rule("self.all(a, self.exists_one(b, a.path == b.path))", "two
 
 
 def _refused_unless_stored(is_bad: Callable[[str], str], message: str) -> tuple[Rule, Rule]:
-    """A pool may be bad only if the stored pool of its name is. One rule is for a new list, and one for an edit.
+    """Rules that refuse a bad pool unless it is stored as bad already: one for a new list, and one for an edit.
 
     The server's own ratcheting would refuse any edit of the list, because the list is atomic. A single rule would
     exceed the cost limit, because the server cannot estimate the size of an optional.
@@ -37,7 +37,7 @@ def _refused_unless_stored(is_bad: Callable[[str], str], message: str) -> tuple[
 
 
 def _unchanged(test: str, field: str) -> Rule:
-    """`test` compares the template of each pool `p` with that of the stored pool `o` of its name."""
+    """A rule that makes a field immutable. `test` compares each pool `p` with the stored pool `o` of its name."""
     return Rule(
         f"self.all(p, !has(p.pvcTemplate) || oldSelf.all(o, o.name != p.name || !has(o.pvcTemplate) || {test}))",
         f"pvcTemplate.{field} cannot be changed, because the pool's data is in claims that cannot: add another pool",
@@ -73,7 +73,7 @@ _POOL_RULES = (
 
 
 def clean_path(path: str) -> str:
-    """Without `.`, `..` and spare slashes."""
+    """The path without `.`, `..` and spare slashes."""
     return posixpath.normpath(path).replace("//", "/")  # normpath keeps two at the front.
 
 
@@ -111,14 +111,13 @@ class HostPathProvisionerSpec(Model):
     image_pull_policy: Annotated[str, "For every container."] = ""
     path_config: PathConfig | None = None
     storage_pools: Annotated[
-        tuple[StoragePool, ...],
-        Schema(list_type="atomic", max_items=MOST_POOLS, rules=_POOL_RULES),
+        tuple[StoragePool, ...], Schema(list_type="atomic", max_items=MOST_POOLS, rules=_POOL_RULES)
     ] = ()
     feature_gates: Annotated[tuple[str, ...], Schema(list_type="set"), "Only Snapshotting has an effect."] = ()
     workload: Workload = Workload()
 
     def problem(self) -> str:
-        """The first rule of our schema that this breaks, or nothing. The original's CRD lets them all through.
+        """The first rule of our schema that this breaks, or nothing. The upstream CRD lets them all through.
 
         A shared Block claim is not among them: it is reported for its pool, and the other pools go on.
         """
@@ -181,7 +180,7 @@ class HostPathProvisioner(
     api_version="hostpathprovisioner.kubevirt.io/v1beta1",
     plural="hostpathprovisioners",
     namespaced=False,
-    status_subresource=False,  # With one, the original could not write the status after a rollback.
+    status_subresource=False,  # With one, upstream could not write the status after a rollback.
     columns=(
         condition_column("Available", "Available"),
         condition_column("Degraded", "Degraded"),

@@ -185,7 +185,7 @@ class PlacementDecision(Resource, api_version=f"{GROUP}/v1beta1", plural="placem
 
     @property
     def has_status(self) -> bool:
-        """False for one that was just created or restored, as opposed to one whose list was written empty."""
+        """Whether a status was ever written, even an empty one. A decision just created or restored has none."""
         return self.status is not _NO_STATUS
 
     @property

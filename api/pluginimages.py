@@ -26,12 +26,12 @@ _DIGEST = r"(:\w[\w.+-]*)?@sha256:[0-9a-f]{64}"
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ImageField(Schema):
-    """Build one with `image_field`."""
+    """The schema of an image field, with the names and versions that it allows. Build one with `image_field`."""
 
     names: tuple[str, ...]
     floor: str
     fallback: str
-    """What stands in for an unset field. If this is empty too, the container is left out."""
+    """The image to use if the field is unset. If this is empty too, the container is left out."""
 
     def admits(self, reference: str) -> bool:
         """Whether the CRD accepts this in the field."""
@@ -42,7 +42,7 @@ class ImageField(Schema):
 
 
 def image_field(*names: str, default_from: str = "", floor: str = FLOOR) -> ImageField:
-    """Goes in a field's `Annotated[...]`. The image must have one of the `names`; with none, nothing is checked.
+    """A schema for a field's `Annotated[...]`. The image must have one of the `names`, if any are given.
 
     With `default_from`, an unset field means the first name, under that path, at the `floor`, which is `X.Y.Z`.
     """
@@ -60,7 +60,7 @@ def image_field(*names: str, default_from: str = "", floor: str = FLOOR) -> Imag
 
 
 def image_fields(spec: type[Model]) -> dict[str, ImageField]:
-    """By the name of the attribute."""
+    """The image fields of a spec, by attribute name."""
     return {
         name: note
         for name, hint in get_type_hints(spec, include_extras=True).items()

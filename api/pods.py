@@ -1,4 +1,4 @@
-"""Pod templates, and Pods as a controller that only looks at them needs them.
+"""Pod templates, and a small Pod type for controllers that only read Pods.
 
 The template types have every field of Kubernetes 1.34, so a user's template passes through them whole. Where the API
 server fills in a fixed value, that value is the field's default here.
@@ -375,6 +375,6 @@ class PodPlacement(Model):
 
 
 class Pod(Resource, api_version="v1", plural="pods"):
-    """Only where it runs, which keeps a cache of thousands small. Subclass it for more."""
+    """A Pod with little but where it runs, which keeps a cache of thousands small. Subclass it for more fields."""
 
     spec: PodPlacement = PodPlacement()

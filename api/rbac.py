@@ -45,7 +45,7 @@ class RoleRef(Model):
 
 
 class Subject(Model):
-    """A ServiceAccount has no `api_group`. For a User or Group it is `GROUP`."""
+    """Who is given a role. A ServiceAccount has no `api_group`. For a User or Group it is `GROUP`."""
 
     api_group: str = ""
     kind: str
@@ -66,9 +66,9 @@ class ClusterRoleBinding(Resource, api_version=f"{GROUP}/v1", plural="clusterrol
     subjects: tuple[Subject, ...] = ()
 
 
-def binds_another_role(live: RoleBinding | ClusterRoleBinding, wanted: RoleBinding | ClusterRoleBinding) -> bool:
-    """`roleRef` is immutable, so such a binding can only be replaced."""
-    return live.role_ref != wanted.role_ref
+def binds_another_role(live: RoleBinding | ClusterRoleBinding, desired: RoleBinding | ClusterRoleBinding) -> bool:
+    """Whether the roles differ. `roleRef` is immutable, so the binding must then be replaced."""
+    return live.role_ref != desired.role_ref
 
 
 class UserInfo(Model):

@@ -25,7 +25,7 @@ class Strategy(StrEnum):
 
 
 class Phase(StrEnum):
-    """In order. Each names the part that is over."""
+    """The phases of a remediation, in order. Each names the step that has finished."""
 
     PRE_REBOOT_COMPLETED = "Pre-Reboot-Completed"
     REBOOT_COMPLETED = "Reboot-Completed"
@@ -92,7 +92,7 @@ class SelfNodeRemediationTemplate(
 
 
 def _at_least(shortest: str) -> Schema:
-    """A Go duration."""
+    """The schema of a Go duration that is no shorter than `shortest`."""
     return Schema(
         pattern=r"^([0-9]+(\.[0-9]+)?(ns|us|µs|ms|s|m|h))+$",
         rules=[Rule(f"duration(self) >= duration('{shortest}')", f"must be at least {shortest}")],

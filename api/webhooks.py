@@ -1,4 +1,4 @@
-"""Admission webhooks, which Watchbill has none of and must find to take over from an operator that has."""
+"""Admission webhook configurations. Watchbill has none, but must find those of an operator that it takes over."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""DaemonSets, Deployments and Jobs. As in `api.pods`, a field's default is the API server's."""
+"""DaemonSets, Deployments, Jobs and PodDisruptionBudgets. As in `api.pods`, a field's default is the API server's."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from api.pods import PodTemplate
 
 
 class RollingUpdate(Model):
-    """The server's defaults differ by kind, so set both."""
+    """The limits of a rolling update. The server's defaults differ by kind, so set both."""
 
     max_unavailable: int | str | None = None
     max_surge: int | str | None = None
@@ -74,9 +74,9 @@ class Job(Resource, api_version="batch/v1", plural="jobs"):
     status: JobStatus = JobStatus()
 
 
-def selects_other_pods(live: DaemonSet | Deployment, wanted: DaemonSet | Deployment) -> bool:
-    """The selector is immutable, so such a workload can only be replaced."""
-    return live.spec.selector != wanted.spec.selector
+def selects_other_pods(live: DaemonSet | Deployment, desired: DaemonSet | Deployment) -> bool:
+    """Whether the selectors differ. A selector is immutable, so the workload must then be replaced."""
+    return live.spec.selector != desired.spec.selector
 
 
 class BudgetSpec(Model):

@@ -1,4 +1,4 @@
-"""What is refused in a ManifestWork, and in the template and strategies of a ManifestWorkReplicaSet."""
+"""The admission policies for ManifestWorks, and for the template and strategies of ManifestWorkReplicaSets."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _manifest_policy(kind: type[Resource], spec: str) -> Policy:
     manifests = f"{spec}.?workload.?manifests.orValue([])"
     variables = {
         "manifests": f"object.{manifests}",
-        # Or an object that was stored before the policy could never lose its finalizers.
+        # Without this exemption, an object that was stored before the policy could never lose its finalizers.
         "unchanged": f"oldObject != null && variables.manifests == oldObject.{manifests}",
         "identities": f"variables.manifests.map(m, {_IDENTITY})",
         "repeated": "variables.identities.filter(id, !variables.identities.exists_one(other, other == id))",
@@ -87,7 +87,7 @@ _STRATEGY_POLICY = Policy(
         "strategies": "object.?spec.?placementRefs.orValue([]).map(r, has(r.rolloutStrategy), r.rolloutStrategy)",
         "stored": "oldObject == null ? []"
         " : oldObject.?spec.?placementRefs.orValue([]).map(r, has(r.rolloutStrategy), r.rolloutStrategy)",
-        # A strategy that was stored before the policy must not keep its set from being written.
+        # A strategy that was stored before the policy must not block writes to its ManifestWorkReplicaSet.
         "changed": "variables.strategies.filter(s, !(s in variables.stored))",
     },
     rules=(_fits_its_type("progressive", PROGRESSIVE), _fits_its_type("progressivePerGroup", PER_GROUP)),

@@ -1,4 +1,4 @@
-"""How the data gets here: credentials, client, reflector, indexed store and shared informers."""
+"""How the data gets here: reflector, store, informer and write tracker, on top of `client` and `auth`."""
 
 from informers.client.client import Client
 from informers.client.decoding import SetAside

@@ -1,4 +1,4 @@
-"""The clock that every duration and timestamp is read from."""
+"""Time: the clock that every duration and timestamp is read from, and yielding to the event loop in long loops."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import anyio.lowlevel
 
 
 class Clock:
-    """The machine's clocks. Tests pass a subclass.
+    """The machine's clocks, like `clock.PassiveClock` in k8s.io/utils. Tests pass a subclass.
 
-    Waiting is left to the event loop, in relative seconds. The loop's own time will not do for reading:
+    Waiting is left to the event loop, in relative seconds. Never read the loop's own time instead of this one:
     uvloop updates it once an iteration, so it is stale in a process that has just been unfrozen.
     """
 
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 async def for_each_yielding(items: Sequence[T], action: Callable[[T], None], *, yield_every: int = 100) -> None:
-    """Lets the event loop run now and then. The handlers of 10,000 objects would hold it for most of a second."""
+    """Calls `action` on each item, yielding to the event loop. 10,000 handlers would block it for most of a second."""
     for number, item in enumerate(items, start=1):
         action(item)
         if number % yield_every == 0:

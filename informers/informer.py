@@ -1,26 +1,24 @@
-"""One scope, mirrored into a store, with handlers that are told of each change."""
+"""The informer: it keeps a store equal to what a reflector delivers, and tells handlers of each change."""
 
 from __future__ import annotations
 
-import heapq
-import itertools
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Generic
 
 import anyio
 import structlog
 from msgspec.structs import force_setattr
 
-from api.machinery.model import Key, ObjectMeta, R, Resource
-from informers.client.client import Client, Write
+from api.machinery.model import Key, ObjectMeta, R
+from informers.client.client import Client
 from informers.client.decoding import SetAside
 from informers.client.scope import Scope
 from informers.clock import Clock, for_each_yielding
 from informers.reflector import Reflector
 from informers.store import Store
+from informers.writetracker import WriteTracker
 
 log = structlog.get_logger()
 
@@ -29,59 +27,52 @@ _RESYNC_SECONDS = 10 * 3600
 
 @dataclass(frozen=True, slots=True)
 class Change(Generic[R]):
-    """`old` is None for an add, and `new` for a delete. `is_sync`: from the first list, or nothing differs."""
+    """An add (`old` is None), update or delete (`new` is None), like the events in controller-runtime's `event`."""
 
     old: R | None
     new: R | None
     is_sync: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class _AwaitedState:
-    """A write whose resourceVersion the watch may never deliver, so its object is looked at instead."""
-
-    shows: Callable[[], bool]
-    finished_at: float
-    arrived: Callable[[], None]
+    """True if the object comes from the first list or from a resync."""
 
 
 class Informer(Generic[R]):
-    """For one event the store, its indexes and then the handlers are updated with no await between them."""
+    """Caches one scope and calls handlers on each change, like client-go's `SharedIndexInformer`.
+
+    An event updates the store and its indexes and then calls the handlers, with no await in between.
+    """
 
     def __init__(self, client: Client, scope: Scope[R], clock: Clock) -> None:
         self.scope = scope
         self.store = Store(scope.resource)
         self.reflector = Reflector(client, scope, self, clock)
+        self.writes = WriteTracker(scope, self.store, self.reflector)
         self.synced = False
-        """The first list, or the news that the kind is absent, is stored and every handler has had it."""
+        """True once the first list is stored and handled, as in `HasSynced`. An absent kind has an empty list."""
         self.transform: Callable[[R], R] = lambda obj: obj
-        """Applied to each object before it is stored."""
+        """This function is applied to each object before it is stored."""
         self._handlers: list[Callable[[Change[R]], None]] = []
         self._unreadable_handlers: list[Callable[[SetAside, bool], None]] = []
         self._state_handlers: list[Callable[[], None]] = []
         self._state = (False, False, "")
-        self._order = itertools.count()
-        self._awaited_versions: list[tuple[int, int, float, Callable[[], None]]] = []
-        self._awaited_states: dict[Key, list[_AwaitedState]] = {}
         self._last_readable: dict[Key, R] = {}
         self._last_metadata = ObjectMeta()
 
     def on_change(self, handler: Callable[[Change[R]], None]) -> None:
-        """A handler only works out keys and enqueues them. One that comes late first gets an add for each object.
+        """Adds a handler, which should only enqueue keys. It first gets an add for each object that is cached.
 
-        An object that becomes unreadable is not reported here, so that nothing takes it for deleted. When it
-        is mended or deleted, `old` is its last readable version.
+        An object that becomes undecodable is not reported here, so that nothing takes it for deleted. When it
+        is fixed or deleted, `old` is its last decodable version.
         """
         self._handlers.append(handler)
         for obj in self.store.all():
-            self._call(handler, Change(None, obj, is_sync=True))
+            self._notify([handler], Change(None, obj, is_sync=True))
 
     def on_unreadable(self, handler: Callable[[SetAside, bool], None]) -> None:
-        """Called with True for each version that is set aside, and with False when it is mended or deleted."""
+        """Adds a handler that gets True for each undecodable version, and False when that is fixed or deleted."""
         self._unreadable_handlers.append(handler)
 
     def on_state(self, handler: Callable[[], None]) -> None:
-        """Called when the informer syncs, its kind comes or goes, or the server begins or ceases to refuse it."""
+        """Adds a handler for when the informer syncs, its kind comes or goes, or access is denied or restored."""
         self._state_handlers.append(handler)
 
     async def run(self) -> None:
@@ -91,33 +82,13 @@ class Informer(Generic[R]):
                 await anyio.sleep(_RESYNC_SECONDS * random.uniform(0.9, 1.1))
                 await for_each_yielding(self.store.keys(), self._resync)
 
-    def await_write(self, write: Write, finished_at: float, arrived: Callable[[], None]) -> bool:
-        """False if the store has this write already, or will never see it. Otherwise `arrived` is called later."""
-        obj = write.object
-        if self.reflector.listed_at > finished_at:
-            return False
-        version = int(obj.metadata.resource_version or 0)
-        if _removes(write) and not self._shows_removal(write):
-            shows: Callable[[], bool] = partial(self._shows_removal, write)
-        elif write.deleted or version <= self.reflector.version:
-            return False
-        elif self.scope.covers(obj):
-            heapq.heappush(self._awaited_versions, (version, next(self._order), finished_at, arrived))
-            return True
-        elif self.store.peek(obj.key) is None:
-            return False
-        else:  # It has left the scope, by this write or an earlier one, and will arrive as a delete.
-            shows = partial(self._shows_departure, obj.key, version)
-        self._awaited_states.setdefault(obj.key, []).append(_AwaitedState(shows, finished_at, arrived))
-        return True
-
-    # The rest is the reflector's sink.
+    # The reflector calls the next five methods, which are its `Sink`.
 
     def prepare(self, item: R | SetAside) -> R | SetAside:
-        """The stored object itself if nothing differs, so that a relist does not hold the whole cache twice."""
+        """Returns the stored object if nothing differs, so that a relist does not hold the whole cache twice."""
         if not isinstance(item, SetAside):
             item = self.transform(item)
-        # Not by resourceVersion alone: after a restore from backup, one number can be given out twice.
+        # Whole objects are compared, because after a restore from backup a resourceVersion can be given out twice.
         old = self.store.peek(item.key)
         if old is not None and old == item:
             return old
@@ -125,9 +96,10 @@ class Informer(Generic[R]):
         return item
 
     async def replace(self, items: list[R | SetAside]) -> None:
-        """Only what cannot mislead a reconcile is done in turns. The differences are stored with no await.
+        """Stores a complete list. Only the first list and the resync of unchanged objects yield to the event loop.
 
-        Half of them could show a state that never was, such as a cluster in neither of two decisions.
+        A relist's changes are applied without yielding, so no reconcile sees half of them. That could be a state
+        that never existed, such as a cluster in neither of two decisions.
         """
         unchanged: list[Key] = []
         if self.synced:
@@ -135,7 +107,7 @@ class Informer(Generic[R]):
         else:  # No controller runs on this store yet.
             await for_each_yielding(items, self._store)
             self.synced = True
-        self._release_listed_writes()
+        self.writes.listed()
         self.progressed()
         await for_each_yielding(unchanged, self._resync)
 
@@ -150,22 +122,20 @@ class Informer(Generic[R]):
         self._remove(item.key)
 
     def progressed(self) -> None:
-        while self._awaited_versions and self._awaited_versions[0][0] <= self.reflector.version:
-            heapq.heappop(self._awaited_versions)[3]()
+        self.writes.version_advanced()
         if (state := (self.synced, self.reflector.absent, self.reflector.denied)) != self._state:
             self._state = state
-            for handler in self._state_handlers:
-                self._call(handler)
+            self._notify(self._state_handlers)
 
     def _share_with_last(self, metadata: ObjectMeta) -> None:
-        """Objects of one scope tend to carry the same labels and finalizers, and one copy of those will do."""
+        """Saves memory by reusing the previous object's labels, finalizers and the like where they are equal."""
         for name in ("labels", "annotations", "finalizers", "owner_references"):
             if getattr(metadata, name) == (last := getattr(self._last_metadata, name)):
                 force_setattr(metadata, name, last)
         self._last_metadata = metadata
 
     def _store_differences(self, items: list[R | SetAside]) -> list[Key]:
-        """Returns the keys of the other items."""
+        """Makes the store equal to `items`, and returns the keys of those that were unchanged."""
         listed = {item.key: item for item in items}
         for key in self.store.keys():  # noqa: SIM118 (a list)
             if key not in listed:
@@ -180,19 +150,7 @@ class Informer(Generic[R]):
 
     def _resync(self, key: Key) -> None:
         if (obj := self.store.peek(key)) is not None and not isinstance(obj, SetAside):
-            self._notify(Change(obj, obj, is_sync=True))
-
-    def _release_listed_writes(self) -> None:
-        # After a restore from backup, a write that is waited for may never come.
-        for key in list(self._awaited_states):
-            self._settle(key)
-        waiting, self._awaited_versions = self._awaited_versions, []
-        for entry in waiting:
-            _, _, finished_at, arrived = entry
-            if finished_at < self.reflector.listed_at:
-                arrived()
-            else:
-                heapq.heappush(self._awaited_versions, entry)
+            self._notify(self._handlers, Change(obj, obj, is_sync=True))
 
     def _store(self, item: R | SetAside) -> None:
         key = item.key
@@ -205,56 +163,27 @@ class Informer(Generic[R]):
             log.error("cannot read an object", kind=self.scope.resource.api.kind, object=str(key), error=stored.error)
             if old is not None and not isinstance(old, SetAside):
                 self._last_readable[key] = old
-            self._notify_unreadable(stored, True)
+            self._notify(self._unreadable_handlers, stored, True)
         elif isinstance(old, SetAside):
-            self._notify_unreadable(old, False)
-            self._notify(Change(self._last_readable.pop(key, None), stored))
+            self._notify(self._unreadable_handlers, old, False)
+            self._notify(self._handlers, Change(self._last_readable.pop(key, None), stored))
         else:
-            self._notify(Change(old, stored, is_sync=not self.synced))
-        self._settle(key)
+            self._notify(self._handlers, Change(old, stored, is_sync=not self.synced))
+        self.writes.object_changed(key)
 
     def _remove(self, key: Key) -> None:
         old = self.store.peek(key)
         self.store.remove(key)
         if isinstance(old, SetAside):
-            self._notify_unreadable(old, False)
+            self._notify(self._unreadable_handlers, old, False)
             old = self._last_readable.pop(key, None)
         if old is not None:
-            self._notify(Change(old, None))
-        self._settle(key)
+            self._notify(self._handlers, Change(old, None))
+        self.writes.object_changed(key)
 
-    def _shows_removal(self, write: Write) -> bool:
-        cached = self.store.peek(write.object.key)
-        if cached is None or cached.metadata.uid != write.object.metadata.uid:
-            return True
-        return cached.metadata.deletion_timestamp is not None and (write.deleted or not cached.metadata.finalizers)
-
-    def _shows_departure(self, key: Key, version: int) -> bool:
-        return self.store.peek(key) is None or version <= self.reflector.version
-
-    def _settle(self, key: Key) -> None:
-        for awaited in self._awaited_states.pop(key, ()):
-            if awaited.shows() or awaited.finished_at < self.reflector.listed_at:
-                awaited.arrived()
-            else:
-                self._awaited_states.setdefault(key, []).append(awaited)
-
-    def _notify(self, change: Change[R]) -> None:
-        for handler in self._handlers:
-            self._call(handler, change)
-
-    def _notify_unreadable(self, item: SetAside, present: bool) -> None:
-        for handler in self._unreadable_handlers:
-            self._call(handler, item, present)
-
-    def _call(self, handler: Callable[..., None], *arguments: Any) -> None:
-        try:
-            handler(*arguments)
-        except Exception:
-            log.exception("an informer's handler failed", kind=self.scope.resource.api.kind)
-
-
-def _removes(write: Write) -> bool:
-    """Dropping the last finalizer deletes too, and the reply then carries the old resourceVersion."""
-    obj: Resource = write.object
-    return write.deleted or (obj.deleting and not obj.metadata.finalizers)
+    def _notify(self, handlers: Iterable[Callable[..., None]], *arguments: Any) -> None:
+        for handler in handlers:
+            try:
+                handler(*arguments)
+            except Exception:
+                log.exception("an informer's handler failed", kind=self.scope.resource.api.kind)

@@ -1,4 +1,4 @@
-"""Lists a scope, then watches it for ever, and recovers from whatever interrupts that."""
+"""The reflector: it lists a scope, then watches it for ever, and recovers from whatever interrupts that."""
 
 from __future__ import annotations
 
@@ -31,30 +31,36 @@ log = structlog.get_logger()
 
 # HTTP/1.1 has no pings. A connection is known to be dead only when it is silent for longer than a whole watch.
 _WATCH_SECONDS = (20, 30)
-_HEALTHY_WATCH = 1.0
+_GRACE_SECONDS = 5  # A watch that ends this long after its time-out is late.
+_EARLY = 1.0  # A watch that ends this long before its time-out is early.
+_LONGEST_PAUSE = 5.0  # Two watches with a longer pause between them are not continuous.
+_HEALTHY_WATCH = 1.0  # A watch that lasts this long resets the backoff.
+_FIRST_BACKOFF, _MAX_BACKOFF, _MAX_BACKOFF_UNREACHABLE = 0.2, 30.0, 1.0
 _ABSENT_RETRY = 30.0
 
 
 class Sink(Protocol[R]):
-    """Where a reflector delivers. No method may raise."""
+    """Receives what a reflector reads, like client-go's `ReflectorStore`. No method may raise."""
 
     def prepare(self, item: R | SetAside) -> R | SetAside:
-        """What to hold for a listed item until the list is complete."""
+        """Returns what to keep in memory for a listed item until the list is complete."""
 
     async def replace(self, items: list[R | SetAside]) -> None:
-        """Takes what `prepare` gave, and counts as `progressed`."""
+        """Takes the complete list of prepared items. No call of `progressed` follows it."""
 
     def put(self, item: R | SetAside) -> None: ...
     def delete(self, item: R | SetAside) -> None: ...
     def progressed(self) -> None:
-        """The reflector's position or state has changed."""
+        """The reflector's resourceVersion or state has changed."""
 
 
 class _StreamFailed(ApiError):
-    """The watch broke in a way that leaves our position in doubt."""
+    """The watch broke in a way that makes it unsafe to resume from our resourceVersion."""
 
 
 class Reflector(Generic[R]):
+    """Lists and watches one scope and delivers it to a sink, like client-go's `Reflector`."""
+
     def __init__(self, client: Client, scope: Scope[R], sink: Sink[R], clock: Clock) -> None:
         self._client, self._scope, self._sink, self._clock = client, scope, sink, clock
         self._log = log.bind(resource=scope.resource.api.resource, namespace=scope.namespace or "*")
@@ -64,7 +70,7 @@ class Reflector(Generic[R]):
         """When the last complete list was begun. The sink has every write that was finished by then."""
         self.absent = False
         self.denied = ""
-        """Why the server refuses us, while it does."""
+        """The server's error while it answers 401 or 403, and otherwise empty."""
         self.lists = self.errors = 0
         self.last_error = ""
         self.last_contact = -math.inf
@@ -72,20 +78,19 @@ class Reflector(Generic[R]):
         self._reconnecting = self._was_gone = False
         self._failing_since: float | None = None
         self._watching_since: float | None = None
-        self._continuity = Continuity(clock)
-        self._backoff = Backoff()
+        self._continuity = _Continuity(clock)
+        self._backoff = _Backoff()
         self._absent_delay = _ABSENT_RETRY
-        self._poked = anyio.Event()
-        self._silence: Deadline
+        self._crd_changed = anyio.Event()
+        self._idle_deadline: Deadline
         self._restart: anyio.CancelScope
-        self._verb = self._last_complaint = ""
+        self._verb = self._last_logged = ""
 
     @property
     def failing_for(self) -> float:
-        """Seconds since the first of the present run of failures, or 0."""
-        return (
-            0 if self._failing_since is None or self._watch_lasted() else self._clock.monotonic() - self._failing_since
-        )
+        """The seconds for which lists and watches have been failing, or 0 if they work."""
+        since = self._failing_since
+        return 0 if since is None or self._watch_lasted() else self._clock.monotonic() - since
 
     @property
     def watched_since(self) -> float | None:
@@ -97,16 +102,16 @@ class Reflector(Generic[R]):
         return self._continuity.since
 
     def restart_watch(self) -> bool:
-        """Gives up on the connection, and goes on from the same position on a new one. False if there is none."""
+        """Resumes from the same resourceVersion on a new connection. Returns False if no watch is open."""
         if self._watching_since is None or self._restart.cancel_called:
             return False
         self._restart.cancel()
         return True
 
-    def poke(self) -> None:
-        """The kind's CRD has changed. If the kind is absent, look again now."""
+    def crd_changed(self) -> None:
+        """Makes a reflector whose kind is absent try again now."""
         self._absent_delay = 0.05  # The kind is served a moment after its CRD says so.
-        self._poked.set()
+        self._crd_changed.set()
 
     async def run(self) -> None:
         while True:
@@ -124,22 +129,19 @@ class Reflector(Generic[R]):
     async def _list(self) -> None:
         self._verb, began = "list", self._clock.monotonic()
         if self.absent:
-            self._poked = anyio.Event()
+            self._crd_changed = anyio.Event()
         listing = await self._snapshot()
         if self.absent:
             self._log.info("the kind is served now")
         self.lists += 1
         self._must_list = self._reconnecting = self.absent = False
         self._failing_since = None
-        self.version, self.listed_at, self.last_contact = (
-            _number(listing.resource_version),
-            began,
-            self._clock.monotonic(),
-        )
+        self.version = _number(listing.resource_version)
+        self.listed_at, self.last_contact = began, self._clock.monotonic()
         await self._sink.replace(listing.items)
 
     async def _snapshot(self) -> Listing[R]:
-        """Streaming needs a feature gate and a recent etcd, and a proxy may cut it. Pages work everywhere."""
+        """Falls back to pages, since streaming needs a feature gate and a recent etcd, and a proxy may cut it."""
         try:
             return await self._client.streaming_list(self._scope, keep=self._sink.prepare)
         except (NotFound, Unreachable, Unauthorized, TooManyRequests):
@@ -149,7 +151,7 @@ class Reflector(Generic[R]):
         return await self._client.list(self._scope, keep=self._sink.prepare)
 
     async def _notice_restored_storage(self) -> None:
-        """After a restore from backup our position lies in the future, and a watch from there stays silent."""
+        """After a restore from backup our resourceVersion is in the future, and a watch from there stays silent."""
         self._verb = "list"
         if _number(await self._client.latest_version(self._scope)) < self.version:
             self._log.warning("the server's storage has gone back in time; listing again")
@@ -159,13 +161,13 @@ class Reflector(Generic[R]):
     async def _watch(self) -> None:
         self._verb, seconds, events = "watch", random.randint(*_WATCH_SECONDS), 0
         due, ended_cleanly = self._clock.monotonic() + seconds, False
-        self._silence, self._restart = Deadline(seconds + OVERTIME), anyio.CancelScope()
+        self._idle_deadline, self._restart = Deadline(seconds + _GRACE_SECONDS), anyio.CancelScope()
         try:
-            with self._restart, self._silence.scope:
-                async with self._client.watch(self._scope, str(self.version), seconds, self._heard) as stream:
+            with self._restart, self._idle_deadline.scope:
+                async with self._client.watch(self._scope, str(self.version), seconds, self._data_received) as stream:
                     self._watching_since = self._clock.monotonic()
                     self._continuity.opened(due)
-                    self._heard()
+                    self._data_received()
                     self.denied = ""
                     self._sink.progressed()
                     async for event in stream:
@@ -177,7 +179,7 @@ class Reflector(Generic[R]):
                 self._continuity.broke()
                 if self._watching_since is None and self._failing_since is None:
                     self._failing_since = self._clock.monotonic()
-                await self._client.drop_idle_connections(hurry=not self._restart.cancel_called)
+                await self._client.drop_idle_connections(shorten_deadlines=not self._restart.cancel_called)
             elif not events and not self._watch_lasted():
                 raise _StreamFailed("the watch ended at once")
             else:
@@ -188,13 +190,13 @@ class Reflector(Generic[R]):
         finally:
             if self._watch_lasted():
                 self._backoff.reset()
-                self._failing_since, self._last_complaint = None, ""
+                self._failing_since, self._last_logged = None, ""
             self._watching_since = None
 
-    def _heard(self) -> None:
+    def _data_received(self) -> None:
         self.last_contact = self._clock.monotonic()
-        self._silence.renew()
-        self._continuity.heard()
+        self._idle_deadline.renew()
+        self._continuity.data_received()
 
     def _watch_lasted(self) -> bool:
         return self._watching_since is not None and self._clock.monotonic() - self._watching_since >= _HEALTHY_WATCH
@@ -222,10 +224,10 @@ class Reflector(Generic[R]):
         self._sink.progressed()
         delay, self._absent_delay = self._absent_delay, min(self._absent_delay * 2, _ABSENT_RETRY)
         with anyio.move_on_after(delay):
-            await self._poked.wait()
+            await self._crd_changed.wait()
 
     def _failed(self, error: ApiError) -> float:
-        """Decides whether our position still holds, and returns how long to wait."""
+        """Records a failure, decides whether to list again, and returns how long to back off."""
         self.errors += 1
         self.last_error = f"cannot {self._verb} {self._scope.resource.api.resource}: {error}"
         if self._failing_since is None:
@@ -240,17 +242,17 @@ class Reflector(Generic[R]):
         if isinstance(error, Gone) and not self._was_gone:
             self._backoff.reset()
         self._was_gone = isinstance(error, Gone)
-        self._complain(error)
+        self._log_failure(error)
         return self._backoff.next(unreachable=isinstance(error, Unreachable))
 
-    def _complain(self, error: ApiError) -> None:
-        """Says each kind of failure once, until a watch works again. The transport reports an unreachable server."""
-        complaint = f"{self._verb} {type(error).__name__} {error.code}"
-        if complaint == self._last_complaint or isinstance(error, Gone | Unreachable):
+    def _log_failure(self, error: ApiError) -> None:
+        """Logs each kind of failure once, until a watch works again. The transport logs an unreachable server."""
+        failure = f"{self._verb} {type(error).__name__} {error.code}"
+        if failure == self._last_logged or isinstance(error, Gone | Unreachable):
             emit = self._log.debug
         else:
             emit = self._log.error if isinstance(error, Forbidden | Unauthorized) else self._log.warning
-            self._last_complaint = complaint
+            self._last_logged = failure
         emit(f"cannot {self._verb} {self._scope.resource.api.resource}", verb=self._verb, error=str(error))
 
 
@@ -261,11 +263,8 @@ def _number(version: str) -> int:
     return int(version)
 
 
-_FIRST, _LONGEST, _LONGEST_WHILE_UNREACHABLE = 0.2, 30.0, 1.0
-
-
-class Backoff:
-    """No wait the first time. Then 0.2 s, doubling to 30 s, plus up to as much again."""
+class _Backoff:
+    """The wait between failed attempts: none at first, then 0.2 s doubling to 30 s, with up to 100% jitter."""
 
     def __init__(self) -> None:
         self._delay = 0.0
@@ -278,21 +277,18 @@ class Backoff:
         """A refused connection costs the server nothing, so while they last the doubling stops at 1 s."""
         if self._unreachable and not unreachable:
             # A server that has just come up refuses requests for a moment. That is a new streak of failures.
-            self._delay = min(self._delay, _FIRST)
+            self._delay = min(self._delay, _FIRST_BACKOFF)
         self._unreachable = unreachable
-        delay = min(self._delay, _LONGEST_WHILE_UNREACHABLE if unreachable else _LONGEST)
-        self._delay = max(_FIRST, delay * 2)
+        delay = min(self._delay, _MAX_BACKOFF_UNREACHABLE if unreachable else _MAX_BACKOFF)
+        self._delay = max(_FIRST_BACKOFF, delay * 2)
         return delay * random.uniform(1, 2)
 
 
-OVERTIME = 5
-"""How many seconds past its time-out a watch may end and still be on time."""
-_LONGEST_PAUSE = 5.0  # Between two watches that still count as one.
-_EARLY = 1.0
+class _Continuity:
+    """Tracks since when a scope has been watched without a break. Controllers time an object's silence from that.
 
-
-class Continuity:
-    """The server ends a watch at its time-out, and that end arrives behind every event. So its delay shows our lag."""
+    The server ends a watch at its time-out, and that end arrives behind every event, so its delay shows our lag.
+    """
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -307,11 +303,11 @@ class Continuity:
         """A watch has begun, which the server will end at `due`."""
         self._due = due
         if not self._behind:
-            self._extend(due + OVERTIME)
+            self._extend(due + _GRACE_SECONDS)
 
-    def heard(self) -> None:
+    def data_received(self) -> None:
         """A watch that delivers after it should have ended is behind, and the next one inherits its backlog."""
-        if self._clock.monotonic() >= self._due + OVERTIME:
+        if self._clock.monotonic() >= self._due + _GRACE_SECONDS:
             self._behind = True
 
     def ended(self) -> None:
@@ -319,7 +315,7 @@ class Continuity:
         now = self._clock.monotonic()
         if now < self._due - _EARLY:
             self.broke()
-        elif now < self._due + OVERTIME:
+        elif now < self._due + _GRACE_SECONDS:
             self._behind = False
             self._extend(now + _LONGEST_PAUSE)
         else:

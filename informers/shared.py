@@ -18,7 +18,7 @@ from informers.informer import Change, Informer
 
 
 class SharedInformers:
-    """Also a Prometheus collector. Only what is declared before `run` is ever cached."""
+    """Creates and runs the informers, like client-go's `SharedInformerFactory`, and collects their metrics."""
 
     def __init__(self, client: Client, clock: Clock) -> None:
         self._client, self._clock = client, clock
@@ -30,6 +30,7 @@ class SharedInformers:
         return iter(self._informers.values())
 
     def declare(self, scope: Scope[R]) -> Informer[R]:
+        """Returns the scope's informer. Only what is declared before `run` is ever cached."""
         if self._started:
             raise RuntimeError(f"{scope.resource.api.kind} must be declared before the manager starts")
         identity = (scope.resource, scope.path())
@@ -39,11 +40,11 @@ class SharedInformers:
         return self._informers[identity]
 
     def of_kind(self, kind: Kind) -> list[Informer[Any]]:
-        """In any version, scope or type."""
+        """Returns the informers of this kind, whatever their version, scope or Python type."""
         return self._by_resource.get(kind.resource, [])
 
     def follow_crds(self) -> None:
-        """Lets an absent kind be noticed the moment that its CRD arrives. Without this it takes up to 30 s."""
+        """Watches CRDs, so that an absent kind is noticed as soon as it is installed, and not up to 30 s later."""
         self.declare(Scope(CrdRevision)).on_change(self._crd_changed)
 
     async def run(self) -> None:
@@ -55,7 +56,7 @@ class SharedInformers:
     def _crd_changed(self, change: Change[CrdRevision]) -> None:
         if change.new:
             for informer in self._by_resource.get(change.new.name, ()):
-                informer.reflector.poke()
+                informer.reflector.crd_changed()
 
     def collect(self) -> Iterator[Metric]:
         def family(shape: Any, name: str, text: str) -> Any:

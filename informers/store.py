@@ -1,4 +1,4 @@
-"""The objects of one informer, with their indexes."""
+"""The store: the cached objects of one informer, with their indexes."""
 
 from __future__ import annotations
 
@@ -12,19 +12,19 @@ from informers.client.errors import Unreadable
 
 
 class Index(Generic[R]):
-    """Finds objects by the values that a pure function gives for each. Unreadable objects are in no index."""
+    """Finds decodable objects by the values that a pure function gives for each, like client-go's `cache.Index`."""
 
     def __init__(self, values: Callable[[R], Iterable[Hashable]]) -> None:
         self._values = values
         self._buckets: dict[Hashable, dict[Key, R]] = {}
 
     def get(self, value: Hashable) -> list[R]:
-        """Sorted by key."""
+        """Returns the objects that have this value, sorted by key."""
         bucket = self._buckets.get(value, {})
         return [bucket[key] for key in sorted(bucket)]
 
     def keys(self, value: Hashable) -> KeysView[Key]:
-        """A live, unsorted view, for counting or enqueueing at no cost. Do not keep it across an await."""
+        """Returns a live, unsorted view of their keys, which costs nothing. Do not keep it across an await."""
         return self._buckets.get(value, {}).keys()
 
     def values(self) -> KeysView[Hashable]:
@@ -57,22 +57,22 @@ def _controller_uid(obj: Resource | SetAside) -> tuple[str, ...]:
 
 
 class Store(Generic[R]):
-    """Readers get the stored objects themselves, and must not change the dicts inside them.
+    """Objects by key, like client-go's `Indexer`. Readers share them, and must not change the dicts inside them.
 
-    An object that does not fit its type is *set aside*: `get` and `owned_by` raise Unreadable for it,
-    other lists leave it out, and `unreadable` names it. Check there before acting on an absence from a list.
+    An undecodable object is kept as a `SetAside`: `get` and `owned_by` raise Unreadable for it, other lists
+    leave it out, and `unreadable` names it. Check there before acting on an absence from a list.
     """
 
     def __init__(self, resource: type[R]) -> None:
-        self._resource = resource
+        self.resource = resource
         self._objects: dict[Key, R] = {}
-        self._set_aside: dict[Key, SetAside] = {}
+        self._undecodable: dict[Key, SetAside] = {}
         self._indexes: list[Index[R]] = []
         self._by_namespace = self.index("namespace", lambda obj: (obj.metadata.namespace,) * resource.api.namespaced)
         self._by_owner = self.index("owner", _controller_uid)
 
     def index(self, name: str, values: Callable[[R], Iterable[Hashable]]) -> Index[R]:
-        """Declares an index, before the informer starts. Those who pass the same function share one index."""
+        """Declares an index, before the informer starts. Callers that pass the same function share one index."""
         for index in self._indexes:
             if _same_function(index._values, values):
                 return index
@@ -81,28 +81,24 @@ class Store(Generic[R]):
         self._indexes.append(index := Index(values))
         return index
 
-    @property
-    def resource(self) -> type[R]:
-        return self._resource
-
     def __len__(self) -> int:
         return len(self._objects)
 
     def get(self, key: Key) -> R | None:
-        if key in self._set_aside:
-            raise Unreadable(self._resource.api, key, self._set_aside[key].error)
+        if key in self._undecodable:
+            raise Unreadable(self.resource.api, key, self._undecodable[key].error)
         return self._objects.get(key)
 
     def peek(self, key: Key) -> R | SetAside | None:
-        """Like `get`, but returns what was set aside in place of raising."""
-        return self._objects.get(key) or self._set_aside.get(key)
+        """Like `get`, but returns the `SetAside` of an undecodable object instead of raising."""
+        return self._objects.get(key) or self._undecodable.get(key)
 
     def keys(self) -> list[Key]:
-        """Unsorted, and with those of unreadable objects."""
-        return [*self._objects, *self._set_aside]
+        """Returns all keys, unsorted, including those of undecodable objects."""
+        return [*self._objects, *self._undecodable]
 
     def all(self) -> list[R]:
-        """Sorted by key."""
+        """Returns the decodable objects, sorted by key."""
         return [self._objects[key] for key in sorted(self._objects)]
 
     def in_namespace(self, namespace: str) -> list[R]:
@@ -110,16 +106,16 @@ class Store(Generic[R]):
 
     def owned_by(self, owner: Resource) -> list[R]:
         """The objects whose controller is `owner`."""
-        for item in self._set_aside.values():
+        for item in self._undecodable.values():
             if owner.metadata.uid in _controller_uid(item):
-                raise Unreadable(self._resource.api, item.key, item.error)
+                raise Unreadable(self.resource.api, item.key, item.error)
         return self._by_owner.get(owner.metadata.uid)
 
     def unreadable(self) -> list[SetAside]:
-        return [self._set_aside[key] for key in sorted(self._set_aside)]
+        return [self._undecodable[key] for key in sorted(self._undecodable)]
 
     def put(self, item: R | SetAside) -> R | SetAside:
-        """For the informer alone. Returns what was stored: an object that breaks an index function is set aside."""
+        """Only the informer calls this. It returns what was stored: a `SetAside` if an index function raised."""
         key = item.key
         self.remove(key)
         if not isinstance(item, SetAside):
@@ -132,12 +128,12 @@ class Store(Generic[R]):
                 for index, values in entries:
                     index._add(key, item, values)
                 return item
-        self._set_aside[key] = item
+        self._undecodable[key] = item
         return item
 
     def remove(self, key: Key) -> None:
-        """For the informer alone."""
-        self._set_aside.pop(key, None)
+        """Only the informer calls this."""
+        self._undecodable.pop(key, None)
         if (old := self._objects.pop(key, None)) is not None:
             for index in self._indexes:
                 index._remove(key, old)

@@ -1,4 +1,4 @@
-"""Standard status conditions."""
+"""Status conditions: `metav1.Condition`, and pure counterparts of apimachinery's `meta.SetStatusCondition`."""
 
 from __future__ import annotations
 
@@ -80,7 +80,7 @@ def with_condition(
 
 
 class Finding(NamedTuple):
-    """What a condition should say. A status of None is Unknown."""
+    """A desired condition, without its time and generation, for `with_conditions`. A status of None is Unknown."""
 
     type: str
     status: bool | None
@@ -99,11 +99,11 @@ def with_conditions(
     return conditions
 
 
+def without_condition(conditions: tuple[Condition, ...], type: str) -> tuple[Condition, ...]:
+    return tuple(condition for condition in conditions if condition.type != type)
+
+
 def abridged(names: Collection[str], most: int) -> str:
     """The first names, for a message: "a, b and 3 more"."""
     more = len(names) - most
     return ", ".join(islice(names, most)) + (f" and {more} more" if more > 0 else "")
-
-
-def without_condition(conditions: tuple[Condition, ...], type: str) -> tuple[Condition, ...]:
-    return tuple(condition for condition in conditions if condition.type != type)

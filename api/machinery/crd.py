@@ -1,12 +1,11 @@
-"""CustomResourceDefinitions, generated from the types."""
+"""CustomResourceDefinitions generated from the types, as by controller-gen, and ValidatingAdmissionPolicies."""
 
 from __future__ import annotations
 
-import dataclasses
 import inspect
 import types
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -16,6 +15,7 @@ from api.machinery.model import Json, Model, Resource
 from api.machinery.schema import Rule, Schema
 from api.machinery.times import Timestamp
 
+_POLICY_VERSION = "admissionregistration.k8s.io/v1"
 _OPEN = "x-kubernetes-preserve-unknown-fields"
 _LEAVES: dict[Any, Json] = {
     str: {"type": "string"},
@@ -100,13 +100,13 @@ def _object(model: type[Model]) -> Json:
     hints = get_type_hints(model, include_extras=True)
     properties: Json = {}
     required = []
-    for field in msgspec.structs.fields(model):
-        properties[field.encode_name] = schema = schema_of(hints[field.name])
-        if field.default and isinstance(field.default, str | int | float):
-            schema.setdefault("default", field.default)
-        notes = getattr(hints[field.name], "__metadata__", ())
-        if field.required or any(isinstance(note, Schema) and note.required for note in notes):
-            required.append(field.encode_name)
+    for each in msgspec.structs.fields(model):
+        properties[each.encode_name] = schema = schema_of(hints[each.name])
+        if each.default and isinstance(each.default, str | int | float):
+            schema.setdefault("default", each.default)
+        notes = getattr(hints[each.name], "__metadata__", ())
+        if each.required or any(isinstance(note, Schema) and note.required for note in notes):
+            required.append(each.encode_name)
     summary = " ".join(inspect.cleandoc(model.__doc__ or "").partition("\n\n")[0].split())
     described = {"description": summary, "type": "object", "required": required, "properties": properties}
     return {key: value for key, value in described.items() if value}
@@ -148,20 +148,18 @@ def validation(rule: Rule, expression_key: str) -> Json:
     return {key: value for key, value in fields.items() if value}
 
 
-_API_VERSION = "admissionregistration.k8s.io/v1"
-
-
 @dataclass(frozen=True, kw_only=True)
 class Policy:
-    """Rules on writes to the main resource of some kinds. A write is denied if one is false or cannot be judged.
+    """A ValidatingAdmissionPolicy, for checks that need the user, the old object or the authorizer.
 
+    It covers the main resource of its kinds, and denies a write if a rule is false or cannot be evaluated.
     `variables` are named expressions, which rules and later variables read as `variables.NAME`.
     """
 
     name: str
     kinds: Sequence[type[Resource]]
     rules: Sequence[Rule]
-    variables: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
     operations: Sequence[str] = ("CREATE", "UPDATE")
 
     def manifests(self) -> list[Json]:
@@ -181,6 +179,6 @@ class Policy:
         policy["validations"] = [validation(rule, "expression") for rule in self.rules]
         binding = {"policyName": self.name, "validationActions": ["Deny"]}
         return [
-            {"apiVersion": _API_VERSION, "kind": kind, "metadata": {"name": self.name}, "spec": spec}
+            {"apiVersion": _POLICY_VERSION, "kind": kind, "metadata": {"name": self.name}, "spec": spec}
             for kind, spec in (("ValidatingAdmissionPolicy", policy), ("ValidatingAdmissionPolicyBinding", binding))
         ]

@@ -1,7 +1,8 @@
 """The JSON patch between two versions of an object.
 
 Our types model only some fields. A patch that names just what differs leaves all the others as they
-are, inside list items too, where a PUT or a merge patch would erase them.
+are, inside list items too, where a PUT or a merge patch would erase them. A list item keeps them
+only if `pair_items` recognises it in the changed list.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ from msgspec.structs import astuple
 from api.machinery.model import Field, Json, M, Model, fields_of, origin, passed_fields, to_wire
 
 _LISTS = (tuple, list)
+_KEY_FIELDS = ("name", "type", "key")
 
 
 def json_patch(old: M, new: M) -> list[Json]:
@@ -160,9 +162,6 @@ def _locate(document: Any, path: str) -> tuple[Any, Any]:
     return document, int(last) if isinstance(document, list) else last
 
 
-_KEY_FIELDS = ("name", "type", "key")
-
-
 def key_of(item: Any) -> str | None:
     """The item's name, type or key, if it has one that is not empty."""
     if isinstance(item, Model):
@@ -173,7 +172,7 @@ def key_of(item: Any) -> str | None:
 
 
 def pair_items(old: Sequence[Any], new: Sequence[Any]) -> dict[int, int]:
-    """Maps positions in `new` to positions in `old`, by the best evidence first. An item that is left out is new."""
+    """Maps each item's position in `new` to its position in `old`, best evidence first. An unmapped item is new."""
     pairs: dict[int, int] = {}
 
     def pair_by(evidence: Callable[[Any], Iterable[Hashable | None]], *, if_unique: bool = False) -> None:

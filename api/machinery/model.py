@@ -23,7 +23,8 @@ class _ModelMeta(msgspec.StructMeta):
             mcs, name, bases, body, kw_only=True, frozen=frozen, omit_defaults=True, rename="camel", gc=False
         )
         if options:
-            cast("type[Resource]", cls).api = _describe(cls, **options)
+            defaults: Json = {"kind": name, "status_subresource": "status" in cls.__struct_fields__}
+            cast("type[Resource]", cls).api = Kind(**defaults | options)
         return cls
 
     if not TYPE_CHECKING:
@@ -54,7 +55,7 @@ def _provenance(model: Model) -> tuple[Collection[str], Model | None]:
 
 @dataclass_transform(kw_only_default=True, frozen_default=True, field_specifiers=(msgspec.field,))
 class Model(msgspec.Struct, _Traced, metaclass=_ModelMeta, frozen=True):
-    """A frozen struct whose fields are camelCase on the wire. A field that nobody set is left out.
+    """The base of every API type: a frozen struct, camelCase on the wire, that omits the fields which nobody set.
 
     Model only the fields in use: the rest are skipped while decoding. A field for which the server
     sends `null` must allow `None`. Never change the dicts inside one, since all readers share them.
@@ -99,10 +100,12 @@ def passed_fields(model: Model) -> Collection[str]:
 
 
 class Field(NamedTuple):
+    """One field of a model, with the rules for writing it to JSON."""
+
     name: str
     wire_name: str
     default: Any
-    """`msgspec.NODEFAULT` if the field is required."""
+    """The default is `msgspec.NODEFAULT` if the field is required."""
     hint: Any
     omit_zero: bool
     always_written: bool
@@ -158,9 +161,9 @@ def to_wire(value: Any) -> Any:
 
 
 def share_recent(model: Model, /, *fields: str) -> None:
-    """For `__post_init__`: swaps these fields, of text or tuples of it, for equal ones that other models hold.
+    """Interns these fields, which hold strings or tuples of strings, so that equal values share one copy.
 
-    It saves memory in a kind that is cached by the thousand, with the same few words in each.
+    Call it in `__post_init__`. It saves memory in a kind that is cached by the thousand, with few distinct values.
     """
     for name in fields:
         if isinstance(value := getattr(model, name), (str, tuple)):
@@ -173,7 +176,7 @@ def _first_seen(value: Hashable) -> Hashable:
 
 
 class Key(NamedTuple):
-    """Names an object within its kind. The namespace is empty for cluster-scoped kinds."""
+    """Names an object within its kind, like `types.NamespacedName`. A cluster-scoped object's namespace is empty."""
 
     namespace: str
     name: str
@@ -184,7 +187,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Kind:
-    """Where a kind is served, and what its CRD needs beyond the fields."""
+    """Where a kind is served, like apimachinery's `RESTMapping`, and what its CRD needs beyond the fields."""
 
     api_version: str
     kind: str
@@ -209,11 +212,9 @@ class Kind:
         return f"{self.plural}.{self.group}".rstrip(".")
 
 
-def _describe(cls: msgspec.StructMeta, **options: Any) -> Kind:
-    return Kind(**{"kind": cls.__name__, "status_subresource": "status" in cls.__struct_fields__, **options})
-
-
 class OwnerReference(Model):
+    """Names an object's owner, like `metav1.OwnerReference`."""
+
     api_version: str
     kind: str
     name: str
@@ -227,6 +228,8 @@ class OwnerReference(Model):
 
 
 class ObjectMeta(Model):
+    """The metadata of a stored object, like `metav1.ObjectMeta`."""
+
     name: str = ""
     generate_name: str = ""
     namespace: str = ""
@@ -265,7 +268,7 @@ class TemplateMeta(Model):
 
 
 class Resource(Model):
-    """An object of some kind. The class takes the fields of `Kind` as keywords:
+    """An object of some kind, like controller-runtime's `client.Object`. Subclasses take `Kind`'s fields as keywords:
 
         class Banner(Resource, api_version="example.test/v1", plural="banners"): ...
 
@@ -301,7 +304,7 @@ def with_metadata(obj: R, /, **changes: Any) -> R:
 
 
 def metadata_only(kind: type[Resource]) -> type[Resource]:
-    """The same kind with nothing but its metadata, for a cache that needs no more."""
+    """The same kind with nothing but its metadata, like `PartialObjectMetadata`, for a cache that needs no more."""
     return _metadata_view(kind.api)
 
 
@@ -342,6 +345,6 @@ def child_of(
 
 def manifest(obj: Resource) -> Json:
     """`obj` as plain JSON values, with its `apiVersion` and `kind`."""
-    # Through bytes, which turns tuples into lists and parses the fields that are kept as `msgspec.Raw`.
+    # Encoding and decoding turns tuples into lists and parses the fields that are kept as `msgspec.Raw`.
     fields = msgspec.json.decode(msgspec.json.encode(to_wire(obj)))
     return {"apiVersion": obj.api.api_version, "kind": obj.api.kind, **fields}

@@ -1,4 +1,4 @@
-"""Resource quantities: `500m`, `2Gi`, `1e3`."""
+"""Resource quantities such as `500m`, `2Gi` and `1e3`, as in apimachinery's `resource.Quantity`."""
 
 from __future__ import annotations
 

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal
 
 @dataclass(frozen=True)
 class Rule:
-    """A CEL expression that must be true, in a CRD or an admission policy, and what to say if it is not."""
+    """A CEL expression that must be true, in a CRD or an admission policy, and the message if it is not."""
 
     expression: str
     message: str
@@ -25,7 +25,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class Column:
-    """A column of `kubectl get`."""
+    """A column of `kubectl get`, like kubebuilder's `printcolumn` marker."""
 
     name: str
     json_path: str
@@ -41,7 +41,7 @@ def condition_column(name: str, type: str, field: str = "status") -> Column:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Schema:
-    """Constraints on a field, under their OpenAPI names.
+    """Constraints on a field, under their OpenAPI names, like kubebuilder's validation markers.
 
     A field is required if it has no Python default, and a Python default that is a non-zero number,
     string or `True` is the schema's default too. `required` and `default` cover the other cases.

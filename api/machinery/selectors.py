@@ -1,4 +1,4 @@
-"""Label selectors: checking them, matching them, and writing them for a query."""
+"""Label selectors, as in `metav1.LabelSelector`: validating them, matching them, and writing them for a query."""
 
 from __future__ import annotations
 
@@ -18,12 +18,12 @@ class InvalidSelector(ValueError):
 
 
 def is_dns_label(text: str) -> bool:
-    """What the name of a namespace must be."""
+    """Whether this is an RFC 1123 label, as the name of a namespace must be."""
     return len(text) <= 63 and _DOMAIN_PART.fullmatch(text) is not None
 
 
 def is_dns_subdomain(text: str) -> bool:
-    """What the names of most kinds must be."""
+    """Whether this is an RFC 1123 subdomain, as the names of most objects must be."""
     return len(text) <= 253 and all(map(_DOMAIN_PART.fullmatch, text.split(".")))
 
 
@@ -80,7 +80,7 @@ class LabelSelector(Model):
     match_expressions: Annotated[tuple[Requirement, ...], Schema(list_type="atomic")] = ()
 
     def check(self) -> None:
-        """Raises InvalidSelector. Call it once on a user's selector, since `matches` does not."""
+        """Validates the selector, or raises InvalidSelector. Call it on a user's selector, since `matches` does not."""
         for key, value in self.match_labels.items():
             Requirement(key=key, operator="In", values=(value,)).check()
         for requirement in self.match_expressions:
@@ -92,7 +92,7 @@ class LabelSelector(Model):
         )
 
     def query(self) -> str:
-        """The `labelSelector` parameter. Checks first, so that no value can add a test of its own."""
+        """The `labelSelector` parameter. It is validated first, so that no value can inject a requirement."""
         self.check()
         equal = [f"{key}={value}" for key, value in self.match_labels.items()]
         return ",".join(sorted([*equal, *(requirement._query() for requirement in self.match_expressions)]))

@@ -17,21 +17,21 @@ _LONGEST = timedelta(microseconds=2**63 // 1000)  # Go counts nanoseconds in 64 
 
 
 def parse_time(text: str) -> datetime:
-    """The moment that a timestamp names. Raises ValueError."""
-    moment = datetime.fromisoformat(text.upper())
-    if moment.tzinfo is None:
+    """The time that a timestamp names. Raises ValueError."""
+    when = datetime.fromisoformat(text.upper())
+    if when.tzinfo is None:
         raise ValueError(f"{text!r} has no time zone")
-    return moment
+    return when
 
 
-def format_time(moment: datetime) -> Timestamp:
-    """UTC in whole seconds, rounded down, as nearly all of Kubernetes writes it."""
-    return Timestamp(moment.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z")
+def format_time(when: datetime) -> Timestamp:
+    """Formats a `metav1.Time`: UTC in whole seconds, rounded down."""
+    return Timestamp(when.astimezone(UTC).isoformat(timespec="seconds")[:-6] + "Z")
 
 
-def format_micro_time(moment: datetime) -> Timestamp:
-    """UTC with exactly six fractional digits. A Lease refuses any other number of them."""
-    return Timestamp(moment.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z")
+def format_micro_time(when: datetime) -> Timestamp:
+    """Formats a `metav1.MicroTime`: UTC with exactly six fractional digits, as a Lease requires."""
+    return Timestamp(when.astimezone(UTC).isoformat(timespec="microseconds")[:-6] + "Z")
 
 
 def parse_duration(text: str) -> timedelta:
@@ -39,7 +39,7 @@ def parse_duration(text: str) -> timedelta:
     # The library also knows days, months and years, and would read the typo `5mm` as five months.
     if not _GO_DURATION.fullmatch(text):
         raise ValueError(f"{text!r} is not a duration: write numbers with the units h, m, s or ms, such as 1m30s")
-    with suppress(durationpy.DurationError):  # It does not even fit a timedelta.
+    with suppress(durationpy.DurationError):  # The duration does not even fit a timedelta.
         duration: timedelta = durationpy.from_str(text)
         if abs(duration) <= _LONGEST:
             return duration

@@ -1,4 +1,4 @@
-"""Tokens and TLS material, kept fresh while we run."""
+"""Credentials: tokens and TLS material from files or from an exec plugin, kept fresh while we run."""
 
 from __future__ import annotations
 
@@ -26,23 +26,24 @@ log = structlog.get_logger()
 _TOKEN_FILE_PERIOD = 60
 _CERTIFICATE_PERIOD = 300
 _FAILURE_PERIOD = 1  # A plugin that has failed is not run again for this long.
+_DEADLINE_MINUTES = 15  # Someone may be logging in with a browser or a device code.
 
 
 @dataclass(frozen=True, eq=False)
 class Identity:
-    """What one request presents."""
+    """The Authorization header and the TLS context with which one request is sent."""
 
     authorization: str = field(repr=False)
     tls: ssl.SSLContext
 
 
 class Credentials:
-    """Reads the files once on construction, and raises ConfigError if they are unusable."""
+    """Supplies and refreshes the identity, like client-go's `transport`. Unusable files raise ConfigError at once."""
 
     def __init__(self, endpoint: Endpoint, clock: Clock) -> None:
         self._endpoint, self._clock = endpoint, clock
         self._plugin_run: asyncio.Task[None] | None = None
-        self._issued = Issued()
+        self._issued = _ExecCredentialStatus()
         self._failure: tuple[float, str] = (-math.inf, "")
         try:
             self._material = self._read_material()
@@ -53,7 +54,7 @@ class Credentials:
         self._certificates_due = clock.monotonic() + _CERTIFICATE_PERIOD
 
     async def current(self) -> Identity:
-        """Raises Unauthorized if a plugin cannot supply the credentials."""
+        """Returns the identity to use now. Raises Unauthorized if the exec plugin cannot supply one."""
         if self.needs_plugin():
             await self._await_plugin()
         elif self._clock.monotonic() >= min(self._token_due, self._certificates_due):
@@ -65,7 +66,7 @@ class Credentials:
         return self._endpoint.exec is not None and self._clock.monotonic() >= self._token_due
 
     def rejected(self, identity: Identity) -> None:
-        """The server answered 401. Many requests may say so of one identity, and cause one refresh."""
+        """Records a 401. However many requests report the same identity, it is refreshed once."""
         if identity is self._identity:
             self._token_due = self._certificates_due = -math.inf
 
@@ -79,7 +80,7 @@ class Credentials:
             authorization = self._read_authorization()
             if (material := self._read_material()) != self._material:
                 tls, self._material = self._tls_context(*material), material
-        except (OSError, ValueError) as error:  # Perhaps caught in the middle of a rotation.
+        except (OSError, ValueError) as error:  # The files may be in the middle of a rotation.
             log.warning("cannot reload the credentials; keeping the old ones", error=str(error))
         self._identity = Identity(authorization, tls)
 
@@ -121,7 +122,7 @@ class Credentials:
         return endpoint.certificate_authority.read(), certificate and certificate + b"\n" + key
 
     def _tls_context(self, authority: bytes, certificate_and_key: bytes) -> ssl.SSLContext:
-        # Not `create_default_context`: from Python 3.13 it refuses the CAs of many older clusters.
+        # From Python 3.13, `create_default_context` would refuse the CAs of many older clusters.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # As in Go, whatever is listed is trusted.
         if self._endpoint.insecure:
@@ -137,7 +138,7 @@ class Credentials:
 
 
 def load_key_pair(context: ssl.SSLContext, certificate_and_key: bytes) -> None:
-    """`ssl` takes a key only from a file, and a Pod's root file system may be read-only."""
+    """Loads a key through a file in memory: `ssl` takes only files, and a Pod's root file system may be read-only."""
     shared_memory = Path("/dev/shm")
     with NamedTemporaryFile(dir=shared_memory if os.access(shared_memory, os.W_OK) else None) as file:
         file.write(certificate_and_key)
@@ -145,10 +146,7 @@ def load_key_pair(context: ssl.SSLContext, certificate_and_key: bytes) -> None:
         context.load_cert_chain(file.name, password=b"")
 
 
-_DEADLINE_MINUTES = 15  # Someone may be logging in with a browser or a device code.
-
-
-class Issued(Model):
+class _ExecCredentialStatus(Model):
     token: str = ""
     client_certificate_data: str = ""
     client_key_data: str = ""
@@ -156,11 +154,11 @@ class Issued(Model):
 
 
 class _ExecCredential(Model):
-    status: Issued
+    status: _ExecCredentialStatus
 
 
-async def run_plugin(plugin: ExecPlugin, endpoint: Endpoint) -> Issued:
-    """As in kubectl, the plugin writes to our stderr, and reads our stdin if it is a terminal. Raises Unauthorized."""
+async def run_plugin(plugin: ExecPlugin, endpoint: Endpoint) -> _ExecCredentialStatus:
+    """Runs an exec plugin, or raises Unauthorized. As in kubectl, it gets our stderr, and our stdin if a terminal."""
 
     def failure(why: str) -> Unauthorized:
         return Unauthorized(f"credential plugin {plugin.command} {why}".strip())

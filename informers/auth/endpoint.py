@@ -35,7 +35,7 @@ class ExecVariable(Model):
 
 
 class ExecPlugin(Model):
-    """A program that prints credentials."""
+    """A program that prints credentials: a kubeconfig's `exec`, which client-go calls `ExecConfig`."""
 
     command: str
     api_version: str
@@ -47,7 +47,7 @@ class ExecPlugin(Model):
 
 
 class Endpoint(Model):
-    """All that is needed to talk to one API server as one user."""
+    """The settings for talking to one API server as one user, like client-go's `rest.Config`."""
 
     server: str
     namespace: str = "default"
@@ -74,7 +74,7 @@ def find_endpoint(
     environ: Mapping[str, str] = os.environ,
     service_account: Path = SERVICE_ACCOUNT,
 ) -> Endpoint:
-    """From `kubeconfig`, else $KUBECONFIG, else the Pod's service account, else ~/.kube/config. Raises ConfigError."""
+    """Tries `kubeconfig`, $KUBECONFIG, the Pod's service account and then ~/.kube/config. Raises ConfigError."""
     if kubeconfig:
         if not Path(kubeconfig).expanduser().exists():
             raise ConfigError(f"kubeconfig {kubeconfig} does not exist")
@@ -120,7 +120,8 @@ def _in_cluster(environ: Mapping[str, str], service_account: Path) -> Endpoint:
 def _from_kubeconfigs(paths: Sequence[Path], context: str | None) -> Endpoint:
     # kubernetes_asyncio takes 40 MiB on import and would keep it for good, so a child process reads the files.
     command = [sys.executable, "-P", "-m", "informers.auth.kubeconfig", context or "", *map(str, paths)]
-    reader = subprocess.run(command, capture_output=True, close_fds=False, check=False)  # For `<(command)`.
+    # The child inherits our file descriptors, so that `--kubeconfig <(command)` works.
+    reader = subprocess.run(command, capture_output=True, close_fds=False, check=False)
     if reader.returncode:
         raise ConfigError(reader.stderr.decode(errors="replace").strip())
     return msgspec.json.decode(reader.stdout, type=Endpoint)
@@ -137,7 +138,7 @@ def _url(text: str, what: str, default_scheme: str) -> URL:
 
 
 def _proxy_from_environment(server: URL, environ: Mapping[str, str]) -> str:
-    """As kubectl chooses: never for a loopback server, and NO_PROXY may hold domains, addresses and CIDRs."""
+    """Chooses a proxy as kubectl does: none for loopback, and NO_PROXY may hold domains, addresses and CIDRs."""
 
     def variable(name: str) -> str:
         return (environ.get(name.upper()) or environ.get(name, "")).strip()

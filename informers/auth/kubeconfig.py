@@ -1,9 +1,9 @@
 """Reads kubeconfig files with kubernetes_asyncio, and prints the Endpoint as JSON.
 
-`python -m informers.kubeconfig CONTEXT FILE...`, where an empty CONTEXT is the current one.
+It runs as `python -m informers.auth.kubeconfig CONTEXT FILE...`, where an empty CONTEXT is the current one.
 
-The library resolves the server, the TLS material and static credentials. What it does otherwise
-than kubectl is done here: merging files, token files, exec plugins, impersonation and plain HTTP.
+The library resolves the server, the TLS material and static credentials. Where it differs from
+kubectl, this module does the work: merging files, token files, exec plugins, impersonation and plain HTTP.
 """
 
 from __future__ import annotations
@@ -99,7 +99,7 @@ class _Merged:
 
 
 def _parse(path: Path) -> _File:
-    """Like kubectl, it reads only the first document of a file."""
+    """Parses a kubeconfig. Like kubectl, it reads only the first document of a file."""
     data = path.read_bytes()
     with suppress(json.JSONDecodeError, UnicodeDecodeError):  # JSON may be indented with tabs, which PyYAML refuses.
         return msgspec.convert(json.loads(data) or {}, _File)

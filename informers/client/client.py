@@ -1,4 +1,4 @@
-"""Typed requests to the API server. Nothing here reads a cache."""
+"""The client: typed requests to the API server, and lists in pages. Nothing here reads a cache."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import re
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, Literal
+from typing import Any, Generic, Literal
 
+import aiohttp
 import anyio.lowlevel
 import msgspec
 
@@ -20,9 +21,6 @@ from informers.client.transport import JSON, Deadline, Fence, Lane, Request, Tra
 from informers.client.validation import drop_field, is_built_in, undeclared_fields
 from informers.clock import Clock
 
-if TYPE_CHECKING:
-    import aiohttp
-
 FIELD_MANAGER = "watchbill"
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
@@ -30,11 +28,16 @@ _INITIAL_EVENTS_END = "k8s.io/initial-events-end"
 _AS_METADATA = JSON + ";as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 # The server parses an apply body as YAML, which refuses or changes these characters unless they are escaped.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+MAX_PAGE_BYTES = 16 << 20
+_FIRST_LIMIT, _MAX_LIMIT = 16, 500
+_TARGET_BYTES = 4 << 20
+_TARGET_SECONDS = 10  # The server ends any request after a minute, however slow the link is.
+_SHRINK = 8
 
 
 @dataclass(frozen=True, slots=True)
 class Write:
-    """A write that the server accepted: the object as it answered or, for a delete, as we knew it."""
+    """A write that the server accepted. `object` is its reply or, for a delete, the object as we knew it."""
 
     object: Resource
     deleted: bool = False
@@ -42,6 +45,8 @@ class Write:
 
 @dataclass(frozen=True)
 class Listing(Generic[R]):
+    """The result of a list, like a `PodList`: the objects at one resourceVersion."""
+
     resource_version: str
     items: list[R | SetAside]
 
@@ -51,9 +56,10 @@ class Listing(Generic[R]):
 
 
 class Client:
-    """Every method raises ApiError, and those that return an object raise Unreadable if it does not fit its type.
+    """Reads and writes objects on the API server, like controller-runtime's `client.Client` without its cache.
 
-    `fence` is asked just before each write is sent, and `on_write` is told of each that succeeded.
+    Every method raises ApiError, and those that return an object raise Unreadable if it cannot be decoded.
+    `fence` is called just before each write is sent, and raises to stop it. `on_write` gets each that succeeded.
     """
 
     def __init__(
@@ -71,10 +77,10 @@ class Client:
     async def request(
         self, method: str, path: str, body: Any = None, *, content_type: str = JSON, accept: str = JSON
     ) -> bytes:
-        """Any request, with a body of bytes or of anything that encodes as JSON. `path` must be escaped already."""
+        """Sends any request. The body is bytes or anything that encodes as JSON. `path` must be escaped already."""
         if method in ("POST", "PUT", "PATCH"):
             path += f"{'&' if '?' in path else '?'}fieldManager={FIELD_MANAGER}"
-            # A Lease is sent back whole, perhaps to an older server than it came from, and that must not depose us.
+            # A Lease is sent back whole, perhaps to an older server than it came from, and that must not fail.
             if self._lane != "election" and is_built_in(path):
                 path += "&fieldValidation=Strict"
         request = Request(
@@ -103,7 +109,7 @@ class Client:
     async def list(
         self, scope: Scope[R], *, keep: Callable[[R | SetAside], R | SetAside] = lambda item: item
     ) -> Listing[R]:
-        """A consistent snapshot, in pages. Only silence times it out. Raises Gone if it expires between two pages.
+        """Reads a consistent snapshot in pages. It times out only if no data arrives, and raises Gone if it expires.
 
         `keep` gets each item as its page arrives, and returns what the listing is to hold for it.
         """
@@ -121,7 +127,7 @@ class Client:
             items.extend(keep(decode_object(bytes(item), scope.resource)) for item in page.items or ())
             if not (token := page.metadata.next_page):
                 return Listing(page.metadata.resource_version, items)
-            del page  # Or its megabytes would stay while the next one arrives, and set the peak of memory.
+            del page  # Otherwise its megabytes stay while the next one arrives, and set the peak of memory.
             await anyio.lowlevel.checkpoint()
 
     async def streaming_list(self, scope: Scope[R], *, keep: Callable[[R | SetAside], R | SetAside]) -> Listing[R]:
@@ -154,19 +160,19 @@ class Client:
         return (await self._page(scope, lambda _: None, limit=1)).metadata.resource_version
 
     def watch(
-        self, scope: Scope[R], after: str, seconds: int, heard: Callable[[], None] = lambda: None
+        self, scope: Scope[R], after: str, seconds: int, on_data: Callable[[], None] = lambda: None
     ) -> AbstractAsyncContextManager[AsyncIterator[WatchEvent]]:
-        """The events after a resourceVersion, until the server ends the stream.
+        """Streams the events after a resourceVersion, until the server ends the stream.
 
-        The caller sets the deadline. `heard` is called whenever bytes arrive, if only a part of an event.
+        The caller sets the deadline. `on_data` is called whenever bytes arrive, if only a part of an event.
         """
         path = scope.path(watch="true", resourceVersion=after, allowWatchBookmarks="true", timeoutSeconds=seconds)
-        return self._stream(scope, path, seconds, heard)
+        return self._stream(scope, path, seconds, on_data)
 
-    async def drop_idle_connections(self, *, hurry: bool = False) -> None:
-        """With `hurry`, requests under way are given up within a few seconds too."""
-        if hurry:
-            self._transport.hurry()
+    async def drop_idle_connections(self, *, shorten_deadlines: bool = False) -> None:
+        """Makes later requests use new connections. `shorten_deadlines` also ends stuck ones within a few seconds."""
+        if shorten_deadlines:
+            self._transport.shorten_deadlines()
         await self._transport.drop_idle_connections()
 
     async def create(self, obj: R) -> R:
@@ -174,7 +180,7 @@ class Client:
         return self._wrote(obj, await self.request("POST", path, _typed(obj)))
 
     async def merge_patch(self, obj: R, patch: Mapping[str, Any], *, subresource: str = "") -> R:
-        """Lists are replaced whole, so a patch of one must hold `metadata.resourceVersion`."""
+        """Sends a JSON merge patch. It replaces lists whole, so a patch of one must hold `metadata.resourceVersion`."""
         return await self._patch(obj, subresource, patch, "application/merge-patch+json")
 
     async def json_patch(self, obj: R, operations: Sequence[Json], *, subresource: str = "") -> R:
@@ -182,15 +188,15 @@ class Client:
 
     async def apply(self, obj: R, *, subresource: str = "") -> R:
         """Server-side apply, taking over every field that `obj` sets."""
-        wanted, path = manifest(obj), object_path(obj.api, obj.key)
+        desired, path = manifest(obj), object_path(obj.api, obj.key)
         while True:
-            body = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(wanted).decode())
+            body = _UNSAFE_IN_YAML.sub(lambda match: f"\\u{ord(match[0]):04x}", msgspec.json.encode(desired).decode())
             try:
                 return await self._patch(obj, subresource, body.encode(), "application/apply-patch+yaml", "?force=true")
             except ApiError as error:
                 if not (fields := undeclared_fields(str(error))):
                     raise
-                if is_built_in(path) or not sum(drop_field(wanted, field.split(".")) for field in fields):
+                if is_built_in(path) or not sum(drop_field(desired, field.split(".")) for field in fields):
                     raise Invalid(str(error), error.code) from error
                 for field in fields:
                     self._transport.warnings.add(path, f'unknown field "{field}"')
@@ -203,7 +209,7 @@ class Client:
         grace_seconds: int | None = None,
         if_unchanged: bool = False,
     ) -> bool:
-        """Deletes this very object, never a later one of its name (Conflict). False if it was gone already.
+        """Deletes the object with this uid, or returns False if it is gone. A later one of its name is a Conflict.
 
         With `if_unchanged`, any change since `obj` was read is a Conflict too.
         """
@@ -245,13 +251,13 @@ class Client:
 
     @asynccontextmanager
     async def _stream(
-        self, scope: Scope[R], path: str, seconds: float, heard: Callable[[], None]
+        self, scope: Scope[R], path: str, seconds: float, on_data: Callable[[], None]
     ) -> AsyncIterator[AsyncIterator[WatchEvent]]:
         accept = _AS_METADATA.format("") if scope.metadata_only else JSON
         request = Request(method="GET", path=path, accept=accept, lane="watch", timeout=seconds)
         try:
             async with self._transport.open(request) as response:
-                yield _events(response, heard)
+                yield _events(response, on_data)
         except NoSuchPath as error:
             raise await explain_404(error, path, self._get) from None
 
@@ -278,27 +284,16 @@ def _readable(resource: type[R], data: bytes) -> R:
     return obj
 
 
-async def _events(response: aiohttp.ClientResponse, heard: Callable[[], None]) -> AsyncIterator[WatchEvent]:
+async def _events(response: aiohttp.ClientResponse, on_data: Callable[[], None]) -> AsyncIterator[WatchEvent]:
     lines = LineSplitter()
     async for chunk in response.content.iter_any():
-        heard()
+        on_data()
         for line in lines.feed(chunk):
             yield decode_envelope(line, WatchEvent)
 
 
-MAX_PAGE_BYTES = 16 << 20
-_FIRST_LIMIT, _MAX_LIMIT = 16, 500
-_TARGET_BYTES = 4 << 20
-_TARGET_SECONDS = 10  # The server ends any request after a minute, however slow the link is.
-_SHRINK = 8
-
-
-class PageTooLarge(TransportError):
-    """The page was abandoned while it arrived."""
-
-
 class PageSize:
-    """Sizes each page by the one before it. One that is too large all the same, or breaks off, is asked for again."""
+    """Chooses each page's `limit` from the size of the last: the API server counts objects, but memory counts bytes."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -306,12 +301,12 @@ class PageSize:
         self._bytes, self._first_byte_at = 0, 0.0
 
     def received(self, size: int) -> None:
-        """Raises PageTooLarge, unless the page has one object and so cannot be smaller."""
+        """Abandons a page that grows too large by raising TransportError, unless it has only one object."""
         if not self._bytes:
             self._first_byte_at = self._clock.monotonic()
         self._bytes += size
         if self._bytes > MAX_PAGE_BYTES and self.limit > 1:
-            raise PageTooLarge(f"a page of {self.limit} objects has over {MAX_PAGE_BYTES >> 20} MiB")
+            raise TransportError(f"a page of {self.limit} objects has over {MAX_PAGE_BYTES >> 20} MiB")
 
     def completed(self, objects: int) -> None:
         load = max(self._bytes / _TARGET_BYTES, (self._clock.monotonic() - self._first_byte_at) / _TARGET_SECONDS)
@@ -320,7 +315,7 @@ class PageSize:
         self._bytes = 0
 
     def shrink(self) -> bool:
-        """After a failure. False if a smaller page would not help."""
+        """Lowers the limit after a page was too large or broke off. Returns False if a smaller one would not help."""
         if not self._bytes or self.limit == 1:
             return False
         self.limit, self._bytes = max(1, self.limit // _SHRINK), 0

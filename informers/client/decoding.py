@@ -15,11 +15,18 @@ from informers.client.errors import ApiError
 
 MAX_LINE = 64 << 20
 """etcd takes objects of 1.5 MiB by default, and JSON can make one six times longer."""
+MAX_DEPTH = 200
+"""A CRD inside a ManifestWork, which is about the deepest object that people write, has well under 100 levels."""
+
+_ENVELOPE_DEPTH = 2  # In a list, an object lies within the list and its `items`.
+_SQUARE = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])', re.DOTALL)
 
 
 @dataclass(frozen=True)
 class SetAside:
-    """What is known of an object that does not fit its type."""
+    """An undecodable object: its metadata, and why the rest does not fit its type. client-go would fail the list."""
 
     metadata: ObjectMeta
     error: str
@@ -48,7 +55,7 @@ _decoder = cache(msgspec.json.Decoder)
 
 
 def decode_envelope(data: bytes, shape: type[M]) -> M:
-    """Raises ApiError, since what is broken is then the reply and not one object in it."""
+    """Decodes a page, an event or metadata. A failure raises ApiError, since the reply itself is then broken."""
     try:
         try:
             return cast(M, _decoder(shape).decode(data))
@@ -75,7 +82,7 @@ class LineSplitter:
         self._partial = bytearray()
 
     def feed(self, chunk: bytes) -> Iterator[bytes]:
-        """The lines that `chunk` completes, without blank ones. Raises ApiError past the limit."""
+        """Yields the lines that `chunk` completes, except blank ones. Raises ApiError past the limit."""
         *lines, rest = chunk.split(b"\n")
         if lines and self._partial:
             lines[0] = bytes(self._partial) + lines[0]
@@ -84,15 +91,6 @@ class LineSplitter:
         yield from (line for line in lines if line and not line.isspace())
         if len(self._partial) > self._limit:
             raise ApiError(f"a watch event is longer than {self._limit >> 20} MiB")
-
-
-MAX_DEPTH = 200
-"""A CRD inside a ManifestWork, which is about the deepest object that people write, has well under 100 levels."""
-
-_ENVELOPE_DEPTH = 2  # In a list, an object lies within the list and its `items`.
-_SQUARE = bytes.maketrans(b"{}", b"[]")
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
-_TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])', re.DOTALL)
 
 
 def too_deep(data: bytes) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from urllib.parse import quote
 
-from api.machinery.model import M, Model
+from api.machinery.model import Model
 from informers.client.decoding import decode_envelope
 from informers.client.errors import ApiError, Forbidden, NoSuchPath, NotFound, TransportError
 from informers.client.scope import Target
@@ -77,7 +77,7 @@ class _CrdList(Model):
 
 
 async def explain_404(error: NoSuchPath, path: str, get: Get) -> ApiError:
-    """NotFound if the kind at `path` is known not to be served. Otherwise an error that nobody takes for absence."""
+    """Returns NotFound if the kind at `path` is known not to be served, and otherwise a plain failure."""
     if not (target := Target.of(path)):
         return ApiError(f"{path.partition('?')[0]} answers 404 ({error}); check the server's URL and any proxy", 404)
     try:
@@ -92,15 +92,13 @@ async def explain_404(error: NoSuchPath, path: str, get: Get) -> ApiError:
 
 
 async def _discovered(target: Target, get: Get) -> bool:
-    async def read(path: str, shape: type[M]) -> M:
-        return decode_envelope(await get(path), shape)
-
     try:
-        listed = await read(target.root, _ResourceList)
+        listed = decode_envelope(await get(target.root), _ResourceList)
     except NoSuchPath:
         if not target.group:
             raise
-        versions = (each for group in (await read("/apis", _GroupList)).groups for each in group.versions or ())
+        groups = decode_envelope(await get("/apis"), _GroupList).groups
+        versions = (each for group in groups for each in group.versions or ())
         return _GroupVersion(group_version=f"{target.group}/{target.version}") in versions
     return any(
         each.name == target.plural and (each.namespaced or not target.in_namespace) for each in listed.resources or ()
@@ -108,7 +106,7 @@ async def _discovered(target: Target, get: Get) -> bool:
 
 
 async def _defined(target: Target, get: Get) -> bool:
-    """Discovery lags behind the CRDs, as on a server that is starting. A user who may not list them has only that."""
+    """Whether a CRD serves the kind. Discovery lags, as on a starting server, but must do if CRDs are forbidden."""
     with suppress(Forbidden):
         reply = await get(f"{_CRDS}?fieldSelector={quote(f'metadata.name={target.resource}')}")
         return any(crd.serves(target) for crd in decode_envelope(reply, _CrdList).items or ())

@@ -1,4 +1,4 @@
-"""What can go wrong between us and the API server."""
+"""The errors of requests. Most are named after the checks in apimachinery's `errors`, such as `IsNotFound`."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ class ConfigError(Exception):
 
 
 class ApiError(Exception):
-    """A request failed. `code` is the HTTP status, or 0 if there was no reply."""
+    """A request failed, like apimachinery's `StatusError`. `code` is the HTTP status, or 0 if there was no reply."""
 
     def __init__(self, message: str, code: int = 0) -> None:
         super().__init__(message)
@@ -64,19 +64,14 @@ class TooManyRequests(ApiError):
 
 
 class Unreadable(Exception):
-    """An object exists but does not fit our types. It must not be taken for deleted."""
+    """An object exists but cannot be decoded into its type. It must not be taken for deleted."""
 
     def __init__(self, kind: Kind, key: Key, cause: str) -> None:
         super().__init__(f"{kind.kind} {key} cannot be read: {cause}")
 
 
-_BY_REASON: dict[str, type[ApiError]] = {
-    "Expired": Gone,
-    **{
-        error.__name__: error
-        for error in (NotFound, AlreadyExists, Conflict, Invalid, Forbidden, Unauthorized, Gone, TooManyRequests)
-    },
-}
+_NAMED_BY_REASON = (NotFound, AlreadyExists, Conflict, Invalid, Forbidden, Unauthorized, Gone, TooManyRequests)
+_BY_REASON: dict[str, type[ApiError]] = {"Expired": Gone, **{error.__name__: error for error in _NAMED_BY_REASON}}
 _BY_CODE: dict[int, type[ApiError]] = {
     401: Unauthorized,
     403: Forbidden,
@@ -86,8 +81,6 @@ _BY_CODE: dict[int, type[ApiError]] = {
     422: Invalid,
     429: TooManyRequests,
 }
-
-
 _STRICT = "strict decoding error: "
 
 

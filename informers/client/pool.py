@@ -26,7 +26,7 @@ def _socket(address: aiohttp.AddrInfoType) -> socket.socket:
 
 
 class _IgnoreAbandonedHandshakes:
-    """If a connect is cancelled just as its TLS handshake ends, uvloop writes to the closed socket and reports it."""
+    """Hides the error that uvloop reports when a connect is cancelled just as its TLS handshake ends."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._otherwise = loop.get_exception_handler() or type(loop).default_exception_handler
@@ -37,7 +37,7 @@ class _IgnoreAbandonedHandshakes:
 
 
 class Pool:
-    """aiohttp cannot close just the idle connections, so the session is retired and closed after its last request."""
+    """Reuses connections. aiohttp cannot close just the idle ones, so `drop_idle` retires the whole session."""
 
     def __init__(self) -> None:
         self._current: aiohttp.ClientSession | None = None
@@ -65,7 +65,7 @@ class Pool:
                 await self._close_if_unused(session)
 
     async def drop_idle(self) -> None:
-        """No later request uses a connection that exists now. Requests under way go on."""
+        """Makes later requests use new connections. The old ones are closed after the last request in flight."""
         retired, self._current = self._current, None
         if retired:
             await self._close_if_unused(retired)
@@ -73,5 +73,5 @@ class Pool:
     async def _close_if_unused(self, session: aiohttp.ClientSession) -> None:
         if not self._users[session]:
             del self._users[session]
-            with anyio.move_on_after(0.2, shield=True):  # A dead peer never answers the TLS goodbye.
+            with anyio.move_on_after(0.2, shield=True):  # A dead peer never answers the TLS shutdown.
                 await session.close()

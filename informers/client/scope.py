@@ -27,7 +27,7 @@ def _segment(text: str, what: str) -> str:
 
 
 def collection_path(kind: Kind, namespace: str | None) -> str:
-    """With a namespace of None, the path across all of them."""
+    """The path of a kind's objects in one namespace, or in all if `namespace` is None."""
     root = f"/apis/{kind.api_version}" if kind.group else f"/api/{kind.version}"
     if kind.namespaced and namespace is not None:
         return f"{root}/namespaces/{_segment(namespace, 'namespace')}/{kind.plural}"
@@ -41,7 +41,7 @@ def object_path(kind: Kind, key: Key, subresource: str = "") -> str:
 
 @dataclass(frozen=True)
 class Target:
-    """The kind that the path of a request leads to."""
+    """The resource that a request's path names, like apimachinery's `GroupVersionResource`."""
 
     group: str
     version: str
@@ -50,7 +50,7 @@ class Target:
 
     @staticmethod
     def of(path: str) -> Target | None:
-        """None for a path such as `/version`."""
+        """Parses a path. Returns None for one that names no resource, such as `/version`."""
         if not (found := _RESOURCE_PATH.match(path)):
             return None
         return Target(found["group"] or "", found["version"], found["plural"], bool(found["namespace"]))
@@ -66,7 +66,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Scope(Generic[R]):
-    """A kind, in one namespace or (None) all, narrowed by labels and by fields that must equal some value."""
+    """Which objects to list or watch, like controller-runtime's `ListOptions`. A `namespace` of None means all."""
 
     resource: type[R]
     namespace: str | None = None

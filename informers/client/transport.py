@@ -1,4 +1,4 @@
-"""Bytes to and from the API server: pools, deadlines, retries and the write fence."""
+"""The transport: bytes to and from the API server, with deadlines, retries, the write fence and dry runs."""
 
 from __future__ import annotations
 
@@ -33,8 +33,9 @@ log = structlog.get_logger()
 
 JSON = "application/json"
 Lane = Literal["watch", "ordinary", "election"]
+"""Names the connection pool that a request uses."""
 Fence = Callable[[], None]
-"""Raises if this process may not write at this instant."""
+"""A check before each write, which raises if this process may not write now, as when it has lost its Lease."""
 
 _REQUESTS_PER_SHARE = 32
 _MAX_RESENDS = 10
@@ -45,9 +46,10 @@ _DURATION_BUCKETS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2, 4, 8, 15, 30, 60)
 
 @dataclass(kw_only=True, slots=True)
 class Request:
+    """One HTTP request, like client-go's `rest.Request`. `path` includes the query, and is escaped already."""
+
     method: str
     path: str
-    """With its query, already escaped."""
     body: bytes = b""
     content_type: str = JSON
     accept: str = JSON
@@ -55,13 +57,13 @@ class Request:
     timeout: float = 60
     fence: Fence | None = None
     once: bool = False
-    """Whatever goes wrong, it is not sent again. For a probe, whose first answer is the one that counts."""
+    """If True, the request is never retried. That suits a probe, whose first answer is the one that counts."""
     progress: Callable[[int], None] | None = None
-    """Gets the size of each piece of the reply, and may raise to abandon it. With it, `timeout` limits only silence."""
+    """This gets the size of each chunk of the reply, and may raise to abandon it. Each chunk restarts `timeout`."""
 
 
 class _FencedBody(aiohttp.BytesPayload):
-    """Asks the fence after the wait for a connection, with no await left before the bytes go out."""
+    """A body that calls the fence after the wait for a connection, with no await left before the bytes go out."""
 
     def __init__(self, body: bytes, fence: Fence) -> None:
         super().__init__(body)
@@ -90,14 +92,15 @@ def _describe(error: Exception) -> str:
 
 
 class Transport:
-    """Three pools that never share a connection, so that neither watches nor a burst of writes can delay the Lease.
+    """Sends requests with credentials, retries and metrics, like client-go's `rest.RESTClient`.
 
-    Ordinary requests are limited for each share, so that those of one controller never wait for those of another.
+    Each lane has its own connections, so that neither watches nor a burst of writes can delay the Lease. Ordinary
+    requests are limited per share, which is a controller's name, so that one controller never waits for another.
     """
 
     def __init__(self, endpoint: Endpoint, clock: Clock, registry: CollectorRegistry | None = None) -> None:
         self.registry = registry = registry or CollectorRegistry()
-        """Where its metrics are, and those of whoever uses it."""
+        """The registry holds the transport's metrics, and its users add theirs."""
         self._endpoint, self.clock = endpoint, clock
         self._credentials = Credentials(endpoint, clock)
         self._pools: dict[Lane, Pool] = {"watch": Pool(), "ordinary": Pool(), "election": Pool()}
@@ -107,7 +110,7 @@ class Transport:
         self.warnings = ServerWarnings()
         self._headers = (("User-Agent", f"watchbill/{version('watchbill')}"), *endpoint.impersonation)
         self._reachable = True
-        self._under_way: set[Deadline] = set()
+        self._in_flight: set[Deadline] = set()
         requests = Counter(
             "rest_client_requests", "Requests to the API server.", ("code", "method", "host"), registry=registry
         )
@@ -123,10 +126,10 @@ class Transport:
         self._durations = cache(lambda method: durations.labels(method, host))
 
     async def send(self, request: Request) -> bytes:
-        """The body of a successful reply. Raises ApiError, or what the fence raises."""
+        """Returns the body of a successful reply. Raises ApiError, or what the fence raises."""
         deadline = Deadline(request.timeout)
         with deadline.scope:
-            self._under_way.add(deadline)
+            self._in_flight.add(deadline)
             try:
                 async with self.open(request, deadline) as response:
                     if not request.progress:
@@ -138,16 +141,16 @@ class Transport:
                         pieces.append(piece)
                     return b"".join(pieces)
             finally:
-                self._under_way.remove(deadline)
+                self._in_flight.remove(deadline)
         await self._pools[request.lane].drop_idle()
         raise TransportError(f"{request.method} {request.path}: no reply within {deadline.allowed:.3g} s")
 
     @asynccontextmanager
     async def open(self, request: Request, deadline: Deadline | None = None) -> AsyncIterator[aiohttp.ClientResponse]:
-        """A successful reply, still to be read. The caller's `deadline` is suspended while a credential plugin runs."""
-        turn = self._shares[self.current_share()] if request.lane == "ordinary" else nullcontext()
+        """Yields a successful reply, still unread. The caller's `deadline` is suspended while an exec plugin runs."""
+        limit = self._shares[self.current_share()] if request.lane == "ordinary" else nullcontext()
         try:
-            async with turn, self._pools[request.lane].session() as session:
+            async with limit, self._pools[request.lane].session() as session:
                 response = await self._answer(session, request, deadline)
                 try:
                     yield response
@@ -156,22 +159,22 @@ class Transport:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
             why = f"the proxy answered {error.status}" if isinstance(error, aiohttp.ClientHttpProxyError) else None
             message = f"cannot reach the API server at {self._endpoint.server}: {why or _describe(error)}"
-            if self._reachable:  # Said once here, and not by each informer and each retry.
+            if self._reachable:  # This is logged once here, and not by each informer and each retry.
                 log.error(message)
             self._reachable = False
             raise Unreachable(message) from error
         except (aiohttp.ClientError, OSError) as error:
             if request.fence:
-                request.fence()  # If it stopped the body, aiohttp has wrapped its error.
+                request.fence()  # If the fence stopped the body, aiohttp has wrapped its error.
             raise TransportError(f"{request.method} {request.path}: {_describe(error)}") from error
 
     async def authenticate(self) -> None:
         """Waits for the exec plugin now, if the next request would have to. Raises Unauthorized."""
         await self._credentials.current()
 
-    def hurry(self) -> None:
-        """A connection has died silently, so a request under way may be on another such. Each gets 5 s of silence."""
-        for deadline in self._under_way:
+    def shorten_deadlines(self) -> None:
+        """Gives requests in flight 5 s to receive data. One connection has died silently, so theirs may have too."""
+        for deadline in self._in_flight:
             deadline.shorten(_SUSPECT_SECONDS)
 
     async def drop_idle_connections(self) -> None:
@@ -238,7 +241,7 @@ class Transport:
 
 
 def _retry_after(method: str, response: aiohttp.ClientResponse) -> int | None:
-    """A POST that got a 5xx may have created something, and is never sent again."""
+    """The seconds until a retry, or None for no retry. A POST that got a 5xx may have created something."""
     retriable = response.status == 429 or (response.status >= 500 and method != "POST")
     seconds = response.headers.get("Retry-After", "")
     if not (retriable and seconds.isdecimal() and len(seconds) < 10):
@@ -264,12 +267,12 @@ class Deadline:
         self.scope.deadline = self._since + self._seconds
 
     def shorten(self, seconds: float) -> None:
-        """Until the next `renew`."""
+        """Lowers the time allowed, until the next `renew`."""
         self.scope.deadline = min(self.scope.deadline, self._since + seconds)
 
     @contextmanager
     def suspended(self) -> Iterator[None]:
-        """Time does not count within, and starts afresh afterwards."""
+        """Stops the deadline within the block, and renews it afterwards."""
         self._since = self.scope.deadline = math.inf
         try:
             yield
@@ -278,7 +281,10 @@ class Deadline:
 
 
 class DryRunTransport(Transport):
-    """The server authorizes, admits, defaults and validates each write as usual, and then stores nothing."""
+    """Adds `dryRun=All` to every write, like controller-runtime's `NewDryRunClient`. `watchbill plan` uses it.
+
+    The server authorizes, admits, defaults and validates each write as usual, and then stores nothing.
+    """
 
     def open(  # type: ignore[override]
         self, request: Request, deadline: Deadline | None = None

@@ -1,4 +1,4 @@
-"""Fields that the API server does not know.
+"""Field validation: what happens to fields that the API server does not know, and the warnings that it sends.
 
 In a built-in kind such a field is a mistake, so the write is refused. A CRD may simply be older than the controller,
 so there the field is pruned, the rest is written, and the server's warning is logged.
@@ -14,6 +14,8 @@ import structlog
 
 from informers.client.scope import Target
 
+log = structlog.get_logger()
+
 # Not every group under k8s.io is built in: those of the Gateway API and of volume snapshots come from CRDs.
 _BUILT_IN = {"", "apps", "autoscaling", "batch", "policy"} | {
     f"{name}.k8s.io"
@@ -24,6 +26,8 @@ _BUILT_IN = {"", "apps", "autoscaling", "batch", "policy"} | {
     )
 }
 _UNDECLARED = re.compile(r"(?:^|\s)\.(\S+): field not declared in schema")
+_REMEMBERED = 1000
+_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')  # A proxy may join several into one header.
 
 
 def is_built_in(path: str) -> bool:
@@ -36,7 +40,7 @@ def undeclared_fields(message: str) -> list[str]:
 
 
 def drop_field(value: Any, steps: Sequence[str]) -> bool:
-    """Removes a field, from every entry of the lists on the way to it. False if there was none."""
+    """Removes a field, from every entry of the lists on the way to it. Returns False if there was none."""
     if isinstance(value, list):
         return sum(drop_field(entry, steps) for entry in value) > 0
     if not isinstance(value, dict):
@@ -51,14 +55,8 @@ def drop_field(value: Any, steps: Sequence[str]) -> bool:
     return False
 
 
-log = structlog.get_logger()
-
-_REMEMBERED = 1000
-_WARNING = re.compile(r'299 \S+ "((?:[^"\\]|\\.)*)"')  # A proxy may join several into one header.
-
-
 class ServerWarnings:
-    """Logs each warning once for each resource. Iterating gives the latest ones, as lines of text."""
+    """Logs each warning once per resource, like client-go's `WarningHandler`. Iterating gives the latest ones."""
 
     def __init__(self) -> None:
         self._lines: dict[str, None] = {}

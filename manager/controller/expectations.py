@@ -1,4 +1,4 @@
-"""Reading our own writes: a key does not run again until the caches hold what its last run wrote."""
+"""Read-your-writes: a key is not reconciled again until the caches show what its last reconcile wrote."""
 
 from __future__ import annotations
 
@@ -20,22 +20,27 @@ from manager.controller.workqueue import WorkQueue
 
 log = structlog.get_logger()
 
-PATIENCE = 5.0
+OVERDUE_SECONDS = 5.0
 
 
 @dataclass
 class _Hold:
+    """A key that waits, and how many of its writes each informer has yet to receive."""
+
     deadline: float
     priority: int
     missing: Counter[Informer[Any]]
 
 
 class OwnWrites:
-    """Holds the key in the queue, and not a worker, so that other keys go on meanwhile."""
+    """Holds a key in the work queue until its writes arrive, like kube-controller-manager's `ControllerExpectations`.
+
+    No worker waits, so other keys are reconciled meanwhile. Each informer's `WriteTracker` reports the arrivals.
+    """
 
     def __init__(self, informers: SharedInformers, queue: WorkQueue[Key], clock: Clock) -> None:
         self._informers, self._queue, self._clock = informers, queue, clock
-        self._holds: dict[Key, _Hold] = {}  # In order of deadline.
+        self._holds: dict[Key, _Hold] = {}  # The holds are in order of deadline.
 
     def finish(self, key: Key, priority: int, writes: Sequence[tuple[Write, float]]) -> None:
         """Tells the queue that the key is done, and holds it if one of its writes has yet to arrive."""
@@ -43,17 +48,17 @@ class OwnWrites:
             informer
             for write, finished_at in writes
             for informer in self._informers.of_kind(write.object.api)
-            if informer.await_write(write, finished_at, partial(self._arrived, key, informer))
+            if informer.writes.expect(write, finished_at, partial(self._arrived, key, informer))
         )
         if missing:
-            self._holds[key] = _Hold(self._clock.monotonic() + PATIENCE, priority, missing)
+            self._holds[key] = _Hold(self._clock.monotonic() + OVERDUE_SECONDS, priority, missing)
         self._queue.done(key, hold=bool(missing))
 
     async def run(self) -> None:
-        """Deals with writes that are overdue. Their key stays held: running it on an old cache is never safe."""
+        """Handles overdue writes. Their key stays held, because reconciling it on a stale cache is never safe."""
         while True:
             key, hold = next(iter(self._holds.items()), (None, None))
-            if (wait := hold.deadline - self._clock.monotonic() if hold else PATIENCE) > 0:
+            if (wait := hold.deadline - self._clock.monotonic() if hold else OVERDUE_SECONDS) > 0:
                 await anyio.sleep(max(wait, 0.001))
             elif key is not None:
                 self._overdue(key)
@@ -68,9 +73,9 @@ class OwnWrites:
     def _overdue(self, key: Key) -> None:
         now = self._clock.monotonic()
         self._holds[key] = hold = self._holds.pop(key)
-        hold.deadline = now + PATIENCE
+        hold.deadline = now + OVERDUE_SECONDS
         self._queue.retry(key, priority=hold.priority)
         for informer in +hold.missing:
             # A watch that is delivering is only behind, and a new one would have as much to catch up on.
-            if now - informer.reflector.last_contact >= PATIENCE / 2 and informer.reflector.restart_watch():
+            if now - informer.reflector.last_contact >= OVERDUE_SECONDS / 2 and informer.reflector.restart_watch():
                 log.warning("a write has not reached the cache; watching anew", kind=informer.scope.resource.api.kind)

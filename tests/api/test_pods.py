@@ -5,7 +5,7 @@ import pytest
 
 from api import Resource
 from api.machinery.crd import crd
-from api.pods import PodTemplate
+from api.pods import PodTemplate, default_pull_policy
 
 TEMPLATE = {"$ref": "#/definitions/io.k8s.api.core.v1.PodTemplateSpec"}
 SET_BY_THE_SERVER = {
@@ -71,3 +71,8 @@ def test_a_crd_that_embeds_the_template_prunes_none_of_it(sandbox, definitions):
     sandbox.admin.apply(crd(Task))
     template = example(TEMPLATE, definitions)
     assert sandbox.admin.create({"kind": "Task", "metadata": {"name": "a"}, "spec": template})["spec"] == template
+
+
+def test_the_default_pull_policy_depends_on_the_tag():
+    images = ("host:5000/a", "a:latest", "a:1", "a@sha256:00")
+    assert [default_pull_policy(image) for image in images] == ["Always", "Always", "IfNotPresent", "IfNotPresent"]

@@ -63,8 +63,8 @@ documents = st.fixed_dictionaries(
 
 
 @given(documents, documents)
-def test_the_patch_turns_the_stored_object_into_the_wanted_one(stored, wanted):
-    old, new = msgspec.convert(stored, Whole), msgspec.convert(wanted, Whole)
+def test_the_patch_turns_the_stored_object_into_the_desired_one(stored, desired):
+    old, new = msgspec.convert(stored, Whole), msgspec.convert(desired, Whole)
     operations = json_patch(old, new)
     assert msgspec.convert(applied(stored, operations), Whole) == new
     assert bool(operations) == (old != new)
@@ -73,8 +73,8 @@ def test_the_patch_turns_the_stored_object_into_the_wanted_one(stored, wanted):
 
 def test_fields_that_are_not_modelled_survive_in_the_items_that_stay():
     stored = {"items": [{"name": "a"}, {"name": "b", "theirs": 1}], "inner": {"name": "default", "theirs": 2}}
-    wanted = Whole(items=(Item(name="b", size=2), Item(name="c")), inner=Item(name="other"))
-    assert applied(stored, json_patch(msgspec.convert(stored, Whole), wanted)) == {
+    desired = Whole(items=(Item(name="b", size=2), Item(name="c")), inner=Item(name="other"))
+    assert applied(stored, json_patch(msgspec.convert(stored, Whole), desired)) == {
         "items": [{"name": "b", "theirs": 1, "size": 2}, {"name": "c"}],
         "inner": {"name": "other", "theirs": 2},
     }

@@ -231,7 +231,7 @@ async def test_a_request_that_is_stuck_is_given_up_when_a_watch_is_found_dead(cl
     monkeypatch.setattr("informers.client.transport._SUSPECT_SECONDS", 0.1)
     stored = await client.create(page(ns))
     relay.silence_connections()
-    async with in_background(lambda: client.drop_idle_connections(hurry=True)):
+    async with in_background(lambda: client.drop_idle_connections(shorten_deadlines=True)):
         with pytest.raises(TransportError, match=r"no reply within 0\.1 s"):
             await client.delete(stored)
 

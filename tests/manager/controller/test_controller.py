@@ -144,7 +144,7 @@ async def test_an_optional_kind_may_come_and_go_and_a_filter_hides_updates(sandb
 
 
 async def test_a_key_waits_for_its_own_create_while_other_keys_run(sandbox, ns, relay, monkeypatch):
-    monkeypatch.setattr("manager.controller.expectations.PATIENCE", 600)
+    monkeypatch.setattr("manager.controller.expectations.OVERDUE_SECONDS", 600)
 
     async def act(state, key):
         page = state.pages.get(key)
@@ -165,7 +165,7 @@ async def test_a_key_waits_for_its_own_create_while_other_keys_run(sandbox, ns, 
 
 
 async def test_a_write_that_does_not_arrive_restarts_the_watch(sandbox, ns, relay, monkeypatch):
-    monkeypatch.setattr("manager.controller.expectations.PATIENCE", 0.2)
+    monkeypatch.setattr("manager.controller.expectations.OVERDUE_SECONDS", 0.2)
     monkeypatch.setattr("informers.reflector._WATCH_SECONDS", (600, 600))
     seen = []
 
