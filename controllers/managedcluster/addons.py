@@ -1,15 +1,15 @@
-"""Add-ons' health as labels on their cluster, and a lost cluster's state on its add-ons."""
+"""The reconciler of ManagedClusterAddOns and of the labels that show their health on their cluster."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
 
-from api import Key, condition_status, find_condition, is_label_key, with_metadata
+from api import Finding, Key, condition_status, find_condition, is_label_key, with_metadata
 from api.addon import ADD_ON_VERSIONS, LABEL_PREFIX, ManagedClusterAddOn
 from api.cluster import AVAILABLE, ManagedCluster
-from controllers.managedcluster.failures import Failures
-from controllers.managedcluster.status import HELD, Finding, is_held, report
-from manager import Setup
+from controllers.managedcluster.status import HELD, is_held
+from controllers.managedcluster.writes import write_condition
+from manager import Batch, Setup, fields_changed
 
 _HEALTH = {True: "available", False: "unhealthy", None: "unreachable"}
 
@@ -23,13 +23,13 @@ def _label(add_on: ManagedClusterAddOn, present: str | None) -> str:
 
 
 def with_add_on_labels(
-    labels: Mapping[str, str], add_ons: Iterable[ManagedClusterAddOn], unreadable: Collection[str] = ()
+    labels: Mapping[str, str], add_ons: Iterable[ManagedClusterAddOn], undecodable: Collection[str] = ()
 ) -> dict[str, str]:
-    """An add-on keeps its label if it is `unreadable` or its health is not known. Too long a name gets no label."""
+    """An add-on keeps its label if it is `undecodable` or its health is not known. Too long a name gets no label."""
     kept = {
         key: value
         for key, value in labels.items()
-        if not key.startswith(LABEL_PREFIX) or key.removeprefix(LABEL_PREFIX) in unreadable
+        if not key.startswith(LABEL_PREFIX) or key.removeprefix(LABEL_PREFIX) in undecodable
     }
     return kept | {
         key: _label(add_on, labels.get(key))
@@ -47,6 +47,8 @@ def _add_on_inputs(add_on: ManagedClusterAddOn) -> object:
 
 
 class AddOns:
+    """Labels each cluster with its add-ons' health, and marks the add-ons of an Unknown cluster Unknown."""
+
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock = setup.client, setup.clock
         self._clusters = setup.reconciles(ManagedCluster, when=self._matters, writes="patch")
@@ -54,7 +56,7 @@ class AddOns:
             setup.watches(
                 version,
                 lambda add_on: [Key("", add_on.metadata.namespace)],
-                when=lambda old, new: _add_on_inputs(old) != _add_on_inputs(new),
+                when=fields_changed(_add_on_inputs),
                 optional=True,
                 writes="status:patch",
             )
@@ -62,7 +64,7 @@ class AddOns:
         ]
 
     def _matters(self, old: ManagedCluster, new: ManagedCluster) -> bool:
-        """Not for a cluster with neither add-ons nor their labels."""
+        """An update is ignored if the cluster has neither add-ons nor their labels."""
         return _cluster_inputs(old) != _cluster_inputs(new) and (
             any(key.startswith(LABEL_PREFIX) for key in new.metadata.labels)
             or any(version.in_namespace(new.name) for version in self._versions)
@@ -73,14 +75,14 @@ class AddOns:
         if cluster is None or (available := find_condition(cluster.status.conditions, AVAILABLE)) is None:
             return
         cache = next((version for version in self._versions if version.served), self._versions[0])
-        add_ons, failures = cache.in_namespace(key.name), Failures()
+        add_ons, batch = cache.in_namespace(key.name), Batch()
         if available.status == "Unknown":
-            lost = Finding("Available", None, available.reason, available.message, detailed=True)
+            lost = Finding("Available", None, available.reason, available.message)
             for index, add_on in enumerate(add_ons):
-                with failures.noted():
-                    add_ons[index] = await report(self._client, add_on, lost, self._clock.now())
+                with batch.attempt():
+                    add_ons[index] = await write_condition(self._client, add_on, lost, self._clock.now())
         if not cluster.deleting and not is_held(cluster):
-            unreadable = [item.key.name for item in cache.unreadable() if item.key.namespace == key.name]
-            labels = with_add_on_labels(cluster.metadata.labels, add_ons, unreadable)
+            undecodable = [item.key.name for item in cache.unreadable() if item.key.namespace == key.name]
+            labels = with_add_on_labels(cluster.metadata.labels, add_ons, undecodable)
             await self._client.patch(cluster, with_metadata(cluster, labels=labels))
-        failures.raise_any()
+        batch.raise_errors()

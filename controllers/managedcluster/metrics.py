@@ -1,4 +1,4 @@
-"""The fleet's size and its silence, read at each scrape."""
+"""The controller's metrics. The fleet's size and its silence are read at each scrape."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from manager import Cache
 _LABEL = {True: "true", False: "false", None: "unknown"}
 
 
-def count_clusters(registry: CollectorRegistry, clusters: Cache[ManagedCluster]) -> None:
+def export_cluster_counts(registry: CollectorRegistry, clusters: Cache[ManagedCluster]) -> None:
     index = clusters.index(
         "accepted-and-available",
         lambda cluster: [(cluster.spec.hub_accepts_client, condition_status(cluster.status.conditions, AVAILABLE))],
@@ -30,7 +30,7 @@ def count_clusters(registry: CollectorRegistry, clusters: Cache[ManagedCluster])
 
 
 def export_silence(registry: CollectorRegistry, silence: Silence) -> dict[str, Counter]:
-    """Returns the counters of verdicts, by cause."""
+    """Registers the metrics of silence, and returns the counters of verdicts by cause."""
     mass = Gauge("watchbill_mass_silence", "1 while most clusters are overdue together.", registry=registry)
     mass.set_function(silence.is_mass)
     overdue = Gauge(
@@ -43,3 +43,18 @@ def export_silence(registry: CollectorRegistry, silence: Silence) -> dict[str, C
         "watchbill_silent_clusters", "Silent clusters that were held or given up.", ("cause",), registry=registry
     )
     return {cause: verdicts.labels(cause) for cause in CAUSES}
+
+
+def swept_works(registry: CollectorRegistry) -> Counter:
+    return Counter(
+        "watchbill_swept_works", "ManifestWorks that were deleted in a cluster's clean-up.", registry=registry
+    )
+
+
+def set_members(registry: CollectorRegistry) -> Gauge:
+    return Gauge("watchbill_managedclusterset_members", "Clusters in each set.", ("set",), registry=registry)
+
+
+def csr_decisions(registry: CollectorRegistry) -> dict[str, Counter]:
+    decisions = Counter("watchbill_csr_decisions", "Certificate requests by result.", ("result",), registry=registry)
+    return {result: decisions.labels(result) for result in ("approved", "malformed", "unauthorized")}

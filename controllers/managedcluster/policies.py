@@ -1,4 +1,4 @@
-"""What the original's webhooks check, as admission policies that the API server enforces by itself."""
+"""The admission policies that replace upstream's webhooks. The API server enforces them by itself."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The namespace, roles and bindings that let a cluster's agent in."""
+"""Builds the desired namespace, roles and bindings that let a cluster's agent in. It does no I/O."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from api import Key, ObjectMeta, Resource, addon, certificates, cluster, rbac, replace, work
+from api import Key, ObjectMeta, Resource, addon, certificates, cluster, has_label, rbac, replace, work
 from api.core import Namespace
 from api.rbac import ClusterRole, ClusterRoleBinding, PolicyRule, RoleBinding, RoleRef, Subject, allow
 from controllers.managedcluster.names import AGENT_PREFIX, NAME_LABEL, REGISTER_GROUP, SHARED_ROLES, WORK_FINALIZER
@@ -16,6 +16,7 @@ from manager import adopt, overwrite
 
 Binding = TypeVar("Binding", RoleBinding, ClusterRoleBinding)
 
+OURS = has_label(NAME_LABEL)
 _PREFIX = "open-cluster-management:managedcluster:"
 _SHARED_RULES = {
     "registration": (
@@ -53,18 +54,18 @@ def shared_roles(labels: Mapping[str, str]) -> list[ClusterRole]:
 
 
 def role_key(name: str) -> Key:
-    """Of a cluster's own role, and of the binding to it."""
+    """The key of a cluster's own ClusterRole, and of the ClusterRoleBinding to it."""
     return Key("", _PREFIX + name)
 
 
 def binding_key(name: str, role: str) -> Key:
-    """Of a cluster's binding to a shared role."""
+    """The key of a cluster's RoleBinding to a shared role."""
     return Key(name, f"{_PREFIX}{name}:{role}")
 
 
 @dataclass(frozen=True)
 class Grant:
-    """The objects of the cluster `name`. None has an owner: the clean-up removes them, in its own order."""
+    """The desired objects of the cluster `name`. They have no owner, since the clean-up deletes them in order."""
 
     name: str
     labels: Mapping[str, str]
@@ -76,7 +77,7 @@ class Grant:
         return ClusterRole(metadata=self._metadata(role_key(self.name).name), rules=_own_rules(self.name))
 
     def denied_role(self) -> ClusterRole:
-        """Enough for the agent to see that it is denied."""
+        """A role that only lets the agent see that it is denied."""
         return replace(self.role(), rules=(allow("get list watch", cluster.GROUP, "managedclusters", self.name),))
 
     def role_binding(self) -> ClusterRoleBinding:
@@ -87,7 +88,7 @@ class Grant:
         return self._shared_binding("registration")
 
     def work_binding(self) -> RoleBinding:
-        """Its finalizer keeps the agent able to let go of its ManifestWorks."""
+        """A finalizer keeps this binding, so that the agent can still remove its finalizers from ManifestWorks."""
         return self._shared_binding("work", WORK_FINALIZER)
 
     def _shared_binding(self, role: str, *finalizers: str) -> RoleBinding:
@@ -118,12 +119,12 @@ def _meaning(rules: tuple[PolicyRule, ...] | None) -> set[tuple[frozenset[str], 
     return {tuple(map(frozenset, msgspec.structs.astuple(rule))) for rule in rules or ()}
 
 
-def restore_role(live: ClusterRole, wanted: ClusterRole) -> ClusterRole:
-    """`overwrite`, but the same rules in another order are no difference."""
-    same = live.rules == wanted.rules or _meaning(live.rules) == _meaning(wanted.rules)
-    return adopt(live, wanted) if same else overwrite(live, wanted)
+def restore_role(live: ClusterRole, desired: ClusterRole) -> ClusterRole:
+    """Works like `overwrite`, but the same rules in another order need no write."""
+    same = live.rules == desired.rules or _meaning(live.rules) == _meaning(desired.rules)
+    return adopt(live, desired) if same else overwrite(live, desired)
 
 
-def restore_binding(live: Binding, wanted: Binding) -> Binding:
-    """`overwrite`, but the same subjects in another order are no difference."""
-    return adopt(live, wanted) if set(live.subjects) == set(wanted.subjects) else overwrite(live, wanted)
+def restore_binding(live: Binding, desired: Binding) -> Binding:
+    """Works like `overwrite`, but the same subjects in another order need no write."""
+    return adopt(live, desired) if set(live.subjects) == set(desired.subjects) else overwrite(live, desired)

@@ -12,6 +12,8 @@ from manager import Setting, boolean, comma_list
 
 
 class Gates(Model):
+    """The feature gates."""
+
     default_cluster_set: bool = True
     resource_cleanup: bool = True
     auto_approval: bool = False
@@ -37,7 +39,7 @@ def _pairs(text: str) -> dict[str, str]:
 
 
 def parse_gates(text: str) -> Gates:
-    """The original's other gates may be named as long as they are off, so that its flags can be carried over."""
+    """Upstream's other gates may be named as long as they are off, so that its flags can be carried over."""
     values = {}
     for name, value in _pairs(text).items():
         if name in _GATES:
@@ -78,7 +80,7 @@ def _kind(text: str) -> type[Resource]:
 
 
 def parse_share(text: str) -> int:
-    """The sign is required, since `0.55` and `1` could each be read in two ways."""
+    """The percent sign is required, since `0.55` and `1` could each be read in two ways."""
     number = text.removesuffix("%").strip()
     if not (text.endswith("%") and number.isascii() and number.isdigit() and int(number) <= 100):
         raise ValueError(f"{text!r} is not a whole percentage from 0% to 100%, such as 55%")
@@ -92,6 +94,8 @@ def parse_hold(text: str) -> timedelta:
 
 
 class Settings(Model):
+    """The controller's settings, each with its flag."""
+
     gates: Annotated[
         Gates,
         Setting(

@@ -1,82 +1,69 @@
-"""The conditions that the hub writes, before they have a time."""
+"""The conditions that the hub writes, what a cluster's state means, and its health in `watchbill status`."""
 
 from __future__ import annotations
 
-from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
-from typing import TypeVar
 
-from api import Condition, condition_status, find_condition, parse_time, replace, with_condition
-from api.addon import ManagedClusterAddOn
-from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, Taint
-from manager import Writer
-
-Judged = TypeVar("Judged", ManagedCluster, ManagedClusterSet, ManagedClusterSetBinding, ManagedClusterAddOn)
+from api import Conditions, Finding, age, condition_status, find_condition, with_conditions
+from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster, ManagedClusterSet, Taint
+from controllers.managedcluster.names import ACCESS_FINALIZER
+from informers import NotFound
+from manager import Batch, Health
 
 
-@dataclass(frozen=True)
-class Finding:
-    """Unless the message is `detailed`, any wording will do, so that what the original hub wrote needs no write."""
-
-    type: str
-    status: bool | None
-    reason: str
-    message: str
-    detailed: bool = False
-
-    def is_in(self, conditions: tuple[Condition, ...]) -> bool:
-        found = find_condition(conditions, self.type)
-        return (
-            found is not None
-            and (condition_status((found,), self.type), found.reason) == (self.status, self.reason)
-            and (not self.detailed or found.message == self.message)
-        )
-
-    def put_in(self, conditions: tuple[Condition, ...], now: datetime) -> tuple[Condition, ...]:
-        if self.is_in(conditions):
-            return conditions
-        return with_condition(conditions, self.type, self.status, reason=self.reason, message=self.message, now=now)
+class AnyWording(Finding):
+    """A Finding whose message is not compared, so that the same condition in upstream's words needs no write."""
 
 
-async def report(client: Writer, live: Judged, finding: Finding, now: datetime) -> Judged:
-    """Writes the condition if it is news. Unlike `Writer.set_condition`, it sets no `observedGeneration`."""
-    return await client.patch_status(live, replace(live.status, conditions=finding.put_in(live.status.conditions, now)))
-
-
-SKIP_CLOCK_CHECK = "registration.open-cluster-management.io/skip-clock-sync-check"
-_DEFAULT_PERIOD, _PERIODS_OF_GRACE = 60, 5
+ACCEPTED = AnyWording(HUB_ACCEPTED, True, "HubClusterAdminAccepted", "The hub accepts this cluster's agent.")
+DENIED = AnyWording(HUB_ACCEPTED, False, "HubClusterAdminDenied", "The hub no longer accepts this cluster's agent.")
+SWEPT = AnyWording("Deleting", True, "NoResource", "Nothing is left to delete in the cluster's namespace.")
+SET_EMPTY = "ClusterSetEmpty"
 
 _CLOCK = "ManagedClusterConditionClockSynced"
-IN_SYNC = Finding(_CLOCK, True, "ManagedClusterClockSynced", "The agent's clock agrees with the hub's.")
-OUT_OF_SYNC = Finding(_CLOCK, False, "ManagedClusterClockOutOfSync", "The agent's clock is too far from the hub's.")
+IN_SYNC = AnyWording(_CLOCK, True, "ManagedClusterClockSynced", "The agent's clock agrees with the hub's.")
+OUT_OF_SYNC = AnyWording(_CLOCK, False, "ManagedClusterClockOutOfSync", "The agent's clock is too far from the hub's.")
 
-# Both have upstream's reason, which other programs look for. The message is therefore what stores the verdict, in the
-# same write that makes the cluster Unknown, and it must not be reworded.
+# SILENT and HELD both have upstream's reason, which other programs look for. The message is therefore what stores the
+# verdict, in the same write that makes the cluster Unknown, and it must not be reworded.
 _STOPPED = "ManagedClusterLeaseUpdateStopped"
-SILENT = Finding(AVAILABLE, None, _STOPPED, "The agent has stopped renewing its Lease.", detailed=True)
+SILENT = Finding(AVAILABLE, None, _STOPPED, "The agent has stopped renewing its Lease.")
 HELD = Finding(
     AVAILABLE,
     None,
     _STOPPED,
     "The agent has stopped renewing its Lease, as have most others. The fault may be the hub's, so eviction is held.",
-    detailed=True,
 )
 
 
-def period(cluster: ManagedCluster) -> int:
-    """The seconds between two renewals."""
-    seconds = cluster.spec.lease_duration_seconds
-    return seconds if seconds > 0 else _DEFAULT_PERIOD
+def has_finding(conditions: Conditions, finding: Finding) -> bool:
+    found = find_condition(conditions, finding.type)
+    return (
+        found is not None
+        and (condition_status((found,), finding.type), found.reason) == (finding.status, finding.reason)
+        and (isinstance(finding, AnyWording) or found.message == finding.message)
+    )
 
 
-def grace(cluster: ManagedCluster) -> int:
-    """The seconds of silence after which a cluster counts as lost."""
-    return _PERIODS_OF_GRACE * period(cluster)
+def with_finding(conditions: Conditions, finding: Finding, now: datetime) -> Conditions:
+    """Sets the condition, unless it says the same already. No `observedGeneration` is set."""
+    return conditions if has_finding(conditions, finding) else with_conditions(conditions, [finding], now=now)
+
+
+def first_error(batch: Batch) -> str:
+    """The first error that is worth showing in a condition. An object that has changed or gone is only a lost race."""
+    return next((str(error) for _, error in batch.failures if not isinstance(error, NotFound)), "")
+
+
+def is_denied(cluster: ManagedCluster) -> bool:
+    """Any trace of an acceptance counts, so that a denial takes effect however far the acceptance got."""
+    return not cluster.spec.hub_accepts_client and (
+        ACCESS_FINALIZER in cluster.metadata.finalizers or is_monitored(cluster)
+    )
 
 
 def is_monitored(cluster: ManagedCluster) -> bool:
-    """Denied clusters are monitored too, or they would stay Available for ever."""
+    """Whether the hub judges the cluster's Lease. A denied cluster counts too, or it would stay Available for ever."""
     return find_condition(cluster.status.conditions, HUB_ACCEPTED) is not None
 
 
@@ -95,23 +82,38 @@ def is_held(cluster: ManagedCluster) -> bool:
     conditions = cluster.status.conditions
     if not cluster.spec.hub_accepts_client or condition_status(conditions, AVAILABLE) is not None:
         return False
-    return HELD.is_in(conditions) or (holding_taint(cluster) is not None and not SILENT.is_in(conditions))
+    return has_finding(conditions, HELD) or (holding_taint(cluster) is not None and not has_finding(conditions, SILENT))
 
 
-def skips_clock_check(cluster: ManagedCluster) -> bool:
-    return cluster.metadata.annotations.get(SKIP_CLOCK_CHECK) == "true"
+def cluster_health(cluster: ManagedCluster, now: datetime) -> Health:
+    conditions = cluster.status.conditions
+    if cluster.deleting:
+        progress = find_condition(conditions, SWEPT.type)
+        held = f"held by {', '.join(cluster.metadata.finalizers)}"
+        return Health("Deleting", progress.message if progress and progress.status != "True" else held, well=False)
+    if is_denied(cluster):
+        return Health("Denied", well=False)
+    if not cluster.spec.hub_accepts_client:
+        return Health("Pending", "waits for spec.hubAcceptsClient", well=False)
+    if (accepted := find_condition(conditions, HUB_ACCEPTED)) and accepted.reason == "Error":
+        return Health("Error", accepted.message, well=False)
+    if (available := find_condition(conditions, AVAILABLE)) is None:
+        if is_held(cluster):
+            return Health("Restored", "its agent has not reported yet, and eviction is held", well=False)
+        return Health("Joining", "its agent has not reported yet", well=False)
+    since = f"for {age(available.last_transition_time, now)}"
+    if available.status != "True":
+        state = "Unavailable" if available.status == "False" else "Unreachable"
+        return Health(state, f"{since}: {available.message}", well=False)
+    if has_finding(conditions, OUT_OF_SYNC):
+        return Health("Available", OUT_OF_SYNC.message, well=False)
+    return Health("Available", since)
 
 
-def seconds_since(timestamp: str | None, now: datetime) -> float | None:
-    """None if there is no time, or it is one that only Go can read, such as the year 0."""
-    with suppress(ValueError):
-        if timestamp:
-            return (now - parse_time(timestamp)).total_seconds()
-    return None
-
-
-def judge_clock(cluster: ManagedCluster, renew_time: str | None, now: datetime) -> Finding | None:
-    """The ClockSynced condition for a renewal that has just arrived."""
-    if (age := seconds_since(renew_time, now)) is None:
-        return None
-    return IN_SYNC if abs(age) < grace(cluster) or skips_clock_check(cluster) else OUT_OF_SYNC
+def set_health(cluster_set: ManagedClusterSet, now: datetime) -> Health:
+    empty = find_condition(cluster_set.status.conditions, SET_EMPTY)
+    if empty is None:
+        return Health("Uncounted", well=False)
+    if empty.reason == "InvalidSelector":
+        return Health("Invalid", empty.message, well=False)
+    return Health("Empty") if empty.status == "True" else Health("Populated", empty.message)

@@ -13,10 +13,15 @@ from api.cluster import AVAILABLE, SET_LABEL, ManagedCluster, ManagedClusterSet,
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision, PlacementStatus
 from api.workreplicaset import ReplicaSetStatus
 from controllers.managedcluster.heartbeat.decide import Silence
-from controllers.managedcluster.registration.reconciler import ACCEPTED, enrolled
-from controllers.managedcluster.registration.taints import may_be_restored, recorded_times, wanted_taints, with_taints
+from controllers.managedcluster.registration.decide import (
+    desired_taints,
+    enrolled,
+    may_be_restored,
+    recorded_times,
+    with_taints,
+)
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.status import is_monitored
+from controllers.managedcluster.status import ACCEPTED, is_monitored, with_finding
 from controllers.placement import status as placement_status
 from controllers.placement.decide import memory as placement_memory
 from controllers.placement.decide import scheduler
@@ -176,10 +181,10 @@ class Hub(Clock):
     def reconcile_cluster(self, name):
         cluster, now = self.clusters[name], self.now()
         if is_monitored(cluster) and (finding := self._silence.judge(cluster).available):
-            cluster = self._store_conditions(cluster, finding.put_in(cluster.status.conditions, now))
-        taints = wanted_taints(cluster, restored=may_be_restored(cluster) and self._has_works(name))
+            cluster = self._store_conditions(cluster, with_finding(cluster.status.conditions, finding, now))
+        taints = desired_taints(cluster, restored=may_be_restored(cluster) and self._has_works(name))
         cluster = with_taints(enrolled(cluster, Settings().gates, now), taints, recorded_times(cluster), now)
-        self._store_conditions(cluster, ACCEPTED.put_in(cluster.status.conditions, now))
+        self._store_conditions(cluster, with_finding(cluster.status.conditions, ACCEPTED, now))
 
     def schedule(self, name):
         """Yields after each write, so that a set can look in between, and the process can die there."""

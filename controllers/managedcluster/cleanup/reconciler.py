@@ -1,67 +1,55 @@
-"""A cluster's deletion. Its rights and the contents of its namespace go side by side, each under a finalizer."""
+"""Reconciles a cluster that is being deleted, or that has vanished."""
 
 from __future__ import annotations
 
-from datetime import timedelta
-
 import structlog
 
-from api import Key, with_metadata
+from api import Finding, Key, Resource, with_metadata
 from api.cluster import ManagedCluster
-from controllers.managedcluster.access import Access
-from controllers.managedcluster.cleanup.decide import SWEPT, Sweep
-from controllers.managedcluster.contents import Watches
-from controllers.managedcluster.failures import Failures
+from api.work import ManifestWork
+from controllers.managedcluster.cleanup.decide import is_swept, next_to_go, remaining
+from controllers.managedcluster.cleanup.watches import Watches
+from controllers.managedcluster.metrics import swept_works
 from controllers.managedcluster.names import ACCESS_FINALIZER, RESOURCE_FINALIZER, WORK_FINALIZER
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.status import report
-from informers import Change, Unreadable
-from manager import Setup
+from controllers.managedcluster.status import SWEPT, first_error
+from controllers.managedcluster.writes import write_condition
+from manager import Batch, Setup
 
 log = structlog.get_logger()
 
 
-def _inputs(cluster: ManagedCluster) -> object:
-    return cluster.deleting and (True, cluster.metadata.finalizers)
-
-
-def _is_swept(cluster: ManagedCluster) -> bool:
-    return RESOURCE_FINALIZER not in cluster.metadata.finalizers and SWEPT.is_in(cluster.status.conditions)
-
-
 class Cleanup:
+    """Removes the agent's RBAC permissions and empties the namespace, side by side and each under its own finalizer."""
+
     def __init__(self, setup: Setup) -> None:
-        self._client, self._clock, settings = setup.client, setup.clock, setup.settings(Settings)
-        self._clusters = setup.reconciles(ManagedCluster, when=lambda old, new: _inputs(old) != _inputs(new))
-        self._access: Access = Access(setup, self._has_work)
-        watches = Watches.shared(setup)
-        watches.listeners.append(self._wake)
-        self._enqueue, self._works = setup.enqueue, watches.works
-        self._sweep = Sweep(setup.client, watches.swept, setup.registry) if settings.gates.resource_cleanup else None
-        self._unfinished: set[str] = set()
-        """Clusters whose clean-up goes on even if they vanish."""
-        self._clusters.on_change(self._note_deletion)
+        self._client, self._clock, self._watches = setup.client, setup.clock, Watches(setup)
+        self._access, self._works = self._watches.access, self._watches.works
+        self._sweeps = setup.settings(Settings).gates.resource_cleanup
+        if self._sweeps:
+            self._swept_works = swept_works(setup.registry)
 
     async def reconcile(self, key: Key) -> None:
-        cluster, name = self._clusters.get(key), key.name
+        cluster, name = self._watches.clusters.get(key), key.name
         if not (cluster.deleting if cluster else await self._has_vanished(key)):
-            self._unfinished.discard(name)
+            self._watches.unfinished.discard(name)
             await self._release_work_binding(name)
         elif cluster or self._was_deleted(name):
-            self._unfinished.add(name)
+            self._watches.unfinished.add(name)
             if await self._clean_up(name, cluster):
-                self._unfinished.discard(name)
+                self._watches.unfinished.discard(name)
         else:
             await self._revoke_only(name)
 
-    def _note_deletion(self, change: Change[ManagedCluster]) -> None:
-        if change.old and not change.new and self._access.has_traces_of(change.old.name):
-            self._unfinished.add(change.old.name)
+    async def _has_vanished(self, key: Key) -> bool:
+        """Works may be deleted because of this answer, so a cache miss is checked with the server."""
+        suspected = key.name in self._watches.unfinished or self._access.has_traces_of(key.name)
+        return suspected and await self._client.get(ManagedCluster, key) is None
 
     def _was_deleted(self, name: str) -> bool:
         """Whether a missing cluster is known to have been on this hub. Otherwise a restore may not have reached it."""
-        binding = self._access.work_binding(name)
-        return name in self._unfinished or bool(binding and binding.deleting) or self._access.was_granted_here(name)
+        binding, unfinished = self._access.work_binding(name), self._watches.unfinished
+        return name in unfinished or bool(binding and binding.deleting) or self._access.was_granted_here(name)
 
     async def _revoke_only(self, name: str) -> None:
         """Removes the agent's permissions, which return with the cluster, and leaves the namespace's contents."""
@@ -73,52 +61,33 @@ class Cleanup:
                 works=len(works),
             )
         elif binding := self._access.work_binding(name):
-            # The finalizer goes first, since a binding that lingered under it would pass for the sign of a deletion.
+            # The finalizer goes first, since `_was_deleted` would take a terminating binding for proof of a deletion.
             await self._client.delete(await self._client.remove_finalizer(binding, WORK_FINALIZER))
-        (await self._access.remove(name, keep_work_binding=True)).raise_any()
-
-    def _has_work(self, key: Key) -> bool:
-        """False for nearly every cluster, whose rights and works then come and go without a run."""
-        try:
-            cluster, binding = self._clusters.get(key), self._access.work_binding(key.name)
-        except Unreadable:
-            return True
-        return cluster is None or cluster.deleting or bool(binding and binding.deleting)
-
-    def _wake(self, key: Key, after: timedelta) -> None:
-        if self._has_work(key):
-            self._enqueue(key, after=after)
-
-    async def _has_vanished(self, key: Key) -> bool:
-        """Works will be deleted on the strength of this, so the cache's word is not enough."""
-        suspected = key.name in self._unfinished or self._access.has_traces_of(key.name)
-        return suspected and await self._client.get(ManagedCluster, key) is None
+        (await self._access.remove(name, keep_work_binding=True)).raise_errors()
 
     async def _clean_up(self, name: str, cluster: ManagedCluster | None) -> bool:
-        """True if nothing is left to do. Otherwise the change that is waited for runs it again."""
-        done = set()
-        rights = await self._access.remove(name)
-        with rights.noted():
-            if await self._release_work_binding(name) and not rights and not await self._works.of(name):
+        """Returns True if nothing is left to do. Otherwise the change that it waits for enqueues the cluster again."""
+        done, permissions, contents = set(), await self._access.remove(name), Batch()
+        with permissions.attempt():
+            if await self._release_work_binding(name) and permissions.ok and not await self._works.of(name):
                 done.add(ACCESS_FINALIZER)
-        contents = Failures()
-        if self._sweep is None or (cluster and _is_swept(cluster)):
+        if not self._sweeps or (cluster and is_swept(cluster)):
             done.add(RESOURCE_FINALIZER)
         else:
-            finding, contents = await self._sweep.advance(name)
+            finding = await self._sweep(name, contents)
             if cluster and finding:
-                cluster = await report(self._client, cluster, finding, self._clock.now())
+                cluster = await write_condition(self._client, cluster, finding, self._clock.now())
             if finding == SWEPT:
                 done.add(RESOURCE_FINALIZER)
         if cluster:
             kept = tuple(finalizer for finalizer in cluster.metadata.finalizers if finalizer not in done)
             await self._client.patch(cluster, with_metadata(cluster, finalizers=kept))
-        rights.raise_any()
-        contents.raise_any()
+        permissions.raise_errors()
+        contents.raise_errors()
         return done == {ACCESS_FINALIZER, RESOURCE_FINALIZER}
 
     async def _release_work_binding(self, name: str) -> bool:
-        """Lets a deleted binding go once the agent has no work left to release. True if we hold it no longer."""
+        """Lets a deleted work binding go once no work is left. Returns True if our finalizer no longer holds it."""
         binding = self._access.work_binding(name)
         if binding is None or WORK_FINALIZER not in binding.metadata.finalizers:
             return True
@@ -126,3 +95,22 @@ class Cleanup:
             return False
         await self._client.remove_finalizer(binding, WORK_FINALIZER)
         return True
+
+    async def _sweep(self, namespace: str, batch: Batch) -> Finding | None:
+        """Deletes the objects that are next. Returns the Deleting condition, or None if a lost race left it unknown."""
+        finding = None
+        with batch.attempt():
+            finding = await self._delete_next(namespace, batch)
+        return Finding(SWEPT.type, False, "DeletingError", cause) if (cause := first_error(batch)) else finding
+
+    async def _delete_next(self, namespace: str, batch: Batch) -> Finding:
+        for kind in self._watches.swept:
+            if objects := await kind.of(namespace):
+                await batch.attempt_each((obj for obj in next_to_go(objects) if not obj.deleting), self._delete)
+                return remaining(kind.resource, objects)
+        return SWEPT
+
+    async def _delete(self, obj: Resource) -> None:
+        if await self._client.delete(obj) and obj.api.resource == ManifestWork.api.resource:
+            log.info("work deleted", cluster=obj.metadata.namespace, work=obj.name, cause="ClusterDeleted")
+            self._swept_works.inc()

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 
 from api import Json, format_micro_time, format_time
 from api.cluster import AVAILABLE
-from controllers.managedcluster.heartbeat.reconciler import LEASE
+from controllers.managedcluster.names import LEASE
 from manager.sandbox import Kube, Refused, wait_for
 
 
 def renew_lease(kube: Kube, name: str) -> None:
-    """Raises LookupError until the hub has made the Lease."""
+    """Renews the cluster's Lease. Raises LookupError until the hub has made the Lease."""
     lease = {"kind": "Lease", "metadata": {"namespace": name, "name": LEASE}}
     kube.patch(lease, {"spec": {"renewTime": format_micro_time(datetime.now(UTC))}})
 

@@ -1,7 +1,8 @@
 """Decides when an agent's silence makes its cluster Unknown, and when the cluster is given up. It does no I/O.
 
-Silence counts only while the hub could hear, and only on the hub's monotonic clock. When most agents fall silent
-together the fault is probably the hub's, so their clusters are held: Unknown, but not evicted.
+Silence counts only while the hub is watching the Leases, and only on the hub's monotonic clock. When most agents fall
+silent together (a mass silence) the fault is probably the hub's, so their clusters are held: Unknown, but not evicted.
+A cluster that is given up gets the taint that evicts.
 """
 
 from __future__ import annotations
@@ -9,25 +10,17 @@ from __future__ import annotations
 import heapq
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from typing import NamedTuple
 
 import structlog
 
-from api import condition_status
+from api import Finding, condition_status, parse_time
 from api.cluster import AVAILABLE, ManagedCluster
 from controllers.managedcluster.settings import Settings
-from controllers.managedcluster.status import (
-    HELD,
-    SILENT,
-    Finding,
-    grace,
-    holding_taint,
-    is_held,
-    is_unknown,
-    period,
-    seconds_since,
-)
+from controllers.managedcluster.status import HELD, IN_SYNC, OUT_OF_SYNC, SILENT, holding_taint, is_held, is_unknown
 from informers import Clock
 
 log = structlog.get_logger()
@@ -35,13 +28,37 @@ log = structlog.get_logger()
 CAUSES = ("Silent", "MassSilence", "StillSilent", "HoldExpired")
 """Why a cluster is given up or, in a mass silence, held."""
 
+SKIP_CLOCK_CHECK = "registration.open-cluster-management.io/skip-clock-sync-check"
+
+_DEFAULT_PERIOD, _PERIODS_OF_GRACE = 60, 5
 _FEWEST_FOR_A_MASS = 3
-# Agents renew at different moments. If only expired clusters counted, the first would be evicted before the share
-# was reached.
+# Agents renew at different times. If a cluster counted towards a mass silence only once its grace had ended, the first
+# would be evicted before the share was reached.
 _PERIODS_UNTIL_OVERDUE = 2
 
 
+def period(cluster: ManagedCluster) -> int:
+    """The seconds between two renewals of the cluster's Lease."""
+    seconds = cluster.spec.lease_duration_seconds
+    return seconds if seconds > 0 else _DEFAULT_PERIOD
+
+
+def grace(cluster: ManagedCluster) -> int:
+    """The seconds of silence after which a cluster counts as lost."""
+    return _PERIODS_OF_GRACE * period(cluster)
+
+
+def judge_clock(cluster: ManagedCluster, renew_time: str | None, now: datetime) -> Finding | None:
+    """The ClockSynced condition for a renewal that has just arrived."""
+    if (age := _seconds_since(renew_time, now)) is None:
+        return None
+    skipped = cluster.metadata.annotations.get(SKIP_CLOCK_CHECK) == "true"
+    return IN_SYNC if skipped or abs(age) < grace(cluster) else OUT_OF_SYNC
+
+
 class Verdict(NamedTuple):
+    """What to do about a cluster's silence."""
+
     available: Finding | None = None
     """What the Available condition should become, if anything."""
     recheck_after: float | None = None
@@ -50,9 +67,11 @@ class Verdict(NamedTuple):
 
 
 class _Beat(NamedTuple):
-    seen: float
+    """When, on the monotonic clock, a cluster's Lease was last renewed or first observed."""
+
+    observed_at: float
     is_renewal: bool
-    """The first sight of a Lease starts a grace, but does not show that its agent lives."""
+    """Observing a Lease for the first time starts a grace, but does not show that its agent is alive."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,9 +86,10 @@ class _Member:
 
 
 class Silence:
-    """Is told of each cluster and each Lease, on a standby too. A change costs O(log n), and a break in the watch O(n).
+    """Tracks which agents are overdue, from the changes to clusters and Leases, and judges each cluster.
 
     `watched_since` gives the monotonic time since which Leases have been watched without a break, or None.
+    A change costs O(log n), and a break in the watch O(n).
     """
 
     def __init__(self, settings: Settings, clock: Clock, watched_since: Callable[[], float | None]) -> None:
@@ -84,7 +104,7 @@ class Silence:
         self._listening_since = math.inf
         self._last_failure = -math.inf
         self._mass_ended = -math.inf
-        """Infinite during a mass silence."""
+        """When the last mass silence ended. It is infinite while one lasts."""
         self._heard_until = self._total_silence_ended = -math.inf
 
     def is_mass(self) -> bool:
@@ -99,15 +119,15 @@ class Silence:
         return name in self._beats
 
     def put_cluster(self, name: str, cluster: ManagedCluster | None) -> None:
-        """None removes it."""
+        """Notes a cluster's new state. None removes the cluster."""
         now, before = self._advance(), self._members.pop(name, None)
-        if cluster and _counts(cluster):
+        if cluster and _is_member(cluster):
             taint = holding_taint(cluster)
             tainted_at = taint.time_added if taint else None
             if before and before.tainted_at == tainted_at:
                 since = before.held_since
             else:
-                age = seconds_since(tainted_at, self._clock.now())
+                age = _seconds_since(tainted_at, self._clock.now())
                 since = math.inf if age is None else now - max(age, 0)
             overdue_after = _PERIODS_UNTIL_OVERDUE * period(cluster)
             self._members[name] = _Member(overdue_after, is_unknown(cluster), tainted_at, since)
@@ -115,7 +135,7 @@ class Silence:
         self._assess(now)
 
     def put_lease(self, name: str, *, renewed: bool) -> None:
-        """Starts the cluster's grace afresh, on a renewal or on the first sight of its Lease."""
+        """Starts the cluster's grace afresh, when its Lease is renewed or first observed."""
         now = self._advance()
         self._beats[name] = _Beat(now, renewed)
         if renewed and (member := self._members.get(name)):
@@ -137,7 +157,7 @@ class Silence:
         held, seconds = is_held(cluster), grace(cluster)
         if beat is None or (is_unknown(cluster) and not held):
             return Verdict()  # Only the agent can bring back a cluster that is given up.
-        if (left := max(beat.seen, self._listening_since) + seconds - now) > 0:
+        if (left := max(beat.observed_at, self._listening_since) + seconds - now) > 0:
             return Verdict(recheck_after=min(left, seconds))
         if member is None or (left := self._mass_ended + seconds - now) <= 0:
             return Verdict(SILENT, cause="StillSilent" if held else "Silent")
@@ -180,8 +200,8 @@ class Silence:
         if member is None or beat is None:
             return math.inf
         if member.unknown:  # It is overdue until it is heard, so a restart does not end a mass silence.
-            return beat.seen + member.overdue_after if beat.is_renewal else -math.inf
-        return max(beat.seen, self._listening_since) + member.overdue_after
+            return beat.observed_at + member.overdue_after if beat.is_renewal else -math.inf
+        return max(beat.observed_at, self._listening_since) + member.overdue_after
 
     def _assess(self, now: float) -> None:
         if self._listening_since == math.inf:
@@ -198,6 +218,14 @@ class Silence:
             )
 
 
-def _counts(cluster: ManagedCluster) -> bool:
+def _seconds_since(timestamp: str | None, now: datetime) -> float | None:
+    """Returns None if there is no time, or if it is one that only Go can read, such as the year 0."""
+    with suppress(ValueError):
+        if timestamp:
+            return (now - parse_time(timestamp)).total_seconds()
+    return None
+
+
+def _is_member(cluster: ManagedCluster) -> bool:
     in_touch = condition_status(cluster.status.conditions, AVAILABLE) is not None
     return cluster.spec.hub_accepts_client and not cluster.deleting and (in_touch or is_held(cluster))

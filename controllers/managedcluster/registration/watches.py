@@ -1,65 +1,81 @@
-"""`status.managedNamespaces`: the namespaces that a cluster's sets ask its agent to create."""
+"""What the registration reads, and which changes enqueue a cluster."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
 
-from api import Key
-from api.cluster import SET_LABEL, ClusterNamespace, ManagedCluster, ManagedClusterSet
-from controllers.managedcluster.membership import by_set_label, is_exclusive, selector_of
-from informers import Change
-from manager import Cache, Setup
+from api import Key, condition_status, find_condition, metadata_only
+from api.cluster import AVAILABLE, HUB_ACCEPTED, SET_LABEL, ManagedCluster, ManagedClusterSet
+from api.work import ManifestWork
+from controllers.managedcluster.registration.decide import EarlierTimes
+from controllers.managedcluster.sets import by_set_label, is_exclusive, selector_of
+from controllers.managedcluster.status import is_held
+from controllers.managedcluster.writes import Access
+from informers import Change, NotFound, Scope
+from manager import Setup, fields_changed
 
 _ANY_CLUSTER = object()
+_WORKS = metadata_only(ManifestWork)
 
 
-def managed_namespaces(
-    cluster: ManagedCluster, sets: Iterable[ManagedClusterSet], unreadable: Collection[str] = ()
-) -> tuple[ClusterNamespace, ...]:
-    """From the `sets` that it is in. Entries that stay keep the agent's conditions, and so do `unreadable` sets'."""
-    have = {(entry.cluster_set, entry.name): entry for entry in cluster.status.managed_namespaces}
-    wanted = {(each.name, namespace.name) for each in sets for namespace in each.spec.managed_namespaces}
-    wanted.update(pair for pair in have if pair[0] in unreadable)
-    return tuple(have.get(pair) or ClusterNamespace(cluster_set=pair[0], name=pair[1]) for pair in sorted(wanted))
+class Watches:
+    """The clusters, their roles and bindings, their ManifestWorks, and the ManagedClusterSets that list namespaces."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.clusters = setup.reconciles(ManagedCluster, when=fields_changed(_inputs))
+        self.access = Access(setup)
+        self._by_label = by_set_label(self.clusters)
+        self.sets = setup.watches(ManagedClusterSet, handler=self._set_changed)
+        self._by_audience = self.sets.index("namespace-audience", _audience)
+        self._client, self._works = setup.client, setup.watches(_WORKS, optional=True, wait_for_sync=False)
+        self.earlier_times = EarlierTimes()
+        self.clusters.on_change(self.earlier_times.follow)
+
+    async def has_works(self, namespace: str) -> bool:
+        """Whether the namespace has a ManifestWork. The server is asked only while the cache is not filled."""
+        if self._works.served:
+            return bool(self._works.in_namespace(namespace))
+        with suppress(NotFound):
+            return bool((await self._client.list(Scope(_WORKS, namespace))).items)
+        return False
+
+    def sets_of(self, cluster: ManagedCluster) -> list[ManagedClusterSet]:
+        """The ManagedClusterSets that contain the cluster and list managed namespaces."""
+        exclusive = self._by_audience.get(cluster.metadata.labels.get(SET_LABEL))
+        return exclusive + [each for each in self._by_audience.get(_ANY_CLUSTER) if _selects(each, cluster)]
+
+    def _set_changed(self, change: Change[ManagedClusterSet]) -> Iterator[Key]:
+        """Enqueues the old and the new members of a ManagedClusterSet that lists namespaces."""
+        old, new = change.old, change.new
+        if change.is_sync or (old and new and (old.spec, old.deleting) == (new.spec, new.deleting)):
+            return  # Every cluster is reconciled at the start anyway.
+        for cluster_set in (each for each in (old, new) if each and _audience(each)):
+            if is_exclusive(cluster_set):
+                yield from self._by_label.keys(cluster_set.name)
+            else:
+                yield from (cluster.key for cluster in self.clusters.all() if _selects(cluster_set, cluster))
+
+
+def _inputs(cluster: ManagedCluster) -> object:
+    """The fields that a reconcile reads. An agent's reports of capacity and claims are not among them."""
+    metadata, status = cluster.metadata, cluster.status
+    accepted = find_condition(status.conditions, HUB_ACCEPTED)
+    return (
+        (metadata.labels, metadata.annotations, metadata.finalizers, cluster.spec, status.managed_namespaces),
+        (condition_status(status.conditions, AVAILABLE), is_held(cluster)),
+        accepted and (accepted.status, accepted.reason),  # An error's message may differ on each retry.
+    )
 
 
 def _audience(cluster_set: ManagedClusterSet) -> list[Hashable]:
-    """The set label of the clusters that it may hand namespaces to."""
+    """Indexes a ManagedClusterSet that lists namespaces by the set label of the clusters that it may contain."""
     if cluster_set.deleting or not cluster_set.spec.managed_namespaces or selector_of(cluster_set) is None:
         return []
     return [cluster_set.name if is_exclusive(cluster_set) else _ANY_CLUSTER]
 
 
-class ManagedNamespaces:
-    """A change to a set that has namespaces enqueues its members."""
-
-    def __init__(self, setup: Setup, clusters: Cache[ManagedCluster]) -> None:
-        self._enqueue, self._clusters, self._by_label = setup.enqueue, clusters, by_set_label(clusters)
-        self._sets = setup.watches(ManagedClusterSet)
-        self._by_audience = self._sets.index("namespace-audience", _audience)
-        self._sets.on_change(self._set_changed)
-
-    def wanted_on(self, cluster: ManagedCluster) -> tuple[ClusterNamespace, ...]:
-        sets = self._by_audience.get(cluster.metadata.labels.get(SET_LABEL))
-        sets += (each for each in self._by_audience.get(_ANY_CLUSTER) if _selects(each, cluster))
-        return managed_namespaces(cluster, sets, [item.key.name for item in self._sets.unreadable()])
-
-    def _set_changed(self, change: Change[ManagedClusterSet]) -> None:
-        old, new = change.old, change.new
-        if change.is_sync or (old and new and (old.spec, old.deleting) == (new.spec, new.deleting)):
-            return  # At a start every cluster runs anyway.
-        for cluster_set in (old, new):
-            if cluster_set and _audience(cluster_set):
-                for key in self._members(cluster_set):
-                    self._enqueue(key)
-
-    def _members(self, cluster_set: ManagedClusterSet) -> Iterable[Key]:
-        if is_exclusive(cluster_set):
-            return self._by_label.keys(cluster_set.name)
-        return (cluster.key for cluster in self._clusters.all() if _selects(cluster_set, cluster))
-
-
 def _selects(cluster_set: ManagedClusterSet, cluster: ManagedCluster) -> bool:
-    """For a set that has an audience, whose selector has therefore been checked."""
+    """The selector must be valid, which `_audience` has checked."""
     selector = cluster_set.spec.cluster_selector.label_selector
     return selector is not None and selector.matches(cluster.metadata.labels)

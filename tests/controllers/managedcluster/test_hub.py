@@ -318,6 +318,7 @@ def test_a_kind_that_cannot_be_listed_shows_in_the_condition_and_keeps_no_rights
     assert await_reason(kube, stored, "Deleting", "DeletingError")["message"] == "refused by the test"
     assert [is_terminating(obj) for obj in rights_of(kube, stored)] == [True]  # The work binding.
     assert not is_terminating(kube.refresh(app))
+    assert [replica.probe(f"/readyz/managedcluster{part}")[0] == 200 for part in ("", "-cleanup")] == [True, False]
     network.intercept = lambda seen: None
     wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
     replica.wait_until_ready()

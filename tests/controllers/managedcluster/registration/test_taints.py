@@ -6,11 +6,11 @@ import pytest
 from api import format_time, replace, with_metadata
 from api.cluster import AVAILABLE, UNAVAILABLE_TAINT, UNREACHABLE_TAINT, ManagedCluster, Taint
 from controllers.managedcluster.names import TAINT_TIMES
-from controllers.managedcluster.registration.taints import (
+from controllers.managedcluster.registration.decide import (
     EarlierTimes,
+    desired_taints,
     may_be_restored,
     recorded_times,
-    wanted_taints,
     with_taints,
 )
 from controllers.managedcluster.status import HELD, SILENT
@@ -25,7 +25,7 @@ LATER = EPOCH + timedelta(hours=1)
 
 
 def wanted(available, *taints):
-    return wanted_taints(
+    return desired_taints(
         msgspec.convert(cluster("a", available=available, taints=msgspec.to_builtins(taints)), ManagedCluster)
     )
 
@@ -57,15 +57,15 @@ def unknown(finding, *, accepted=True):
 
 @pytest.mark.parametrize("before", [(), (UNAVAILABLE,), (UNREACHABLE,), (HOLDING,)])
 def test_the_effect_follows_the_heartbeats_verdict_and_a_denial_ends_a_hold(before):
-    assert wanted_taints(tainted(unknown(HELD), *before)) == (HOLDING,)
-    assert wanted_taints(tainted(unknown(SILENT), *before)) == (UNREACHABLE,)
-    assert wanted_taints(tainted(unknown(HELD, accepted=False), *before)) == (UNREACHABLE,)
+    assert desired_taints(tainted(unknown(HELD), *before)) == (HOLDING,)
+    assert desired_taints(tainted(unknown(SILENT), *before)) == (UNREACHABLE,)
+    assert desired_taints(tainted(unknown(HELD, accepted=False), *before)) == (UNREACHABLE,)
 
 
 def test_a_restored_cluster_is_held_unless_it_was_given_up_before_the_backup():
     bare = typed(hubAcceptsClient=True)
     assert may_be_restored(bare)
-    assert wanted_taints(bare, restored=True) == wanted_taints(tainted(bare, HOLDING)) == (HOLDING,)
+    assert desired_taints(bare, restored=True) == desired_taints(tainted(bare, HOLDING)) == (HOLDING,)
     assert not may_be_restored(tainted(bare, UNREACHABLE))
     assert not may_be_restored(typed())
 
@@ -97,10 +97,10 @@ def test_a_running_manager_remembers_the_time_through_writes_that_drop_the_annot
 def test_the_hubs_taint_returns_with_its_time_if_a_sync_drops_it_and_not_if_the_cluster_was_back_meanwhile():
     first, memory = stamp(tainted(unknown(SILENT), UNREACHABLE), EPOCH), EarlierTimes()
     memory.follow(Change(first, synced := tainted(first)))
-    assert with_taints(synced, wanted_taints(synced), memory.of(synced), LATER) == first
+    assert with_taints(synced, desired_taints(synced), memory.of(synced), LATER) == first
     memory.follow(Change(synced, back := typed(status={"conditions": [condition(AVAILABLE, True)]})))
     memory.follow(Change(back, synced))
-    assert times(with_taints(synced, wanted_taints(synced), memory.of(synced), LATER)) == [format_time(LATER)]
+    assert times(with_taints(synced, desired_taints(synced), memory.of(synced), LATER)) == [format_time(LATER)]
 
 
 def test_a_taint_that_is_removed_and_added_again_before_any_reconcile_starts_afresh():

@@ -7,8 +7,9 @@ import pytest
 from api import replace
 from api.cluster import AVAILABLE, HUB_ACCEPTED
 from controllers.managedcluster.heartbeat.decide import Silence
-from controllers.managedcluster.registration.taints import wanted_taints, with_taints
+from controllers.managedcluster.registration.decide import desired_taints, with_taints
 from controllers.managedcluster.settings import Settings
+from controllers.managedcluster.status import with_finding
 from informers import Clock
 from tests.controllers.managedcluster.hub import typed
 from tests.support.objects import condition
@@ -46,7 +47,7 @@ class Fleet(Clock):
         self.watched_since = self.time
 
     def store(self, cluster):
-        self.clusters[cluster.name] = cluster = with_taints(cluster, wanted_taints(cluster), {}, self.now())
+        self.clusters[cluster.name] = cluster = with_taints(cluster, desired_taints(cluster), {}, self.now())
         self.silence.put_cluster(cluster.name, cluster)
         self.timers[cluster.name] = self.time
 
@@ -67,7 +68,7 @@ class Fleet(Clock):
         if verdict.recheck_after is not None:
             self.timers[cluster.name] = self.time + verdict.recheck_after
         if verdict.available:
-            conditions = verdict.available.put_in(cluster.status.conditions, self.now())
+            conditions = with_finding(cluster.status.conditions, verdict.available, self.now())
             self.store(replace(cluster, status=replace(cluster.status, conditions=conditions)))
             if verdict.cause != "MassSilence":
                 self.given_up[cluster.name] = verdict.cause

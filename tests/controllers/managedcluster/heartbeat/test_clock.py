@@ -3,7 +3,8 @@ from datetime import timedelta
 import pytest
 
 from api.machinery.times import format_micro_time
-from controllers.managedcluster.status import IN_SYNC, OUT_OF_SYNC, SKIP_CLOCK_CHECK, grace, judge_clock
+from controllers.managedcluster.heartbeat.decide import SKIP_CLOCK_CHECK, grace, judge_clock
+from controllers.managedcluster.status import IN_SYNC, OUT_OF_SYNC
 from tests.controllers.managedcluster.hub import typed
 from tests.support.virtual_time import EPOCH
 

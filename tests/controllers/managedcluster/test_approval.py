@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from api.certificates import CertificateSigningRequest
-from controllers.managedcluster.approval.decide import ADD_ON_LABEL, judge
+from controllers.managedcluster.approval import ADD_ON_LABEL, judge
 from controllers.managedcluster.names import AGENT_PREFIX as P
 from controllers.managedcluster.names import ALL_AGENTS, NAME_LABEL
 from tests.controllers.managedcluster.hub import agent_of, pem, proper_pem, signing_request, typed

@@ -4,8 +4,8 @@ import pytest
 
 from api import manifest
 from api.cluster import AVAILABLE, HUB_ACCEPTED
-from controllers.managedcluster.cli import ORIGINAL, cluster_health, disruptions
-from controllers.managedcluster.status import OUT_OF_SYNC
+from controllers.managedcluster.cli import UPSTREAM, disruptions
+from controllers.managedcluster.status import OUT_OF_SYNC, cluster_health
 from manager import PlannedWrite
 from tests.controllers.managedcluster.hub import HOLD, typed
 from tests.support.objects import condition
@@ -50,6 +50,6 @@ def test_a_plan_warns_of_a_cluster_that_is_lost_or_denied_and_not_of_one_that_jo
 
 def test_the_originals_three_webhooks_are_recognized_and_the_add_on_managers_is_not():
     names = ("managedclustermutators", "managedclustervalidators", "managedclustersetbindingvalidators")
-    assert all(re.search(ORIGINAL.webhooks, f"{name}.admission.cluster.open-cluster-management.io") for name in names)
-    assert not re.search(ORIGINAL.webhooks, "managedclusteraddonvalidators.admission.addon.open-cluster-management.io")
-    assert not re.search(ORIGINAL.webhooks, "managedclustervalidators.admission.cluster.example.test")
+    assert all(re.search(UPSTREAM.webhooks, f"{name}.admission.cluster.open-cluster-management.io") for name in names)
+    assert not re.search(UPSTREAM.webhooks, "managedclusteraddonvalidators.admission.addon.open-cluster-management.io")
+    assert not re.search(UPSTREAM.webhooks, "managedclustervalidators.admission.cluster.example.test")

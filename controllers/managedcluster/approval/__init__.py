@@ -1,1 +1,0 @@
-"""The reconciler that approves the certificate requests of agents."""
