@@ -24,8 +24,7 @@ if TYPE_CHECKING:
     from manager.controller.reconcile import Requeue, TerminalError
     from manager.events.recorder import Recorder
     from manager.plugin.permissions import Permissions
-    from manager.plugin.plugin import Controller, Plugin
-    from manager.plugin.reports import Blocker, Health, Original, PlannedWrite, Report
+    from manager.plugin.plugin import Blocker, Controller, Health, Original, PlannedWrite, Plugin, Report
     from manager.plugin.settings import Setting, boolean, comma_list, namespace_name, object_name, own_image
     from manager.plugin.setup import Setup
     from manager.writes.batch import Batch, attempt_each
@@ -77,7 +76,6 @@ __all__ = [
 _MODULES = (
     "manager.plugin.settings",
     "manager.plugin.plugin",
-    "manager.plugin.reports",
     "manager.controller.reconcile",
     "manager.controller.cache",
     "manager.writes.merge",

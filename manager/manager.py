@@ -23,16 +23,13 @@ from informers.clock import Clock
 from informers.informer import Informer
 from informers.shared import SharedInformers
 from manager.controller.reconcile import current_reconcile
-from manager.election.election import Election
-from manager.election.lease import LeaseLock
+from manager.election.election import Election, LeaseLock
 from manager.events.recorder import EventSink, Recorder
 from manager.observability.metrics import Metrics, count_unhealthy
-from manager.observability.securemetrics import ScrapeAuthorizer, ServingCertificate
-from manager.observability.servers import metrics_app, probes_app, serve
+from manager.observability.servers import ScrapeAuthorizer, ServingCertificate, metrics_app, probes_app, serve
 from manager.options import Options
 from manager.plugin.declarations import Declarations
-from manager.plugin.plugin import Plugin
-from manager.plugin.reports import Report
+from manager.plugin.plugin import Plugin, Report
 from manager.plugin.setup import Shared
 from manager.writes.writer import Writer
 

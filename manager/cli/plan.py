@@ -13,21 +13,12 @@ from api.machinery.model import Key
 from informers.auth.endpoint import find_endpoint
 from informers.client.errors import ApiError
 from informers.clock import Clock
-from manager.cli.flags import (
-    NAME,
-    NAMESPACE,
-    cluster_flags,
-    lease_flags,
-    leases,
-    metrics_secure_flag,
-    output_flag,
-    switch,
-)
+from manager.cli import flags
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.observability.logs import configure_logs
 from manager.options import Options
-from manager.plan.output import as_json, as_text
-from manager.plan.planner import Plan, Planner
+from manager.plan.output import Plan, as_json, as_text
+from manager.plan.planner import Planner
 
 
 class _PlanCommand(PluginCommand):
@@ -39,13 +30,13 @@ class _PlanCommand(PluginCommand):
 
 
 @click.command(cls=_PlanCommand)
-@cluster_flags
-@click.option("--namespace", type=NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
-@click.option("--service-account", type=NAME, help="Check the permissions of this account in --namespace, not yours.")
-@switch("--leader-elect", "Check that account's permissions on the Leases too.", default=True)
-@lease_flags
-@metrics_secure_flag
-@output_flag
+@flags.cluster_flags
+@click.option("--namespace", type=flags.NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
+@click.option("--service-account", type=flags.NAME, help="Check the RBAC of this account in --namespace, not yours.")
+@flags.switch("--leader-elect", "Check that account's permissions on the Leases too.", default=True)
+@flags.lease_flags
+@flags.metrics_secure_flag
+@flags.output_flag
 def plan(
     *,
     controllers: Chosen,
@@ -67,7 +58,7 @@ def plan(
     configure_logs(logging.CRITICAL, "console")
     endpoint = find_endpoint(kubeconfig, context)
     namespace = namespace or endpoint.namespace
-    own_leases = leases(leader_election_id, leader_election_namespace or namespace) if leader_elect else []
+    own_leases = flags.leases(leader_election_id, leader_election_namespace or namespace) if leader_elect else []
     options = Options(namespace=namespace, leases=own_leases, metrics_secure=metrics_secure, flags=controllers.flags)
     account = Key(namespace, service_account) if service_account else None
 

@@ -12,19 +12,9 @@ from api.machinery.model import Key
 from informers.auth.endpoint import find_endpoint
 from informers.client.transport import Transport
 from informers.clock import Clock
-from manager.cli.flags import (
-    ADDRESS,
-    DURATION,
-    NAMESPACE,
-    cluster_flags,
-    lease_flags,
-    leases,
-    log_flags,
-    metrics_secure_flag,
-    switch,
-)
+from manager.cli import flags
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.election.lease import Timing
+from manager.election.election import Timing
 from manager.manager import Manager
 from manager.observability.logs import configure_logs
 from manager.options import Address, Options
@@ -32,23 +22,23 @@ from manager.process import run_process
 
 
 @click.command(cls=PluginCommand, context_settings={"show_default": True})
-@cluster_flags
-@click.option("--namespace", type=NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
-@click.option("--metrics-bind-address", type=ADDRESS, default=":8080", help="0 turns it off.")
-@metrics_secure_flag
+@flags.cluster_flags
+@click.option("--namespace", type=flags.NAMESPACE, help="The manager's own. Else the Pod's, else the context's.")
+@click.option("--metrics-bind-address", type=flags.ADDRESS, default=":8080", help="0 turns it off.")
+@flags.metrics_secure_flag
 @click.option(
     "--metrics-cert-path",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="A folder with tls.crt and tls.key for --metrics-secure. Else a certificate is self-signed.",
 )
-@click.option("--health-probe-bind-address", type=ADDRESS, default=":8081", help="0 turns it off.")
-@switch("--leader-elect", "Work only while holding the Lease. Needed with more than one replica.")
-@lease_flags
-@click.option("--leader-election-lease-duration", type=DURATION, default="15s", help="How long others wait.")
-@click.option("--leader-election-renew-deadline", type=DURATION, default="10s", help="When the leader gives up.")
-@click.option("--leader-election-retry-period", type=DURATION, default="2s", help="How often it renews.")
-@click.option("--graceful-shutdown-timeout", type=DURATION, default="20s", help="For running reconciles to end.")
-@log_flags
+@click.option("--health-probe-bind-address", type=flags.ADDRESS, default=":8081", help="0 turns it off.")
+@flags.switch("--leader-elect", "Work only while holding the Lease. Needed with more than one replica.")
+@flags.lease_flags
+@click.option("--leader-election-lease-duration", type=flags.DURATION, default="15s", help="How long others wait.")
+@click.option("--leader-election-renew-deadline", type=flags.DURATION, default="10s", help="When the leader gives up.")
+@click.option("--leader-election-retry-period", type=flags.DURATION, default="2s", help="How often it renews.")
+@click.option("--graceful-shutdown-timeout", type=flags.DURATION, default="20s", help="For running reconciles to end.")
+@flags.log_flags
 def run(
     *,
     controllers: Chosen,
@@ -82,7 +72,7 @@ def run(
         own_namespace = namespace or endpoint.namespace
         options = Options(
             namespace=own_namespace,
-            leases=leases(leader_election_id, leader_election_namespace or own_namespace) if leader_elect else (),
+            leases=flags.leases(leader_election_id, leader_election_namespace or own_namespace) if leader_elect else (),
             timing=timing,
             graceful_shutdown=graceful_shutdown_timeout,
             probe_address=health_probe_bind_address,

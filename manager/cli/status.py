@@ -19,8 +19,7 @@ from informers.clock import Clock
 from manager.cli.flags import NAMESPACE, cluster_flags, lease_flags, leases, output_flag
 from manager.cli.plugins import Chosen, PluginCommand
 from manager.observability.logs import configure_logs
-from manager.status.output import as_json, as_text
-from manager.status.survey import Section, Survey
+from manager.status.survey import Section, Survey, as_json, as_text
 
 _MOST_ROWS = 8
 

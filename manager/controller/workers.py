@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 import anyio
 import structlog
@@ -26,31 +27,25 @@ log = structlog.get_logger()
 _REFUSALS = (400, 403, 404, 413, 422, 500)  # The server answers 500 if it cannot reach a webhook.
 
 
+@dataclass(eq=False, repr=False)
 class Workers:
     """The loops that run one controller's reconciles, like `processNextWorkItem` in controller-runtime."""
 
-    def __init__(
-        self,
-        controller: Controller,
-        reconciler: Reconciler,
-        *,
-        queue: WorkQueue[Key],
-        sources: Sources,
-        own_writes: OwnWrites,
-        events: Recorder,
-        metrics: ControllerMetrics,
-        clock: Clock,
-    ) -> None:
-        self.controller, self.sources = controller, sources
-        self.reconciler, self.queue, self._own_writes = reconciler, queue, own_writes
-        self._events, self._metrics, self._clock = events, metrics, clock
-        self._stopping = False
-        self._pauses: set[anyio.CancelScope] = set()
+    controller: Controller
+    reconciler: Reconciler
+    queue: WorkQueue[Key]
+    sources: Sources
+    own_writes: OwnWrites
+    events: Recorder
+    metrics: ControllerMetrics
+    clock: Clock
+    _stopping: bool = False
+    _pauses: set[anyio.CancelScope] = field(default_factory=set)
 
     async def run(self) -> None:
         """Returns once `stop` has been called and the running reconciles have ended."""
         async with anyio.create_task_group() as helpers:
-            helpers.start_soon(self._own_writes.run)
+            helpers.start_soon(self.own_writes.run)
             async with anyio.create_task_group() as workers:
                 for _ in range(self.controller.workers):
                     workers.start_soon(self._work)
@@ -75,7 +70,7 @@ class Workers:
                     else:  # A CRD was deleted, with its objects, while this worker waited for a key.
                         self.queue.add(key, priority=priority)
                 finally:
-                    self._own_writes.finish(key, priority, reconcile.writes)
+                    self.own_writes.finish(key, priority, reconcile.writes)
 
     async def _pause(self) -> None:
         with anyio.CancelScope() as pause:
@@ -84,21 +79,21 @@ class Workers:
         self._pauses.discard(pause)
 
     async def _reconcile(self, reconcile: Reconcile, priority: int) -> None:
-        token, began = current_reconcile.set(reconcile), self._clock.monotonic()
-        self._metrics.active.inc()
+        token, began = current_reconcile.set(reconcile), self.clock.monotonic()
+        self.metrics.active.inc()
         try:
             result = await self._attempt(reconcile.key, priority)
-            self._metrics.results[result].inc()
+            self.metrics.results[result].inc()
             if result == "error":
-                self._metrics.errors.inc()
+                self.metrics.errors.inc()
             if reconcile.slowed:
                 due = min(each.due for each in reconcile.slowed)
                 self.queue.add(reconcile.key, priority=priority, after=due - began)
                 if self._warn(reconcile.key, "WriteDoesNotStick", str(reconcile.slowed[0])):
                     log.warning("a write does not stick", error=str(reconcile.slowed[0]))
         finally:
-            self._metrics.active.dec()
-            self._metrics.time.observe(self._clock.monotonic() - began)
+            self.metrics.active.dec()
+            self.metrics.time.observe(self.clock.monotonic() - began)
             current_reconcile.reset(token)
 
     async def _attempt(self, key: Key, priority: int) -> str:
@@ -110,7 +105,7 @@ class Workers:
                 requeue = await self.reconciler.reconcile(key)
                 delay = requeue.after.total_seconds() if requeue else None
                 self.queue.forget(key)
-                self._events.forget(key, "RequestRefused")
+                self.events.forget(key, "RequestRefused")
                 if delay is None:
                     return "success"
                 self.queue.add(key, priority=priority, after=max(delay, 0.001))
@@ -124,7 +119,7 @@ class Workers:
                 raise
             return self._failed(key, priority, error)
         log.error("reconcile timed out", seconds=self.controller.timeout.total_seconds())
-        self._metrics.timeouts.inc()
+        self.metrics.timeouts.inc()
         self.queue.retry(key, priority=priority)
         return "error"
 
@@ -134,7 +129,7 @@ class Workers:
             self._warn(key, "RequestRefused", str(refusal))
         if all(isinstance(cause, TerminalError) for cause in causes):
             log.error("reconcile failed, and will not be retried", error=str(causes[0]))
-            self._metrics.terminal.inc()
+            self.metrics.terminal.inc()
             self.queue.forget(key)
             return "error"
         self.queue.retry(key, priority=priority)
@@ -145,12 +140,12 @@ class Workers:
             log.error("reconcile failed", error=str(serious[0]), failures=len(serious))
         else:
             log.error("reconcile raised an unexpected error", exc_info=error)
-            self._metrics.panics.inc()
+            self.metrics.panics.inc()
         return "error"
 
     def _warn(self, key: Key, reason: str, message: str) -> bool:
         owner = self.sources.primary_object(key)
-        return owner is not None and self._events.warn_once(owner, reason, message)
+        return owner is not None and self.events.warn_once(owner, reason, message)
 
 
 def _is_refusal(error: BaseException) -> bool:

@@ -1,31 +1,41 @@
-"""Kubernetes Events, recorded without waiting and sent in the background."""
+"""Kubernetes Events, recorded without waiting, kept from flooding the cluster, and sent in the background."""
 
 from __future__ import annotations
 
 import re
 from collections import OrderedDict, deque
+from collections.abc import Callable, Hashable
 from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
 
 import anyio
 import structlog
 from prometheus_client import CollectorRegistry, Counter
 
 from api.core import Event, EventSource, ObjectReference, reference_to
-from api.machinery.model import Key, ObjectMeta, Resource
+from api.machinery.model import Key, ObjectMeta, Resource, replace
 from api.machinery.times import format_time
 from informers.client.client import Client
 from informers.client.errors import AlreadyExists, ApiError, NotFound, TransportError
 from informers.clock import Clock
 from manager.election.election import NotLeading
-from manager.events.correlator import Correlator, cut
 
 log = structlog.get_logger()
+
+V = TypeVar("V")
+Subject = Resource | ObjectReference
+"""What an Event is about."""
 
 _BUFFER = 1000
 _TRIES, _RETRY_SECONDS = 12, 10
 _LONGEST_NAME = 253
 _REMIND_AFTER = 1800  # The server deletes an Event after an hour.
 _MOST_WARNINGS = 20_000
+MAX_MESSAGE = 1024
+_REMEMBERED = 4096
+_SIMILAR_COUNT, _SIMILAR_GAP = 10, 600
+_BURST, _REFILL_SECONDS = 25, 300
 
 
 class EventSink:
@@ -132,24 +142,12 @@ class Recorder:
         self._warned: OrderedDict[tuple[Key, str], tuple[int, float]] = OrderedDict()
 
     def normal(
-        self,
-        about: Resource | ObjectReference,
-        reason: str,
-        message: str,
-        *,
-        action: str = "",
-        related: Resource | None = None,
+        self, about: Subject, reason: str, message: str, *, action: str = "", related: Resource | None = None
     ) -> None:
         self._record(about, "Normal", reason, message, action, related)
 
     def warning(
-        self,
-        about: Resource | ObjectReference,
-        reason: str,
-        message: str,
-        *,
-        action: str = "",
-        related: Resource | None = None,
+        self, about: Subject, reason: str, message: str, *, action: str = "", related: Resource | None = None
     ) -> None:
         self._record(about, "Warning", reason, message, action, related)
 
@@ -174,14 +172,83 @@ class Recorder:
             self._warned.pop((key, reason), None)
 
     def _record(
-        self,
-        about: Resource | ObjectReference,
-        type: str,
-        reason: str,
-        message: str,
-        action: str,
-        related: Resource | None,
+        self, about: Subject, type: str, reason: str, message: str, action: str, related: Resource | None
     ) -> None:
         subject = about if isinstance(about, ObjectReference) else reference_to(about)
         other = reference_to(related) if related else None
         self._sink.record(self.component, subject, type, reason, message, action=action, related=other)
+
+
+def cut(message: str) -> str:
+    """Shortens the message to MAX_MESSAGE bytes, without splitting a character."""
+    return message[:MAX_MESSAGE].encode(errors="replace")[:MAX_MESSAGE].decode(errors="ignore")
+
+
+class _Recent(Generic[V]):
+    """An LRU cache: it forgets the key that was used longest ago."""
+
+    def __init__(self) -> None:
+        self._values: OrderedDict[Hashable, V] = OrderedDict()
+
+    def get(self, key: Hashable, first: Callable[[], V]) -> V:
+        self._values[key] = value = self._values.pop(key, None) or first()
+        if len(self._values) > _REMEMBERED:
+            self._values.popitem(last=False)
+        return value
+
+
+@dataclass(slots=True)
+class _Similar:
+    last: float
+    messages: set[int] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class _Series:
+    first: Event
+    count: int = 0
+
+
+@dataclass(slots=True)
+class _Bucket:
+    last: float
+    tokens: float = _BURST
+
+
+class Correlator:
+    """Counts repeated Events, combines similar ones and limits their rate, like client-go's EventCorrelator."""
+
+    def __init__(self) -> None:
+        self._similar, self._series, self._buckets = _Recent[_Similar](), _Recent[_Series](), _Recent[_Bucket]()
+
+    def correlate(self, event: Event, now: float) -> Event | None:
+        """Returns the Event to store, or None to drop it. A count above 1 means that its name was stored before."""
+        about = event.involved_object
+        subject = (event.source.component, about.api_version, about.kind, about.namespace, about.name, about.uid)
+        identity: Hashable = (subject, event.type, event.reason, event.message)
+        if self._is_one_of_many((subject, event.type, event.reason), event.message, now):
+            identity = (subject, event.type, event.reason)
+            event = replace(event, message=cut(f"(combined from similar events): {event.message}"))
+        series = self._series.get(identity, lambda: _Series(event))
+        series.count += 1
+        if not self._take_token((subject, event.type), now):
+            return None
+        first = series.first
+        return replace(event, metadata=first.metadata, first_timestamp=first.first_timestamp, count=series.count)
+
+    def _is_one_of_many(self, key: Hashable, message: str, now: float) -> bool:
+        similar = self._similar.get(key, lambda: _Similar(now))
+        if now - similar.last >= _SIMILAR_GAP:
+            similar.messages.clear()
+        similar.last = now
+        if len(similar.messages) < _SIMILAR_COUNT:
+            similar.messages.add(hash(message))
+        return len(similar.messages) >= _SIMILAR_COUNT
+
+    def _take_token(self, key: Hashable, now: float) -> bool:
+        bucket = self._buckets.get(key, lambda: _Bucket(now))
+        bucket.tokens, bucket.last = min(_BURST, bucket.tokens + (now - bucket.last) / _REFILL_SECONDS), now
+        if bucket.tokens < 1:
+            return False
+        bucket.tokens -= 1
+        return True

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from api.machinery.model import Key, R
 from informers.clock import Clock, for_each_yielding
 from informers.store import Store
-from manager.plugin.reports import Report
+from manager.plugin.plugin import Report
 
 _RECONCILE_BUCKETS = (
     *(0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.35, 0.4, 0.45, 0.5, 0.6, 0.7, 0.8, 0.9, 1),

@@ -24,8 +24,7 @@ from informers.client.client import Client
 from informers.client.scope import Scope
 from manager.options import Options
 from manager.plugin.permissions import Permissions
-from manager.plugin.plugin import Plugin, load
-from manager.plugin.reports import Blocker, Original
+from manager.plugin.plugin import Blocker, Original, Plugin, load
 from manager.plugin.settings import declared_settings
 
 
@@ -33,30 +32,30 @@ async def leases_named(client: Client, name: str) -> list[Lease]:
     return (await client.list(Scope(Lease, fields={"metadata.name": name}))).readable
 
 
-async def running_upstream(client: Client, original: Original, ours: Collection[str], now: datetime) -> list[Blocker]:
+async def running_upstream(client: Client, upstream: Original, ours: Collection[str], now: datetime) -> list[Blocker]:
     """Finds the operator by its Lease. `ours` are Watchbill's own leaders, which may be holding that Lease."""
     return [
         Blocker(
-            f"{original.name} is running: {lease.spec.holder_identity} holds the Lease {lease.key}",
-            original.stop.format(namespace=shlex.quote(lease.metadata.namespace)),
+            f"{upstream.name} is running: {lease.spec.holder_identity} holds the Lease {lease.key}",
+            upstream.stop.format(namespace=shlex.quote(lease.metadata.namespace)),
         )
-        for lease in await leases_named(client, original.lease)
+        for lease in await leases_named(client, upstream.lease)
         if lease.is_held(now) and lease.spec.holder_identity not in ours
     ]
 
 
-async def webhooks(client: Client, original: Original) -> list[Blocker]:
+async def webhooks(client: Client, upstream: Original) -> list[Blocker]:
     found: list[MutatingWebhookConfiguration | ValidatingWebhookConfiguration] = []
-    if original.webhooks:
+    if upstream.webhooks:
         found += (await client.list(Scope(MutatingWebhookConfiguration))).readable
         found += (await client.list(Scope(ValidatingWebhookConfiguration))).readable
     return [
         Blocker(
-            f"the {obj.api.kind} {obj.name} sends writes to {original.name}, and refuses them once that has stopped",
+            f"the {obj.api.kind} {obj.name} sends writes to {upstream.name}, and refuses them once that has stopped",
             shlex.join(["kubectl", "delete", obj.api.kind.lower(), obj.name]),
         )
         for obj in found
-        if any(re.search(original.webhooks, name) for name in (obj.name, *(hook.name for hook in obj.webhooks)))
+        if any(re.search(upstream.webhooks, name) for name in (obj.name, *(hook.name for hook in obj.webhooks)))
     ]
 
 
@@ -128,16 +127,11 @@ async def _user_name(client: Client) -> str:
 
 def _requests(needed: Permissions) -> Iterator[ResourceAttributes]:
     for namespace, group, path, names, verbs in needed:
-        resource, _, subresource = path.partition("/")
+        resource, _, sub = path.partition("/")
         for name in names or ("",):
             for verb in verbs:
                 yield ResourceAttributes(
-                    namespace=namespace or "",
-                    group=group,
-                    resource=resource,
-                    subresource=subresource,
-                    name=name,
-                    verb=verb,
+                    namespace=namespace or "", group=group, resource=resource, subresource=sub, name=name, verb=verb
                 )
 
 

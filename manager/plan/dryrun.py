@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import cast
@@ -19,7 +20,7 @@ from informers.client.transport import DryRunTransport, Request
 from informers.clock import Clock
 from manager.controller.reconcile import Reconcile, TerminalError, current_reconcile
 from manager.controller.workers import Workers, leaves
-from manager.plugin.reports import PlannedWrite
+from manager.plugin.plugin import PlannedWrite
 from manager.writes.writer import NeverStored
 
 _OBJECT = re.compile(r"/(?:api/[^/]+|apis/[^/]+/[^/]+)(?:/namespaces/[^/]+)?/[^/?]+/[^/?]+")
@@ -41,21 +42,15 @@ class RecordingTransport(DryRunTransport):
         reply = await super().send(request)
         after = None if request.method == "DELETE" else msgspec.json.decode(reply)
         if (before or after or {}).get("metadata", {}).get("uid"):  # A review is answered, and never stored.
-            self.writes[reconcile.controller, reconcile.key].append(
-                PlannedWrite(controller=reconcile.controller, before=before, after=after)
-            )
+            write = PlannedWrite(controller=reconcile.controller, before=before, after=after)
+            self.writes[reconcile.controller, reconcile.key].append(write)
         return reply
 
     async def _stored(self, request: Request) -> Json | None:
-        path = _OBJECT.match(request.path)
-        try:
-            return (
-                cast(Json, msgspec.json.decode(await super().send(Request(method="GET", path=path[0]))))
-                if path
-                else None
-            )
-        except (NotFound, NoSuchPath):
-            return None
+        if path := _OBJECT.match(request.path):
+            with suppress(NotFound, NoSuchPath):
+                return cast(Json, msgspec.json.decode(await super().send(Request(method="GET", path=path[0]))))
+        return None
 
 
 @dataclass

@@ -1,20 +1,50 @@
-"""A plan as text and as JSON."""
+"""A plan as text and as JSON. Each write is shown as the fields that it changes, with Secrets hidden."""
 
 from __future__ import annotations
 
+import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple
 
 import click
 import msgspec
 
-from api.machinery.model import Json
+from api.machinery.model import Json, Model
 from manager.observability.logs import printable
-from manager.plan.fields import FieldChange
-from manager.plan.planner import Plan
+from manager.plugin.plugin import Blocker, PlannedWrite
 
 _MARKS = {"create": ("+", "green"), "change": ("~", "yellow"), "delete": ("-", "red")}
+HIDDEN = "(hidden)"
+_ORDER = "[order]"
+_BOOKKEEPING = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "managedFields")
+_SECRET_FIELDS = ("data", "stringData", "annotations", "statusFeedback")
+_KUBECTLS_COPY = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class FieldChange(Model):
+    """One changed field, with values as JSON text. `old` is None if it is added, and `new` if it is removed."""
+
+    path: str
+    old: str | None = None
+    new: str | None = None
+
+
+@dataclass
+class Plan:
+    """What the manager would change on a cluster, and what stands in its way."""
+
+    changes: list[tuple[PlannedWrite, list[FieldChange]]] = field(default_factory=list)
+    disruptions: list[str] = field(default_factory=list)
+    blockers: list[Blocker] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    """The Warning Events that the manager would record."""
+    server_warnings: list[str] = field(default_factory=list)
+    """The API server's Warning headers."""
+    unseen: list[str] = field(default_factory=list)
+    """What the dry run could not find out."""
+    errors: list[str] = field(default_factory=list)
 
 
 def as_json(plan: Plan) -> Json:
@@ -37,7 +67,7 @@ def as_text(plan: Plan) -> Iterator[str]:
     for write, fields in plan.changes:
         mark, colour = _MARKS[write.action]
         yield click.style(printable(f"{mark} {write.action} {write.kind} {write.key} ({write.controller})"), fg=colour)
-        yield from (f"    {printable(_line(field))}" for field in fields)
+        yield from (f"    {printable(_line(change))}" for change in fields)
         yield ""
     yield from _section("This plan cannot see further", plan.unseen)
     yield from _section("The manager would warn", plan.warnings)
@@ -53,10 +83,12 @@ def as_text(plan: Plan) -> Iterator[str]:
     yield f"{counts if actions else 'No changes'}.{totals} Nothing was written."
 
 
-def _line(field: FieldChange) -> str:
-    if field.old is None:
-        return f"+ {field.path}: {field.new}"
-    return f"- {field.path}: {field.old}" if field.new is None else f"~ {field.path}: {field.old} -> {field.new}"
+def _line(change: FieldChange) -> str:
+    if change.old is None:
+        return f"+ {change.path}: {change.new}"
+    if change.new is None:
+        return f"- {change.path}: {change.old}"
+    return f"~ {change.path}: {change.old} -> {change.new}"
 
 
 def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
@@ -64,3 +96,63 @@ def _section(title: str, lines: Sequence[str]) -> Iterator[str]:
         yield click.style(f"{title}:", bold=True)
         yield from (f"  {printable(line)}" for line in lines)
         yield ""
+
+
+class _Value(NamedTuple):
+    text: str
+    secret: bool = False
+
+
+def changed_fields(write: PlannedWrite) -> list[FieldChange]:
+    is_secret = write.kind == "Secret"
+    old, new = (dict(_flatten("", _content(side), is_secret)) if side else {} for side in (write.before, write.after))
+
+    def shown(value: _Value | None) -> str | None:
+        return None if value is None else HIDDEN if value.secret else value.text
+
+    paths = (path for path in old | new if old.get(path) != new.get(path))
+    changes = (FieldChange(path=path, old=shown(old.get(path)), new=shown(new.get(path))) for path in paths)
+    return [change for change in changes if not change.path.endswith(_ORDER) or _is_reordering(change)]
+
+
+def _content(obj: Json) -> Json:
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in _BOOKKEEPING}
+    rest = {name: value for name, value in obj.items() if name not in ("apiVersion", "kind", "metadata")}
+    return {"metadata": metadata, **rest} if metadata else rest
+
+
+def _flatten(path: str, value: Any, in_secret: bool, hidden: bool = False) -> Iterator[tuple[str, _Value]]:
+    """Yields the leaves by path. A Secret may lie in a ManifestWork, say, and so in kubectl's copy of any object."""
+    if isinstance(value, dict) and (value or not path):
+        in_secret = in_secret or _is_secret(value) or _is_secret(value.get("resourceMeta"))  # An agent's report on one.
+        for name, member in value.items():
+            step = f".{name}" if name.isidentifier() else f"[{json.dumps(name)}]"
+            hide = hidden or name == _KUBECTLS_COPY or (in_secret and name in _SECRET_FIELDS)
+            yield from _flatten((path + step).lstrip("."), member, in_secret, hide)
+    elif isinstance(value, list) and value and all(isinstance(item, dict) for item in value) and not hidden:
+        names = _names(value)
+        yield path + _ORDER, _Value(json.dumps(names))
+        for name, item in zip(names, value, strict=True):
+            yield from _flatten(f"{path}[{name}]", item, in_secret)
+    else:
+        yield path, _Value(json.dumps(value, ensure_ascii=False), hidden)
+
+
+def _is_secret(value: Any) -> bool:
+    return isinstance(value, dict) and value.get("kind") == "Secret"
+
+
+def _names(items: list[Json]) -> list[str]:
+    """Labels list items by name if they have one, so that an insertion does not look like a change of all the rest."""
+    for key in ("name", "type", "key", "clusterName"):
+        names = [str(item.get(key, "")) for item in items]
+        if all(names) and len(set(names)) == len(names):
+            return names
+    return [str(number) for number in range(len(items))]
+
+
+def _is_reordering(change: FieldChange) -> bool:
+    """True if the items that stay in a list change places. The others show as added or removed."""
+    old, new = json.loads(change.old or "[]"), json.loads(change.new or "[]")
+    staying = set(old) & set(new)
+    return [name for name in old if name in staying] != [name for name in new if name in staying]

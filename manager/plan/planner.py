@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Awaitable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import timedelta
 
 import anyio
@@ -20,28 +20,11 @@ from manager.manager import Manager
 from manager.options import Options
 from manager.plan import blockers
 from manager.plan.dryrun import DryRun, Outcome, RecordingTransport
-from manager.plan.fields import FieldChange, changed_fields
+from manager.plan.output import Plan, changed_fields
 from manager.plugin.declarations import Declarations
-from manager.plugin.plugin import Plugin, resolved
-from manager.plugin.reports import Blocker, PlannedWrite
+from manager.plugin.plugin import Blocker, PlannedWrite, Plugin, resolved
 
 _FAILING_SECONDS = 10
-
-
-@dataclass
-class Plan:
-    """What the manager would change on a cluster, and what stands in its way."""
-
-    changes: list[tuple[PlannedWrite, list[FieldChange]]] = field(default_factory=list)
-    disruptions: list[str] = field(default_factory=list)
-    blockers: list[Blocker] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    """The Warning Events that the manager would record."""
-    server_warnings: list[str] = field(default_factory=list)
-    """The API server's Warning headers."""
-    unseen: list[str] = field(default_factory=list)
-    """What the dry run could not find out."""
-    errors: list[str] = field(default_factory=list)
 
 
 def restarts(writes: Sequence[PlannedWrite]) -> Iterator[str]:
@@ -91,15 +74,13 @@ class Planner:
     async def _find_blockers(self) -> None:
         ours, now = await self._own_leaders(), self._clock.now()
         for name, plugin in self._plugins.items():
-            if original := resolved(plugin.original):
-                await self._ask(
-                    f"whether {original.name} runs", blockers.running_upstream(self._client, original, ours, now)
-                )
-                await self._ask(f"the webhooks of {original.name}", blockers.webhooks(self._client, original))
-                if original.blockers:
-                    await self._ask(
-                        f"what {original.name} has left", original.blockers(self._client, self._manager.settings[name])
-                    )
+            if upstream := resolved(plugin.original):
+                running = blockers.running_upstream(self._client, upstream, ours, now)
+                await self._ask(f"whether {upstream.name} runs", running)
+                await self._ask(f"the webhooks of {upstream.name}", blockers.webhooks(self._client, upstream))
+                if upstream.blockers:
+                    left = upstream.blockers(self._client, self._manager.settings[name])
+                    await self._ask(f"what {upstream.name} has left", left)
         await self._ask("the rights", self._missing_permissions())
 
     async def _missing_permissions(self) -> list[Blocker]:
@@ -110,7 +91,7 @@ class Planner:
 
     async def _own_leaders(self) -> set[str]:
         """The holders of our own Leases. An upstream operator's Lease is left out, since upstream may hold it."""
-        theirs = {original.lease for plugin in self._plugins.values() if (original := resolved(plugin.original))}
+        theirs = {upstream.lease for plugin in self._plugins.values() if (upstream := resolved(plugin.original))}
         names = {key.name for key in self._options.leases} - theirs
         try:
             found = [await blockers.leases_named(self._client, name) for name in names]

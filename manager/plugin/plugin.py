@@ -1,22 +1,26 @@
-"""What a package declares to add controllers, and how the manager finds it."""
+"""What a plug-in declares (its controllers, and its part of `status` and `plan`), and how the manager finds it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from importlib.metadata import entry_points
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeVar, cast
+
+import msgspec
 
 from api.machinery.crd import Policy
-from api.machinery.model import Model, Resource
+from api.machinery.model import Json, Key, Model, R, Resource
 from informers.client.errors import ConfigError
 from manager.plugin.settings import comma_list
 
 if TYPE_CHECKING:
+    from informers.client.client import Client
     from manager.controller.reconcile import Reconciler
-    from manager.plugin.reports import Original, PlannedWrite, Report
     from manager.plugin.setup import Setup
     from manager.sandbox.tour import Tour
 
@@ -67,6 +71,100 @@ class Plugin:
 
     def __post_init__(self) -> None:
         distinct_kinds(self.crds)
+
+
+@dataclass(frozen=True)
+class Health:
+    """How one object is doing, as a row of `watchbill status`.
+
+    `state` is a word or two, by which objects are counted. `detail` gives the reason, progress or deadline. An object
+    that is not `well` (it is unhealthy), or has work `underway`, is listed by name however many others there are.
+    """
+
+    state: str
+    detail: str = ""
+    _: KW_ONLY
+    well: bool = True
+    underway: bool = False
+
+
+@dataclass(frozen=True)
+class Report(Generic[R]):
+    """A kind that `watchbill status` shows, with a pure function from an object and the time to its health."""
+
+    kind: type[R]
+    health: Callable[[R, datetime], Health]
+
+    def assess(self, obj: R, now: datetime) -> Health:
+        """Calls `health` and never raises, since one odd object must neither hide the others nor fail a scrape."""
+        try:
+            health = self.health(obj, now)
+        except Exception as error:
+            return Health("Unreadable", str(error) if isinstance(error, ValueError) else repr(error), well=False)
+        return health if isinstance(health, Health) else Health("Unreadable", f"its health is {health!r}", well=False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PlannedWrite:
+    """A write that the server accepted as a dry run. `before` is None for a create, and `after` for a delete."""
+
+    controller: str
+    before: Json | None
+    after: Json | None
+
+    @property
+    def action(self) -> Literal["create", "change", "delete"]:
+        return "create" if self.before is None else "delete" if self.after is None else "change"
+
+    @property
+    def kind(self) -> str:
+        return str(self._either["kind"])
+
+    @property
+    def key(self) -> Key:
+        metadata = self._either["metadata"]
+        return Key(metadata.get("namespace", ""), metadata["name"])
+
+    @property
+    def _either(self) -> Json:
+        return self.before or self.after or {}
+
+    def is_a(self, kind: type[Resource]) -> bool:
+        return self.kind == kind.api.kind and self._either["apiVersion"].rpartition("/")[0] == kind.api.group
+
+    def typed(self, kind: type[R]) -> tuple[R | None, R | None]:
+        """Decodes `before` and `after`, for a write that `is_a` that kind."""
+        before, after = (msgspec.json.encode(side) for side in (self.before, self.after))
+        decoder: msgspec.json.Decoder[R | None] = msgspec.json.Decoder(kind | None)
+        return decoder.decode(before), decoder.decode(after)
+
+
+@dataclass(frozen=True)
+class Blocker:
+    """Something in the way of a take-over, and the shell command that clears it."""
+
+    what: str
+    command: str
+
+    def with_kubectl_flags(self, flags: Sequence[str]) -> Blocker:
+        kubectl = shlex.join(["kubectl", *flags])
+        return Blocker(self.what, re.sub(r"(?:^|(?<=&& )|(?<=\| ))kubectl(?= )", lambda _: kubectl, self.command))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Original:
+    """The upstream operator that a plug-in replaces.
+
+    `lease` is its Lease's name, in any namespace. `stop` is the command that stops it, in which `{namespace}`
+    is where that Lease was found. `webhooks` is a regular expression that is found in the names of its
+    admission webhooks. `blockers` finds whatever else stands in the way, given a client and the settings.
+    """
+
+    name: str
+    lease: str
+    stop: str
+    webhooks: str = ""
+    blockers: Callable[[Client, Any], Awaitable[Iterable[Blocker]]] | None = None
 
 
 def resolved(value: T | str) -> T:

@@ -163,7 +163,6 @@ class Kube:
                 for version in group["versions"]:
                     api_version = f"{group['metadata'].get('name', '')}/{version['version']}".lstrip("/")
                     for resource in version.get("resources", ()):
+                        kind, location = resource["responseKind"]["kind"], (api_version, resource["resource"])
                         for asked in (api_version, ""):
-                            self._kinds.setdefault(
-                                (asked, resource["responseKind"]["kind"]), (api_version, resource["resource"])
-                            )
+                            self._kinds.setdefault((asked, kind), location)

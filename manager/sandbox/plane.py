@@ -90,17 +90,12 @@ class Sandbox:
 
     def kubeconfig(self, token: str = "", *, port: int | None = None, user: Json | None = None) -> Path:
         """A new file, by default for the administrator. `port` is that of a relay, and `user` replaces the token."""
-        server = f"https://127.0.0.1:{port or self.port}"
+        server, authority = f"https://127.0.0.1:{port or self.port}", str(self.certificate_authority)
         config = {
             "apiVersion": "v1",
             "kind": "Config",
             "current-context": "sandbox",
-            "clusters": [
-                {
-                    "name": "sandbox",
-                    "cluster": {"server": server, "certificate-authority": str(self.certificate_authority)},
-                }
-            ],
+            "clusters": [{"name": "sandbox", "cluster": {"server": server, "certificate-authority": authority}}],
             "users": [{"name": "sandbox", "user": user or {"token": token or self.token}}],
             "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
         }
@@ -218,12 +213,9 @@ class Sandbox:
         for name, pair in (("ca", authority), ("serving", serving)):
             (self.folder / f"{name}.crt").write_bytes(pair.certificate_pem)
             (self.folder / f"{name}.key").write_bytes(pair.key_pem)
-        (self.folder / "tokens.csv").write_text(
-            "".join(
-                f"{token},{user},{user},system:masters\n"
-                for user, token in {"admin": self.token, **self.audited}.items()
-            )
-        )
+        users = {"admin": self.token, **self.audited}
+        lines = (f"{token},{user},{user},system:masters\n" for user, token in users.items())
+        (self.folder / "tokens.csv").write_text("".join(lines))
         (self.folder / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         (self.folder / "audit.log").touch()
 

@@ -1,16 +1,21 @@
-"""Reads the kinds that the plug-ins report on: once with lists, or continuously with informers."""
+"""Reads the kinds that the plug-ins report on, once or continuously, and shows them as text or JSON."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import groupby, zip_longest
 from typing import Any
 
 import anyio
+import click
+from tabulate import tabulate
 
 from api.core import Lease
-from api.machinery.model import Key, Resource
+from api.machinery.model import Json, Key, Resource
 from api.machinery.times import age
 from informers.client.client import Client
 from informers.client.decoding import SetAside
@@ -19,11 +24,12 @@ from informers.client.scope import Scope
 from informers.clock import Clock
 from informers.informer import Informer
 from informers.shared import SharedInformers
-from manager.plugin.plugin import Plugin
-from manager.plugin.reports import Health, Report
+from manager.observability.logs import printable
+from manager.plugin.plugin import Health, Plugin, Report
 
 _NOT_SERVED = "its CRD is not installed"
 _REFRESH_SECONDS = 1
+_LONGEST_DETAIL = 400
 
 
 @dataclass(frozen=True)
@@ -110,12 +116,12 @@ class Survey:
                 if not all(each.synced or each.reflector.failing_for or each.reflector.absent for each in informers):
                     continue
                 now = self._clock.now()
-                show(
-                    [
-                        subject.section([*informer.store.all(), *informer.store.unreadable()], _problem(informer), now)
-                        for subject, informer in zip(self._subjects, informers, strict=True)
-                    ]
-                )
+                pairs = zip(self._subjects, informers, strict=True)
+                show([subject.section(_items(informer), _problem(informer), now) for subject, informer in pairs])
+
+
+def _items(informer: Informer[Any]) -> list[Resource | SetAside]:
+    return [*informer.store.all(), *informer.store.unreadable()]
 
 
 def _problem(informer: Informer[Any]) -> str:
@@ -123,7 +129,67 @@ def _problem(informer: Informer[Any]) -> str:
     if reflector.absent:
         return _NOT_SERVED
     if reflector.failing_for:
-        return (
-            reflector.denied or f"this may be out of date: {reflector.last_error or 'the API server does not answer'}"
-        )
+        why = reflector.last_error or "the API server does not answer"
+        return reflector.denied or f"this may be out of date: {why}"
     return ""
+
+
+def as_json(sections: Sequence[Section]) -> Json:
+    kinds = [
+        {
+            "controller": section.controller,
+            "kind": section.kind,
+            "problem": section.problem,
+            "objects": [{"namespace": key.namespace, "name": key.name, **vars(health)} for key, health in section.rows],
+        }
+        for section in sections
+    ]
+    return {"kinds": kinds}
+
+
+def as_text(sections: Sequence[Section], *, most_rows: int | None, width: int) -> Iterator[str]:
+    """Each kind is summed up by state. Of more than `most_rows` objects, only some that need a look are named."""
+    for controller, group in groupby(sections, lambda section: section.controller):
+        yield click.style(controller, bold=True)
+        filled, empty = [], defaultdict(list)
+        for section in group:
+            if section.rows:
+                filled.append(section)
+            else:
+                empty[section.problem or section.if_none].append(section.kind)
+        for section in filled:
+            yield from _kind(section, most_rows, width)
+        yield from (printable(f"  {', '.join(kinds)}: {why}") for why, kinds in empty.items())
+
+
+def _kind(section: Section, most_rows: int | None, width: int) -> Iterator[str]:
+    states = Counter(health.state for _, health in section.rows).most_common()
+    summary = ", ".join(f"{count:,} {state}" for state, count in states)
+    yield printable(f"  {section.kind}: {summary}" + (section.problem and f" ({section.problem})"))
+    rows = sorted(section.rows, key=_rank)
+    if most_rows is not None and len(rows) > most_rows:
+        rows = [row for row in rows if not row[1].well or row[1].underway]
+    if not rows:
+        return
+    named = sorted(_interleave_states(rows)[:most_rows], key=_rank)
+    cells = [[printable(text) for text in (str(key), health.state, health.detail)] for key, health in named]
+    room = max(width - 8 - sum(max(len(row[column]) for row in cells) for column in (0, 1)), 30)
+    for row in cells:
+        whole = most_rows is None or len(row[2]) <= _LONGEST_DETAIL
+        row[2] = textwrap.fill(row[2] if whole else f"{row[2][:_LONGEST_DETAIL]}...", room)
+    yield textwrap.indent(tabulate(cells, tablefmt="plain", disable_numparse=True), "    ")
+    if left := len(rows) - len(cells):
+        yield f"    and {left:,} more that are not well or not done; --all shows every object"
+
+
+def _rank(row: tuple[Key, Health]) -> tuple[bool, bool, Key]:
+    key, health = row
+    return health.well, not health.underway, key
+
+
+def _interleave_states(rows: Sequence[tuple[Key, Health]]) -> list[tuple[Key, Health]]:
+    """Alternates between the states, so that a hundred objects in one state do not hide the only one in another."""
+    by_state = defaultdict(list)
+    for row in rows:
+        by_state[row[1].state].append(row)
+    return [row for turn in zip_longest(*by_state.values()) for row in turn if row]

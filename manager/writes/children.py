@@ -15,8 +15,7 @@ from manager.controller.cache import Cache
 from manager.controller.reconcile import current_reconcile
 from manager.events.recorder import Recorder
 from manager.writes.damping import WriteSlowed
-from manager.writes.fieldrecord import with_record
-from manager.writes.merge import restore
+from manager.writes.merge import restore, with_record
 from manager.writes.writer import Writer
 
 

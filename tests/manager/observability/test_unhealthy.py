@@ -7,7 +7,7 @@ from api.machinery.model import ObjectMeta
 from informers.clock import Clock
 from informers.store import Store
 from manager.observability.metrics import count_unhealthy
-from manager.plugin.reports import Health, Report
+from manager.plugin.plugin import Health, Report
 
 
 def store_of(numbers):

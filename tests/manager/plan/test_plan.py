@@ -12,8 +12,7 @@ from informers import Clock
 from manager import Controller, Original, PlannedWrite, Plugin, Requeue
 from manager.options import Options
 from manager.plan.blockers import missing_crds
-from manager.plan.fields import HIDDEN, FieldChange, changed_fields
-from manager.plan.output import as_json, as_text
+from manager.plan.output import HIDDEN, FieldChange, as_json, as_text, changed_fields
 from manager.plan.planner import Planner, restarts
 from manager.sandbox import wait_for
 from manager.sandbox.relay import Reply

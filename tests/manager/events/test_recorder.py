@@ -3,8 +3,7 @@ from prometheus_client import CollectorRegistry
 
 from api import ObjectMeta, with_metadata
 from api.core import ConfigMap, Event, ObjectReference
-from manager.events.correlator import Correlator
-from manager.events.recorder import EventSink, Recorder
+from manager.events.recorder import Correlator, EventSink, Recorder
 from tests.support.virtual_time import FakeClock, on_virtual_time
 
 
