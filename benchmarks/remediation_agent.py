@@ -13,7 +13,7 @@ from functools import partial
 import click
 
 from api.machinery.model import manifest
-from controllers.remediation.config.certificates import new_certificates
+from controllers.remediation.config.reconciler import new_certificates
 from controllers.remediation.names import AGENT_ACCOUNT, AGENT_LABELS, SECRET_NAME, Variable
 from controllers.remediation.plugin import accounts
 from controllers.remediation.settings import RemediationSettings

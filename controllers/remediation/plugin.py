@@ -30,20 +30,20 @@ _READ = "get list watch"
 
 def accounts(settings: RemediationSettings, manager_namespace: str) -> list[Resource]:
     namespace = settings.namespace or manager_namespace
-    return [*_agent_rights(namespace).manifests(AGENT_ACCOUNT, namespace), _health_checker_role()]
+    return [*_agent_permissions(namespace).manifests(AGENT_ACCOUNT, namespace), _health_checker_role()]
 
 
-def _agent_rights(namespace: str) -> Permissions:
-    rights = Permissions()
-    rights.grant_on(SelfNodeRemediation.api, _READ)
-    rights.grant_on(Machine.api, _READ)
-    rights.grant_on(Node.api, f"{_READ} patch")
-    rights.grant_on(Event.api, "create patch")
-    rights.grant_on(Pod.api, _READ, namespace)
-    rights.grant_on(Secret.api, "get", namespace, (SECRET_NAME,))
-    rights.grant_on(SelfNodeRemediationConfig.api, "get", namespace, (CONFIG_NAME,))
-    rights.grant(allow("use", "security.openshift.io", "securitycontextconstraints", "privileged"), namespace)
-    return rights
+def _agent_permissions(namespace: str) -> Permissions:
+    permissions = Permissions()
+    permissions.grant_on(SelfNodeRemediation.api, _READ)
+    permissions.grant_on(Machine.api, _READ)
+    permissions.grant_on(Node.api, f"{_READ} patch")
+    permissions.grant_on(Event.api, "create patch")
+    permissions.grant_on(Pod.api, _READ, namespace)
+    permissions.grant_on(Secret.api, "get", namespace, (SECRET_NAME,))
+    permissions.grant_on(SelfNodeRemediationConfig.api, "get", namespace, (CONFIG_NAME,))
+    permissions.grant(allow("use", "security.openshift.io", "securitycontextconstraints", "privileged"), namespace)
+    return permissions
 
 
 def _health_checker_role() -> ClusterRole:

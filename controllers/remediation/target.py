@@ -27,7 +27,7 @@ def named_node(remediation: Resource) -> str:
     return remediation.metadata.annotations.get(names.NODE_NAME_ANNOTATION) or remediation.name
 
 
-def cued_boots(remediation: Resource) -> set[str]:
+def boots_to_end(remediation: Resource) -> set[str]:
     """The IDs of the boots that the remediation asks to end. Upstream's manager notes none."""
     noted = (
         remediation.metadata.annotations.get(key) for key in (names.BOOT_ID_ANNOTATION, names.LATER_BOOT_ID_ANNOTATION)

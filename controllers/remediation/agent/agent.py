@@ -16,10 +16,10 @@ from controllers.remediation.agent.check import ApiCheck, api_failure
 from controllers.remediation.agent.decide import Answer, Verdict
 from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode, read_node
-from controllers.remediation.agent.peers import Directory, Peers, Survey
-from controllers.remediation.agent.protocol import Link
+from controllers.remediation.agent.peers import PeerDirectory, Peers, Survey
+from controllers.remediation.agent.protocol import PeerLink
 from controllers.remediation.agent.rebooter import Rebooter
-from controllers.remediation.agent.remediations import CueWatch, answer_peer, serve_readiness
+from controllers.remediation.agent.remediations import RemediationWatch, answer_peer, serve_readiness
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import SECRET_NAME
 from controllers.remediation.peers import Quorum, is_control_plane
@@ -31,7 +31,7 @@ log = structlog.get_logger()
 
 _REQUEST_SECONDS = 20
 _RETRY_SECONDS = 5
-_LAST_WORDS_SECONDS = 1
+_FLUSH_SECONDS = 1
 _RESIGN_SECONDS = 3
 _SURVEY_DEBOUNCE = 1
 
@@ -47,10 +47,10 @@ class Agent:
         self._client = Client(self._transport, timeout=max(_REQUEST_SECONDS, longest))
         self._sink = EventSink(self._client, host.clock)
         self._events = Recorder(self._sink, "SelfNodeRemediation")
-        self._directory = Directory(self._client, settings, host.clock, self._hasten_survey)
+        self._directory = PeerDirectory(self._client, settings, host.clock, self._hasten_survey)
         self._survey_due = anyio.Event()
         self._check = ApiCheck(self, settings)
-        self._link: Link | None = None
+        self._link: PeerLink | None = None
         self._pinged_at_start = False
 
     async def run(self, stop: anyio.Event) -> None:
@@ -75,7 +75,7 @@ class Agent:
             tasks.start_soon(self._node.run)
             tasks.start_soon(self._directory.run)
             tasks.start_soon(self._serve_peers, watchdog.timeout if watchdog else 0)
-            tasks.start_soon(CueWatch(self._client, settings, host, self._node).run, self._obey)
+            tasks.start_soon(RemediationWatch(self._client, settings, host, self._node).run, self._obey)
             tasks.start_soon(self._check.run)
             tasks.start_soon(self._list_peers)
             if settings.readiness_port:
@@ -137,19 +137,19 @@ class Agent:
                 self._node.announce(capable=False, watchdog_timeout=watchdog_timeout)
                 await anyio.sleep(_RETRY_SECONDS)
 
-    async def _read_link(self) -> Link:
+    async def _read_link(self) -> PeerLink:
         key = Key(self._settings.namespace, SECRET_NAME)
         if (secret := await self._client.get(Secret, key)) is None:
             raise ValueError(f"there is no Secret {key}")
         dial, answer = self._settings.peer_dial_timeout, self._settings.answer_timeout
-        return Link(secret, dial_timeout=dial.total_seconds(), answer_timeout=answer.total_seconds())
+        return PeerLink(secret, dial_timeout=dial.total_seconds(), answer_timeout=answer.total_seconds())
 
     async def _obey(self, remediation: Resource) -> None:
         why = f"the remediation {remediation.key} asks for it"
         try:
             if self._rebooter.capable:
                 self._events.normal(self._node.last_seen, "NodeReboot", f"Rebooting, because {why}")
-            with anyio.move_on_after(_LAST_WORDS_SECONDS):  # A software reboot leaves no time afterwards.
+            with anyio.move_on_after(_FLUSH_SECONDS):  # A software reboot leaves no time afterwards.
                 await self._sink.flush()
         finally:
             self._rebooter.trigger(why)

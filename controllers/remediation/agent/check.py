@@ -11,7 +11,7 @@ import anyio
 import structlog
 
 from api.remediation import SelfNodeRemediation
-from controllers.remediation.agent.decide import Answer, Evidence, Missing, Row, Verdict, decide
+from controllers.remediation.agent.decide import Answer, Evidence, Missing, Situation, Verdict, decide
 from controllers.remediation.agent.peers import Peers, ask_all
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.peers import ISOLATED_AFTER, Quorum
@@ -44,7 +44,7 @@ async def api_failure(transport: Transport, timeout: float) -> ApiError | None:
         await transport.drop_idle_connections()
 
 
-class Surroundings(Protocol):
+class CheckContext(Protocol):
     """What a check can find out, and whom it tells. No method raises."""
 
     def is_control_plane(self) -> bool: ...
@@ -57,8 +57,8 @@ class Surroundings(Protocol):
 
 
 class ApiCheck:
-    def __init__(self, around: Surroundings, settings: AgentSettings) -> None:
-        self._around, self._settings = around, settings
+    def __init__(self, context: CheckContext, settings: AgentSettings) -> None:
+        self._context, self._settings = context, settings
         self._errors = 0
         self._failure: ApiError | None = None
 
@@ -76,15 +76,15 @@ class ApiCheck:
                     if self._errors < self._settings.max_api_errors:
                         # The safe time has no room for a cycle that waits for this.
                         polls.start_soon(self._poll_control_plane)
-                        self._around.conclude(Verdict(Row.UNDER_THRESHOLD, healthy=True))
+                        self._context.conclude(Verdict(Situation.UNDER_THRESHOLD, healthy=True))
                     elif verdict := await self._judge():
-                        if verdict.row is Row.PEER_SAYS_HEALTHY:
+                        if verdict.row is Situation.PEER_SAYS_HEALTHY:
                             self._errors = 0
-                        self._around.conclude(verdict)
+                        self._context.conclude(verdict)
                 await anyio.sleep(self._settings.api_check_interval.total_seconds())
 
     async def _check(self) -> ApiError | None:
-        self._failure = await self._around.api_failure()
+        self._failure = await self._context.api_failure()
         if not self.failing:
             self._errors = 0
         return self._failure
@@ -99,7 +99,7 @@ class ApiCheck:
                 case Verdict() as verdict:
                     return verdict
                 case Missing.DIAGNOSTICS:
-                    evidence = replace(evidence, diagnostics_pass=await self._around.diagnostics_pass())
+                    evidence = replace(evidence, diagnostics_pass=await self._context.diagnostics_pass())
                 case Missing.ANOTHER_ROUND:
                     await anyio.sleep_until(min(give_up, anyio.current_time() + _PAUSE_BETWEEN_ROUNDS))
                     async with anyio.create_task_group() as checks:
@@ -113,15 +113,15 @@ class ApiCheck:
             await self._check()
 
     async def _round(self, *, within: float) -> Evidence:
-        peers = self._around.peers()
-        answers = await ask_all(self._around.ask, peers.workers + peers.control_plane, within=within)
+        peers = self._context.peers()
+        answers = await ask_all(self._context.ask, peers.workers + peers.control_plane, within=within)
         return Evidence(
-            control_plane=self._around.is_control_plane(),
-            quorums=self._around.quorums(),
+            control_plane=self._context.is_control_plane(),
+            quorums=self._context.quorums(),
             answers=answers,
-            denounced=any(answers.get(peer.name) is Answer.UNHEALTHY for peer in peers.control_plane),
+            reported_unhealthy=any(answers.get(peer.name) is Answer.UNHEALTHY for peer in peers.control_plane),
         )
 
     async def _poll_control_plane(self) -> None:
-        if Answer.UNHEALTHY in (await ask_all(self._around.ask, self._around.peers().control_plane)).values():
-            self._around.conclude(Verdict(Row.CONTROL_PLANE_PEER_SAYS_UNHEALTHY, healthy=False))
+        if Answer.UNHEALTHY in (await ask_all(self._context.ask, self._context.peers().control_plane)).values():
+            self._context.conclude(Verdict(Situation.CONTROL_PLANE_PEER_SAYS_UNHEALTHY, healthy=False))

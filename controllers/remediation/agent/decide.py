@@ -17,7 +17,7 @@ class Answer(IntEnum):
     API_ERROR = 3
 
 
-class Row(IntEnum):
+class Situation(IntEnum):
     """The situations. Logs and the manual give these numbers."""
 
     CONTROL_PLANE_PEER_SAYS_UNHEALTHY = 0
@@ -33,7 +33,7 @@ class Row(IntEnum):
 
 @dataclass(frozen=True)
 class Verdict:
-    row: Row
+    row: Situation
     healthy: bool
 
 
@@ -53,7 +53,7 @@ class Evidence:
     """The list on the Node, and any later one whose write may have succeeded. The manager may go by any of them."""
     answers: Mapping[str, Answer]
     """By peer, from this round alone: an older ApiError may be from a peer that has the API server again."""
-    denounced: bool = False
+    reported_unhealthy: bool = False
     """A control-plane peer has answered Unhealthy."""
     refused: bool = False
     """The API server answered the check with 401 or 403."""
@@ -62,22 +62,22 @@ class Evidence:
 
 
 def decide(evidence: Evidence) -> Verdict | Missing:
-    if evidence.denounced:
-        return Verdict(Row.CONTROL_PLANE_PEER_SAYS_UNHEALTHY, healthy=False)
+    if evidence.reported_unhealthy:
+        return Verdict(Situation.CONTROL_PLANE_PEER_SAYS_UNHEALTHY, healthy=False)
     if Answer.HEALTHY in evidence.answers.values():
-        return Verdict(Row.PEER_SAYS_HEALTHY, healthy=True)
+        return Verdict(Situation.PEER_SAYS_HEALTHY, healthy=True)
     if Answer.UNHEALTHY in evidence.answers.values():
-        return Verdict(Row.PEER_SAYS_UNHEALTHY, healthy=False)
+        return Verdict(Situation.PEER_SAYS_UNHEALTHY, healthy=False)
     if evidence.refused:
-        return Verdict(Row.CREDENTIALS_REFUSED, healthy=True)
+        return Verdict(Situation.CREDENTIALS_REFUSED, healthy=True)
     cut_off = evidence.answers.keys()  # Only ApiError answers are left.
     quorums = [quorum for quorum in evidence.quorums if quorum.can_fence]
     if not quorums:
-        return Verdict(Row.TOO_FEW_PEERS, healthy=True)
+        return Verdict(Situation.TOO_FEW_PEERS, healthy=True)
     if any(quorum.must_fence(cut_off) for quorum in quorums):
-        return Verdict(Row.ISOLATED, healthy=False) if evidence.out_of_time else Missing.ANOTHER_ROUND
+        return Verdict(Situation.ISOLATED, healthy=False) if evidence.out_of_time else Missing.ANOTHER_ROUND
     majority = all(quorum.is_majority(cut_off) for quorum in quorums)
-    row = Row.API_SERVER_DOWN if majority else Row.CONTROL_PLANE_PEER_ANSWERS
+    row = Situation.API_SERVER_DOWN if majority else Situation.CONTROL_PLANE_PEER_ANSWERS
     # A control-plane node may itself be why the API server is gone, unless its workers' silence points elsewhere.
     if evidence.control_plane and (majority or not any(quorum.has_enough_workers for quorum in quorums)):
         return Missing.DIAGNOSTICS if evidence.diagnostics_pass is None else Verdict(row, evidence.diagnostics_pass)

@@ -12,9 +12,8 @@ import anyio
 import structlog
 
 from api import replace
-from controllers.remediation.agent import probes
 from controllers.remediation.agent.agent import Agent
-from controllers.remediation.agent.host import POWERLESS, Host
+from controllers.remediation.agent.host import POWERLESS, Host, kubelet_answers, ping
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import Variable
 from informers import Clock, ConfigError
@@ -44,8 +43,8 @@ def main(*, kubeconfig: str | None, context: str | None, listen_on: str, dry_run
         clock=Clock(),
         boot_id=Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
         uptime=lambda: time.clock_gettime(time.CLOCK_BOOTTIME),
-        ping=probes.ping,
-        kubelet_answers=probes.kubelet_answers,
+        ping=ping,
+        kubelet_answers=kubelet_answers,
     )
 
     async def run(stop: anyio.Event) -> None:

@@ -38,7 +38,7 @@ class OwnNode:
         """The lists that the Node may have: the last one written, and those since whose writes got no reply."""
         self._informer = Informer(client, Scope(Node, fields={"metadata.name": node.name}), clock)
         self._informer.on_change(self._notice)
-        self._promise: dict[str, str] = {}
+        self._capability: dict[str, str] = {}
         self._due = anyio.Event()
 
     @property
@@ -55,12 +55,12 @@ class OwnNode:
 
     def announce(self, *, capable: bool, watchdog_timeout: int) -> None:
         """Annotates the Node in the background, and keeps trying."""
-        promise = {
+        capability = {
             names.REBOOT_CAPABLE_ANNOTATION: str(capable).lower(),
             names.WATCHDOG_TIMEOUT_ANNOTATION: str(watchdog_timeout),
         }
-        if promise != self._promise:
-            self._promise = promise
+        if capability != self._capability:
+            self._capability = capability
             self._due.set()
 
     def publish(self, quorum: Quorum) -> None:
@@ -90,7 +90,7 @@ class OwnNode:
         quorum, before = self._quorum, self.quorums
         self.quorums = before | {quorum}
         try:
-            await self._annotate(self._promise | {names.PEERS_ANNOTATION: quorum.encode()})
+            await self._annotate(self._capability | {names.PEERS_ANNOTATION: quorum.encode()})
         except ApiError as error:
             if isinstance(error, Unreachable) or 400 <= error.code < 500:  # It is certain that nothing was stored.
                 self.quorums = before
@@ -106,5 +106,8 @@ class OwnNode:
         if change.new:
             self.last_seen = change.new
             # As when the kubelet has registered anew. Other values stay: two agents must not write in turns for ever.
-            if not change.is_sync and {*self._promise, names.PEERS_ANNOTATION} - change.new.metadata.annotations.keys():
+            if (
+                not change.is_sync
+                and {*self._capability, names.PEERS_ANNOTATION} - change.new.metadata.annotations.keys()
+            ):
                 self._due.set()

@@ -45,7 +45,7 @@ class AgentPod(Pod):
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class NodeRoles:
     """What a node's labels say about it."""
 
     worker: bool
@@ -53,7 +53,7 @@ class Place:
     domain: str | None
 
     @classmethod
-    def of(cls, labels: Mapping[str, str], topology_label: str) -> Place:
+    def of(cls, labels: Mapping[str, str], topology_label: str) -> NodeRoles:
         return cls(is_worker(labels), is_control_plane(labels), labels.get(topology_label))
 
 
@@ -61,7 +61,7 @@ class Place:
 class Peer:
     name: str
     address: str
-    witness: bool = True
+    listable: bool = True
     """It may be listed. The ApiError of a peer in our own failure domain may only mean that we are cut off together."""
 
 
@@ -83,20 +83,20 @@ def addresses(pods: Iterable[AgentPod]) -> dict[str, str]:
 
 
 def peers_of(
-    name: str, own: Place, places: Mapping[str, Place], addresses: Mapping[str, str], *, min_peers: int
+    name: str, own: NodeRoles, roles: Mapping[str, NodeRoles], addresses: Mapping[str, str], *, min_peers: int
 ) -> Peers:
     """The peers that a node asks. In a large cluster they are a sample, which is each node's own and seldom changes."""
-    others = sorted(places.keys() & addresses.keys() - {name}, key=lambda other: _rank(name, other))
+    others = sorted(roles.keys() & addresses.keys() - {name}, key=lambda other: _rank(name, other))
 
     def chosen(names: list[str], fewest: int) -> tuple[Peer, ...]:
-        far = {other for other in names if own.domain is None or places[other].domain != own.domain}
+        far = {other for other in names if own.domain is None or roles[other].domain != own.domain}
         # With too few outside the domain, the node could never fence itself, so the domain is ignored.
         peers = (Peer(other, addresses[other], other in far or len(far) < fewest) for other in names)
-        return tuple(sorted(peers, key=lambda peer: not peer.witness)[: max(_MOST_PEERS, fewest)])
+        return tuple(sorted(peers, key=lambda peer: not peer.listable)[: max(_MOST_PEERS, fewest)])
 
     return Peers(
-        workers=chosen([other for other in others if places[other].worker], max(min_peers, 1)),
-        control_plane=chosen([other for other in others if own.control_plane and places[other].control_plane], 1),
+        workers=chosen([other for other in others if roles[other].worker], max(min_peers, 1)),
+        control_plane=chosen([other for other in others if own.control_plane and roles[other].control_plane], 1),
     )
 
 
@@ -104,12 +104,12 @@ def _rank(name: str, other: str) -> bytes:
     return hashlib.sha256(f"{name} {other}".encode()).digest()
 
 
-class Directory:
+class PeerDirectory:
     """Watches the agents' Pods, and reads the Nodes now and then: a watch would bring every kubelet's reports."""
 
     def __init__(self, client: Client, settings: AgentSettings, clock: Clock, changed: Callable[[], None]) -> None:
         self._client, self._settings, self._changed = client, settings, changed
-        self._places: dict[str, Place] = {}
+        self._roles: dict[str, NodeRoles] = {}
         self._newcomers: set[str] = set()
         self._arrival = anyio.Event()
         scope = Scope(AgentPod, settings.namespace, LabelSelector(match_labels=AGENT_LABELS))
@@ -118,9 +118,9 @@ class Directory:
         self._pods.on_change(self._notice)
 
     def peers(self, node: Node) -> Peers:
-        own = Place.of(node.metadata.labels, self._settings.topology_label)
+        own = NodeRoles.of(node.metadata.labels, self._settings.topology_label)
         found = addresses(self._pods.store.all())
-        return peers_of(node.name, own, self._places, found, min_peers=self._settings.min_peers)
+        return peers_of(node.name, own, self._roles, found, min_peers=self._settings.min_peers)
 
     def is_deleted(self, node: str) -> bool:
         """Whether the API server is known to have no agent Pod for this node, but for those that are being deleted."""
@@ -136,7 +136,7 @@ class Directory:
                 except (ApiError, TimeoutError) as error:
                     log.warning("cannot read the Nodes; keeping the old peers", error=str(error) or "timed out")
                     # With no list at all, a node that is cut off would never fence itself.
-                    await anyio.sleep(self._soon if self._places else self._settings.api_check_interval.total_seconds())
+                    await anyio.sleep(self._soon if self._roles else self._settings.api_check_interval.total_seconds())
 
     @property
     def _soon(self) -> float:
@@ -144,25 +144,25 @@ class Directory:
 
     async def _read_and_follow(self) -> None:
         """Reads all Nodes, and then those that get their first agent, until it is time to read all again."""
-        self._places = await self._read(Scope(_NODE_METADATA))
+        self._roles = await self._read(Scope(_NODE_METADATA))
         with anyio.move_on_after(self._settings.peer_update_interval.total_seconds()):
             while True:
-                for name in self._newcomers - self._places.keys():
-                    self._places |= await self._read(Scope(_NODE_METADATA, fields={"metadata.name": name}))
+                for name in self._newcomers - self._roles.keys():
+                    self._roles |= await self._read(Scope(_NODE_METADATA, fields={"metadata.name": name}))
                     self._newcomers.discard(name)
                 self._changed()
                 await self._arrival.wait()
                 self._arrival = anyio.Event()
 
-    async def _read(self, scope: Scope[Resource]) -> dict[str, Place]:
+    async def _read(self, scope: Scope[Resource]) -> dict[str, NodeRoles]:
         with anyio.fail_after(self._settings.peer_api_server_timeout.total_seconds()):
             nodes = (await self._client.list(scope)).items
-        return {node.metadata.name: Place.of(node.metadata.labels, self._settings.topology_label) for node in nodes}
+        return {node.metadata.name: NodeRoles.of(node.metadata.labels, self._settings.topology_label) for node in nodes}
 
     def _notice(self, change: Change[AgentPod]) -> None:
         if not change.is_sync:
             self._changed()
-        if change.new and (name := change.new.spec.node_name) and name not in self._places:
+        if change.new and (name := change.new.spec.node_name) and name not in self._roles:
             self._newcomers.add(name)
             self._arrival.set()
 
@@ -204,7 +204,7 @@ class Survey:
 
     async def take(self, peers: Peers) -> None:
         """Asks those that do not count yet, those that have just missed a question, and one more in turn."""
-        candidates = {peer for peer in peers.workers + peers.control_plane if peer.witness}
+        candidates = {peer for peer in peers.workers + peers.control_plane if peer.listable}
         self._misses = {peer: misses for peer, misses in self._misses.items() if peer in candidates}
         steady = [peer for peer, misses in self._misses.items() if not misses]
         await self._question(candidates - set(steady[1:]))

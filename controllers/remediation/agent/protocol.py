@@ -55,7 +55,7 @@ def _message(name: str) -> Any:
     return message_factory.GetMessages([file])[f"{_PACKAGE}.{name}"]
 
 
-class Link:
+class PeerLink:
     """Both ends of the protocol, with the certificate that all agents share. Raises ValueError if a part is missing."""
 
     def __init__(self, secret: Secret, *, dial_timeout: float, answer_timeout: float) -> None:

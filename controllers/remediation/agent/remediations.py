@@ -18,7 +18,7 @@ from controllers.remediation.agent.host import Host
 from controllers.remediation.agent.node import OwnNode
 from controllers.remediation.agent.settings import AgentSettings
 from controllers.remediation.names import READINESS_PATH, TIMED_OUT_ANNOTATION
-from controllers.remediation.target import NoNodeRef, cued_boots, owning_machine, target_node
+from controllers.remediation.target import NoNodeRef, boots_to_end, owning_machine, target_node
 from informers import ApiError, Client, ConfigError, Scope, SetAside, Unreadable
 from manager.program import Address, Informer, serve
 
@@ -28,30 +28,32 @@ _LOOK_AGAIN_SECONDS = 5
 _RETRY_SECONDS = 5
 
 
-class CueStatus(Model):
+class SlimStatus(Model):
     phase: str = ""
 
 
-class Cue(Resource, **vars(SelfNodeRemediation.api)):
+class SlimRemediation(Resource, **vars(SelfNodeRemediation.api)):
     """A remediation's phase and nothing else, so that no other field can make it unreadable."""
 
-    status: CueStatus = CueStatus()
+    status: SlimStatus = SlimStatus()
 
 
-def calls_for_reboot(cue: Cue, *, boot_id: str, reported_boot_id: str, now: datetime, uptime: float) -> bool:
+def calls_for_reboot(
+    remediation: SlimRemediation, *, boot_id: str, reported_boot_id: str, now: datetime, uptime: float
+) -> bool:
     """Whether the node that it targets must reboot. `boot_id` is the kernel's, and the other the kubelet's."""
-    if cue.status.phase != Phase.PRE_REBOOT_COMPLETED:
+    if remediation.status.phase != Phase.PRE_REBOOT_COMPLETED:
         return False
     # Deletion alone does not stop the manager from releasing the workloads.
-    if cue.deleting and TIMED_OUT_ANNOTATION in cue.metadata.annotations:
+    if remediation.deleting and TIMED_OUT_ANNOTATION in remediation.metadata.annotations:
         return False
-    boots = cued_boots(cue)
+    boots = boots_to_end(remediation)
     if boot_id in boots:
         return True
     if boots and reported_boot_id not in boots:
         return False
     # No boot is named, or the kubelet does not report the kernel's ID. Only the clocks can tell if it has rebooted.
-    created = cue.metadata.creation_timestamp
+    created = remediation.metadata.creation_timestamp
     return created is None or uptime >= (now - parse_time(created)).total_seconds()
 
 
@@ -86,9 +88,9 @@ async def answer_peer(client: Client, timeout: float, node: str, machine: str) -
     """
     try:
         with anyio.fail_after(timeout):
-            listing = await client.list(Scope(Cue))
-            cued = (item for item in listing.items if isinstance(item, SetAside) or item.status.phase)
-            remediations = [Resource(metadata=item.metadata) for item in cued]
+            listing = await client.list(Scope(SlimRemediation))
+            started = (item for item in listing.items if isinstance(item, SetAside) or item.status.phase)
+            remediations = [Resource(metadata=item.metadata) for item in started]
             owners = (owner for remediation in remediations for owner in remediation.metadata.owner_references)
             if any(owner.kind == Machine.api.kind and owner.name == machine for owner in owners):
                 return Answer.UNHEALTHY
@@ -100,12 +102,12 @@ async def answer_peer(client: Client, timeout: float, node: str, machine: str) -
         return Answer.API_ERROR
 
 
-class CueWatch:
+class RemediationWatch:
     """Waits for the manager's cue."""
 
     def __init__(self, client: Client, settings: AgentSettings, host: Host, node: OwnNode) -> None:
         self._client, self._settings, self._host, self._node = client, settings, host, node
-        self._informer = Informer(client, Scope(Cue), host.clock)
+        self._informer = Informer(client, Scope(SlimRemediation), host.clock)
         self._changed = anyio.Event()
         self._informer.on_change(lambda _: self._changed.set())
 
@@ -118,31 +120,35 @@ class CueWatch:
                 with anyio.move_on_after(_LOOK_AGAIN_SECONDS):
                     await self._changed.wait()
                 self._changed = anyio.Event()
-                if cue := await self._find(obeyed):
-                    obeyed.add(cue.metadata.uid)
-                    await obey(cue)
+                if found := await self._find(obeyed):
+                    obeyed.add(found.metadata.uid)
+                    await obey(found)
 
     async def _find(self, obeyed: set[str]) -> Resource | None:
         with anyio.move_on_after(self._settings.api_server_timeout.total_seconds() + _LOOK_AGAIN_SECONDS):
             try:
-                cues = await self._current()
-                due = [cue for cue in cues if cue.metadata.uid not in obeyed and self._calls_for_reboot(cue)]
+                current = await self._current()
+                due = [each for each in current if each.metadata.uid not in obeyed and self._calls_for_reboot(each)]
                 return await _first_for(self._settings.node_name, self._client, due)
             except ApiError as error:
                 log.warning("cannot tell whether a remediation is for this node", error=str(error))
         return None
 
-    def _calls_for_reboot(self, cue: Cue) -> bool:
+    def _calls_for_reboot(self, remediation: SlimRemediation) -> bool:
         host, reported = self._host, self._node.last_seen.status.node_info.boot_id
         return calls_for_reboot(
-            cue, boot_id=host.boot_id, reported_boot_id=reported, now=host.clock.now(), uptime=host.uptime()
+            remediation, boot_id=host.boot_id, reported_boot_id=reported, now=host.clock.now(), uptime=host.uptime()
         )
 
-    async def _current(self) -> list[Cue]:
+    async def _current(self) -> list[SlimRemediation]:
         """A broken watch backs off for up to a minute, which the safe time has no room for."""
         if self._informer.reflector.failing_for:
             with suppress(ApiError), anyio.move_on_after(self._settings.api_server_timeout.total_seconds()):
-                return [cue for cue in (await self._client.list(Scope(Cue))).items if not isinstance(cue, SetAside)]
+                return [
+                    each
+                    for each in (await self._client.list(Scope(SlimRemediation))).items
+                    if not isinstance(each, SetAside)
+                ]
         return self._informer.store.all()
 
 

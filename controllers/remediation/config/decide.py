@@ -54,10 +54,10 @@ def agent_daemonset(config: SelfNodeRemediationConfig, *, image: str, certificat
     )
 
 
-def is_outdated(live: DaemonSet, wanted: DaemonSet) -> bool:
+def is_outdated(live: DaemonSet, desired: DaemonSet) -> bool:
     """Earlier releases of the original used other selectors, and marked the change with this annotation."""
-    have, want = (each.metadata.annotations.get(_REVISION_ANNOTATION) for each in (live, wanted))
-    return have != want or selects_other_pods(live, wanted)
+    have, want = (each.metadata.annotations.get(_REVISION_ANNOTATION) for each in (live, desired))
+    return have != want or selects_other_pods(live, desired)
 
 
 def agent_variables(config: SelfNodeRemediationConfig) -> dict[str, str]:

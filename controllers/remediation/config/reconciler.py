@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 
 from anyio import to_thread
 
-from api import Key, ObjectMeta, Resource
+from api import Key, ObjectMeta, Resource, format_time
 from api.core import Secret
 from api.remediation import CONFIG_NAME, ConfigSpec, SelfNodeRemediationConfig
 from api.workloads import DaemonSet
-from controllers.remediation.config.certificates import certificate_problem, new_certificates
 from controllers.remediation.config.decide import agent_daemonset, is_outdated
-from controllers.remediation.names import DAEMONSET_NAME, SECRET_NAME
+from controllers.remediation.names import CA_PEM, CERT_PEM, CERTIFICATE_HOST, DAEMONSET_NAME, KEY_PEM, SECRET_NAME
 from controllers.remediation.settings import RemediationSettings, agent_namespace
 from informers import AlreadyExists
 from manager import Requeue, Setup, TerminalError, left_by, overwrite, own_image
@@ -42,27 +42,27 @@ class ConfigReconciler:
             adopt_if=left_by(SelfNodeRemediationConfig),
         )
         setup.always(key)
-        self._first_run = True
+        self._first_reconcile = True
         self._inspected: tuple[str, date] | None = None
 
     async def reconcile(self, key: Key) -> Requeue | None:
         config = self._configs.get(key)
-        if config is None and self._first_run:  # Later it stays deleted, or nobody could uninstall the agents.
+        if config is None and self._first_reconcile:  # Later it stays deleted, or nobody could uninstall the agents.
             with suppress(AlreadyExists):
                 metadata = ObjectMeta(name=key.name, namespace=key.namespace)
                 # The original's CRD fills in the defaults only if a spec is sent.
                 config = await self._client.create(SelfNodeRemediationConfig(metadata=metadata, spec=ConfigSpec()))
-        self._first_run = False
+        self._first_reconcile = False
         if config is None or config.deleting:
             return None  # The garbage collector removes the DaemonSet.
         secret = await self._certificates(key.namespace)
         await self._inspect(secret, config)
         try:
-            wanted = agent_daemonset(config, image=self._image, certificates_uid=secret.metadata.uid)
+            desired = agent_daemonset(config, image=self._image, certificates_uid=secret.metadata.uid)
         except ValueError as error:
             self._events.warning(config, "InvalidConfiguration", f"The agents cannot be given this config: {error}")
             raise TerminalError(str(error)) from error
-        await self._daemonsets.ensure(wanted, update=overwrite, replace_if=is_outdated)
+        await self._daemonsets.ensure(desired, update=overwrite, replace_if=is_outdated)
         return Requeue(after=timedelta(hours=1))
 
     async def _certificates(self, namespace: str) -> Secret:
@@ -82,3 +82,39 @@ class ConfigReconciler:
                 reason, message = problem
                 self._events.warning(config, reason, f"Secret {SECRET_NAME} {message}. Delete it to get a new one")
             self._inspected = occasion
+
+
+_LIFETIME = timedelta(days=3653)
+_NOTICE = timedelta(days=90)
+
+
+def new_certificates(now: datetime) -> dict[str, bytes]:
+    """The Secret's data. The authority's key is thrown away, so no other certificate can ever be trusted."""
+    from manager import issue_certificate
+
+    authority = issue_certificate("self-node-remediation-ca", now=now, lifetime=_LIFETIME)
+    agent = issue_certificate(
+        "self-node-remediation", now=now, lifetime=_LIFETIME, hosts=[CERTIFICATE_HOST], issuer=authority
+    )
+    return {CA_PEM: authority.certificate_pem, CERT_PEM: agent.certificate_pem, KEY_PEM: agent.key_pem}
+
+
+def certificate_problem(data: Mapping[str, bytes], now: datetime) -> tuple[str, str] | None:
+    """The reason and the message of a warning, if one is due."""
+    from cryptography import x509
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+    try:
+        authority, agent = (x509.load_pem_x509_certificate(data.get(name, b"")) for name in (CA_PEM, CERT_PEM))
+        # Validating an RSA key takes long, and this one signs nothing here.
+        key = load_pem_private_key(data.get(KEY_PEM, b""), None, unsafe_skip_rsa_key_validation=True)
+        usable = key.public_key() == agent.public_key()
+    except (ValueError, TypeError, UnsupportedAlgorithm):
+        usable = False
+    if not usable:
+        return "CertificatesUnreadable", f"does not hold two certificates and a key in {CA_PEM}, {CERT_PEM}, {KEY_PEM}"
+    expiry = min(authority.not_valid_after_utc, agent.not_valid_after_utc)
+    if expiry - now < _NOTICE:
+        return "CertificatesExpiring", f"holds certificates that are valid only until {format_time(expiry)}"
+    return None

@@ -13,11 +13,11 @@ from api.remediation import Phase, SelfNodeRemediation
 from api.scheduling import Node
 from controllers.remediation.fencing.decide.evidence import Ground, noted_ground
 from controllers.remediation.fencing.decide.steps import Heartbeat, Neighbour, ready_status
-from controllers.remediation.fencing.pods import Occupant
+from controllers.remediation.fencing.pods import NodePod
 from controllers.remediation.names import PEERS_ANNOTATION, REBOOT_CAPABLE_ANNOTATION, WATCHDOG_TIMEOUT_ANNOTATION
 from controllers.remediation.peers import is_control_plane, is_worker
 from controllers.remediation.taints import OUT_OF_SERVICE, find_taint
-from controllers.remediation.target import cued_boots, has_restarted
+from controllers.remediation.target import boots_to_end, has_restarted
 from informers import Change, Clock
 
 _DEFAULT_LEASE_SECONDS = 40
@@ -38,13 +38,13 @@ class _History:
     seen_updated: bool = False
     unready_agents: int = 0
     ready_since: float = -math.inf
-    lost_agents: tuple[Occupant, ...] = ()
+    lost_agents: tuple[NodePod, ...] = ()
 
 
 def reports(node: Node) -> tuple[str | None, ...]:
     """What a node says of itself. A change shows that something on it is running, whatever its Lease does."""
-    promises = (REBOOT_CAPABLE_ANNOTATION, WATCHDOG_TIMEOUT_ANNOTATION, PEERS_ANNOTATION)
-    return node.metadata.uid, node.status.node_info.boot_id, *map(node.metadata.annotations.get, promises)
+    annotations = (REBOOT_CAPABLE_ANNOTATION, WATCHDOG_TIMEOUT_ANNOTATION, PEERS_ANNOTATION)
+    return node.metadata.uid, node.status.node_info.boot_id, *map(node.metadata.annotations.get, annotations)
 
 
 class Heartbeats:
@@ -86,10 +86,10 @@ class Heartbeats:
     def lease_changed(self, change: Change[Lease]) -> None:
         if not (lease := change.new or change.old) or (change.is_sync and change.old):
             return
-        history = self._stir(lease.name)
+        history = self._note_sign_of_life(lease.name)
         if change.new is None:
             history.lease_seconds = 0
-            self._tidy(lease.name)
+            self._forget_if_gone(lease.name)
             return
         if history.sign_of_life - history.renewed > _longest_gap(history):
             history.renewing_since = history.sign_of_life
@@ -99,23 +99,23 @@ class Heartbeats:
 
     def node_changed(self, change: Change[Node]) -> None:
         if change.new and (change.old is None or reports(change.old) != reports(change.new)):
-            self._stir(change.new.name).has_node = True
+            self._note_sign_of_life(change.new.name).has_node = True
         elif change.old and change.new is None:
-            self._stir(change.old.name).has_node = False
-            self._tidy(change.old.name)
+            self._note_sign_of_life(change.old.name).has_node = False
+            self._forget_if_gone(change.old.name)
         if change.new:
             self._nodes[change.new.name].unreachable = ready_status(change.new) == "Unknown"
 
-    def agent_changed(self, change: Change[Occupant]) -> None:
+    def agent_changed(self, change: Change[NodePod]) -> None:
         old, new = change.old, change.new
         for pod, count in ((old, -1), (new, 1)):
             if pod and pod.status.unready:
                 history = self._nodes[pod.spec.node_name]
                 history.unready_agents += count
                 history.ready_since = self._clock.monotonic()
-                self._tidy(pod.spec.node_name)
+                self._forget_if_gone(pod.spec.node_name)
         if new and new.is_working and not (old and old.is_working):
-            self._stir(new.spec.node_name)
+            self._note_sign_of_life(new.spec.node_name)
         elif old and old.is_working and (new is None or new.deleting):
             name = old.spec.node_name
             if name in self._nodes and self._has_expired(name):
@@ -130,12 +130,12 @@ class Heartbeats:
         since = self._watched_since()
         return self._clock.monotonic() if since is None else since
 
-    def _stir(self, name: str) -> _History:
+    def _note_sign_of_life(self, name: str) -> _History:
         history = self._nodes[name]
         history.sign_of_life, history.lost_agents = self._clock.monotonic(), ()
         return history
 
-    def _tidy(self, name: str) -> None:
+    def _forget_if_gone(self, name: str) -> None:
         history = self._nodes[name]
         if not (history.has_node or history.lease_seconds or history.unready_agents):
             del self._nodes[name]
@@ -157,14 +157,14 @@ class Milestones:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._cues: dict[Key, _FirstSeen] = {}
+        self._requests: dict[Key, _FirstSeen] = {}
         self._fencings: dict[Key, _FirstSeen] = {}
         self._out_of_service: dict[str, float] = {}
 
-    def cue_age(self, remediation: SelfNodeRemediation) -> float:
+    def request_age(self, remediation: SelfNodeRemediation) -> float:
         """Whoever makes the stored deadline earlier vouches for that much time. Raises ValueError."""
-        first = self._cues.get(remediation.key)
-        if first is None or not _is_same_cue(first.remediation, remediation):
+        first = self._requests.get(remediation.key)
+        if first is None or not _is_same_request(first.remediation, remediation):
             return 0
         old, new = (each.status.time_assumed_rebooted for each in (first.remediation, remediation))
         vouched = (parse_time(old) - parse_time(new)).total_seconds() if old and new else 0
@@ -180,14 +180,14 @@ class Milestones:
     def remediation_changed(self, change: Change[SelfNodeRemediation]) -> None:
         if (new := change.new) is None:
             if change.old:
-                self._cues.pop(change.old.key, None)
+                self._requests.pop(change.old.key, None)
                 self._fencings.pop(change.old.key, None)
             return
         sighting = _FirstSeen(new, self._clock.monotonic())
         if new.status.phase != Phase.PRE_REBOOT_COMPLETED:
-            self._cues.pop(new.key, None)
-        elif new.key not in self._cues or not _is_same_cue(self._cues[new.key].remediation, new):
-            self._cues[new.key] = sighting
+            self._requests.pop(new.key, None)
+        elif new.key not in self._requests or not _is_same_request(self._requests[new.key].remediation, new):
+            self._requests[new.key] = sighting
         ground = noted_ground(new)
         if ground is not Ground.REBOOTED and (ground or new.status.phase == Phase.FENCING_COMPLETED):
             self._fencings.setdefault(new.key, sighting)
@@ -201,6 +201,6 @@ class Milestones:
             self._out_of_service.pop(node.name, None)
 
 
-def _is_same_cue(one: SelfNodeRemediation, other: SelfNodeRemediation) -> bool:
+def _is_same_request(one: SelfNodeRemediation, other: SelfNodeRemediation) -> bool:
     same = one.metadata.uid == other.metadata.uid and one.status.phase == other.status.phase
-    return same and cued_boots(one) == cued_boots(other)
+    return same and boots_to_end(one) == boots_to_end(other)

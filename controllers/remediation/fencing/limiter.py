@@ -15,7 +15,7 @@ from controllers.remediation.target import has_restarted
 from informers import Unreadable
 
 
-class Places:
+class RebootLimiter:
     """A live node takes a place with its cue, and keeps it until it is back or its remediation stops."""
 
     def __init__(self, watches: Watches) -> None:
@@ -23,15 +23,15 @@ class Places:
         self._node_name, self._is_live = watches.unchanged_target, watches.heartbeats.is_live
         self._starting: dict[Key, str] = {}
 
-    def take(self, remediation: Key, node: str) -> None:
+    def reserve(self, remediation: Key, node: str) -> None:
         """Holds a place for a cue that the cache does not show yet."""
         self._starting[remediation] = node
 
-    def give_back(self, remediation: Key) -> None:
+    def unreserve(self, remediation: Key) -> None:
         """Undoes `take`. From its cue on, a remediation holds its place through the cache."""
         self._starting.pop(remediation, None)
 
-    def why_none_for(self, node: Node) -> str:
+    def why_must_wait(self, node: Node) -> str:
         """Empty if this live node may be cued."""
         holders = self._holders()
         if node.name in holders:
@@ -39,9 +39,9 @@ class Places:
         for has_role, role in ((is_control_plane, "control-plane nodes"), (is_worker, "workers")):
             rivals = sorted(name for name, holder in holders.items() if has_role(holder.metadata.labels))
             if rivals and has_role(node.metadata.labels):
-                places = 1 if has_role is is_control_plane else max(1, math.ceil(self._count_live_workers() / 10))
-                if len(rivals) >= places:
-                    limit = f"of the live {role}, {places} may reboot at a time"
+                slots = 1 if has_role is is_control_plane else max(1, math.ceil(self._count_live_workers() / 10))
+                if len(rivals) >= slots:
+                    limit = f"of the live {role}, {slots} may reboot at a time"
                     return f"Waiting for its turn: {limit}, and {rivals[0]} is not back"
         return ""
 
@@ -55,13 +55,13 @@ class Places:
             with suppress(Unreadable):
                 if remediation.status.phase:
                     node = self._nodes.get(Key("", self._node_name(remediation)))
-                    if node and self._keeps_place(remediation, node):
+                    if node and self._keeps_slot(remediation, node):
                         holders[node.name] = node
                 elif starting and (node := self._nodes.get(Key("", starting))):
                     holders[node.name] = node
         return holders
 
-    def _keeps_place(self, remediation: SelfNodeRemediation, node: Node) -> bool:
+    def _keeps_slot(self, remediation: SelfNodeRemediation, node: Node) -> bool:
         annotations = remediation.metadata.annotations
         if TIMED_OUT_ANNOTATION in annotations or node.metadata.labels.get(EXCLUDE_LABEL) == "true":
             return False

@@ -25,7 +25,7 @@ class ContainerStatus(Model):
     state: ContainerState = ContainerState()
 
 
-class OccupantStatus(Model):
+class NodePodStatus(Model):
     phase: str = ""
     container_statuses: tuple[ContainerStatus, ...] = ()
 
@@ -40,21 +40,21 @@ class EnvValue(Model):
     value: str = ""
 
 
-class Program(Model):
+class ContainerSpec(Model):
     args: tuple[str, ...] = ()
     env: tuple[EnvValue, ...] = ()
 
 
-class OccupantSpec(PodPlacement):
+class NodePodSpec(PodPlacement):
     tolerations: tuple[Toleration, ...] = ()
-    containers: tuple[Program, ...] = ()
+    containers: tuple[ContainerSpec, ...] = ()
 
 
-class Occupant(Pod):
+class NodePod(Pod):
     """A Pod of a node. The agents' Pods are cached, and the others are read live when a release needs them."""
 
-    spec: OccupantSpec = OccupantSpec()
-    status: OccupantStatus = OccupantStatus()
+    spec: NodePodSpec = NodePodSpec()
+    status: NodePodStatus = NodePodStatus()
 
     @property
     def is_working(self) -> bool:
@@ -79,7 +79,7 @@ def is_agent(pod: Pod, namespace: str) -> bool:
     return pod.metadata.namespace == namespace and AGENT_LABELS.items() <= pod.metadata.labels.items()
 
 
-def why_it_cannot_reboot(node: Resource, agents: Collection[Occupant]) -> str:
+def why_it_cannot_reboot(node: Resource, agents: Collection[NodePod]) -> str:
     """Empty if the node can."""
     if node.metadata.annotations.get(REBOOT_CAPABLE_ANNOTATION) != "true":
         return f'its annotation {REBOOT_CAPABLE_ANNOTATION} is not "true"'
@@ -88,7 +88,7 @@ def why_it_cannot_reboot(node: Resource, agents: Collection[Occupant]) -> str:
     return "" if any(agent.is_working for agent in agents) else "its agent is not ready, or has been told to stop"
 
 
-def awaits_eviction(pod: Occupant, taint: Taint, namespace: str) -> bool:
+def awaits_eviction(pod: NodePod, taint: Taint, namespace: str) -> bool:
     """Kubernetes takes a moment to act on a new taint, so a Pod that is not terminating yet may count too."""
     if pod.deleting:
         return True

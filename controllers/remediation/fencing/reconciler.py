@@ -20,9 +20,9 @@ from controllers.remediation.fencing.decide.gates import next_step
 from controllers.remediation.fencing.decide.safetime import MARGIN
 from controllers.remediation.fencing.decide.steps import Heartbeat, Notice, Observed, Step
 from controllers.remediation.fencing.history import reports
-from controllers.remediation.fencing.limiter import Places
+from controllers.remediation.fencing.limiter import RebootLimiter
 from controllers.remediation.fencing.metrics import RemediationMetrics
-from controllers.remediation.fencing.pods import Occupant
+from controllers.remediation.fencing.pods import NodePod
 from controllers.remediation.fencing.watches import NODE_LEASES, Watches
 from informers import ApiError, Conflict, Forbidden, Invalid, Scope, Unreadable
 from manager import Requeue, Setup, TerminalError, attempt_each
@@ -36,38 +36,38 @@ class RemediationReconciler:
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock, self._events = setup.client, setup.clock, setup.events
         self._watches = watches = Watches(setup)
-        self._limiter = Places(watches)
+        self._limiter = RebootLimiter(watches)
         self._metrics = RemediationMetrics(setup.registry, watches.remediations, watches.count_incapable_nodes)
         self._node_locks: WeakValueDictionary[str, anyio.Lock] = WeakValueDictionary()
         setup.uses(Node, "patch")
-        setup.uses(Occupant, "list delete")
+        setup.uses(NodePod, "list delete")
 
     async def reconcile(self, key: Key) -> Requeue | None:
         # Live, because its resourceVersion cannot guard the writes to Pods and to the Node.
         if (remediation := await self._client.get(SelfNodeRemediation, key)) is None:
-            self._limiter.give_back(key)
+            self._limiter.unreserve(key)
             return None
         try:
             node = self._watches.node_name(remediation)
             # Otherwise one remediation could lift the fence just as another finds it in place.
             async with self._node_locks.setdefault(node, anyio.Lock()):
-                seen = await self._observe(remediation, node)
-                step = next_step(seen)
-                if step.takes_place:
-                    self._limiter.take(key, node)
+                observed = await self._observe(remediation, node)
+                step = next_step(observed)
+                if step.takes_slot:
+                    self._limiter.reserve(key, node)
                 else:
-                    self._limiter.give_back(key)
-                await self._write(step, seen)
+                    self._limiter.unreserve(key)
+                await self._write(step, observed)
         except Conflict:
             raise
         except (ApiError, Unreadable, ValueError) as error:
             if isinstance(error, Forbidden | Invalid):  # Nothing was written, and the refusal may last.
-                self._limiter.give_back(key)
+                self._limiter.unreserve(key)
             await self._client.patch_status(remediation, replace(remediation.status, last_error=str(error)))
             raise
         if step.terminal and step.status:
             raise TerminalError(step.status.last_error)
-        return Requeue(after=step.wake) if step.wake else None
+        return Requeue(after=step.requeue) if step.requeue else None
 
     async def _observe(self, remediation: SelfNodeRemediation, name: str) -> Observed:
         """Makes only the live reads that the remediation's phase needs. `name` is that of its node."""
@@ -92,9 +92,9 @@ class RemediationReconciler:
             kubernetes=kubernetes,
             heartbeat=heartbeat,
             live=live,
-            cue_age=watches.milestones.cue_age(remediation),
+            request_age=watches.milestones.request_age(remediation),
             neighbours=watches.neighbours() if heartbeat.silence >= MARGIN else {},
-            no_place=self._limiter.why_none_for(node) if node and live and not phase else "",
+            why_wait=self._limiter.why_must_wait(node) if node and live and not phase else "",
             namespace=watches.namespace,
             config=watches.configs.get(Key(watches.namespace, CONFIG_NAME)),
             target=watches.target(remediation),
@@ -114,10 +114,10 @@ class RemediationReconciler:
             return heartbeat
         return Heartbeat(has_lease=heartbeat.has_lease or lease is not None, renewing=heartbeat.renewing)
 
-    async def _pods(self, node: str) -> tuple[Occupant, ...]:
+    async def _pods(self, node: str) -> tuple[NodePod, ...]:
         """An undecodable Pod is still on the node, so it counts as a Pod that tolerates nothing."""
-        listing = await self._client.list(Scope(Occupant, fields={"spec.nodeName": node}))
-        return tuple(pod if isinstance(pod, Occupant) else Occupant(metadata=pod.metadata) for pod in listing.items)
+        listing = await self._client.list(Scope(NodePod, fields={"spec.nodeName": node}))
+        return tuple(pod if isinstance(pod, NodePod) else NodePod(metadata=pod.metadata) for pod in listing.items)
 
     async def _siblings(self, remediation: Resource, node: str) -> tuple[SelfNodeRemediation, ...]:
         """The node's other remediations are read live, since the cache may not yet show a finalizer just added."""
@@ -128,10 +128,10 @@ class RemediationReconciler:
     async def _server_version(self) -> tuple[int, int]:
         return msgspec.json.decode(await self._client.request("GET", "/version"), type=ServerVersion).numbers()
 
-    async def _write(self, step: Step, seen: Observed) -> None:
-        remediation = seen.remediation
-        if step.node and seen.node:
-            await self._client.patch(seen.node, step.node)
+    async def _write(self, step: Step, observed: Observed) -> None:
+        remediation = observed.remediation
+        if step.node and observed.node:
+            await self._client.patch(observed.node, step.node)
         if step.delete:
             await self._delete(step.delete, grace_seconds=None if step.gracefully else 0)
         self._record(notice for notice in step.notices if isinstance(notice.about, Node))
@@ -140,10 +140,10 @@ class RemediationReconciler:
         if step.status:
             await self._client.patch_status(remediation, step.status)
             if remediation.status.phase != step.status.phase == Phase.FENCING_COMPLETED:
-                self._metrics.released(remediation, seen.now)
+                self._metrics.released(remediation, observed.now)
         self._record(notice for notice in step.notices if not isinstance(notice.about, Node))
 
-    async def _delete(self, pods: Iterable[Occupant], *, grace_seconds: int | None) -> None:
+    async def _delete(self, pods: Iterable[NodePod], *, grace_seconds: int | None) -> None:
         """Tries them all, so that one which a webhook protects does not keep the others from moving."""
         if failures := await attempt_each(pods, partial(self._client.delete, grace_seconds=grace_seconds)):
             raise min(failures, key=lambda failure: failure[0].key)[1]  # The same each time, or `lastError` would flap.

@@ -26,7 +26,7 @@ _SUCCEEDED = {Reason.STARTED: None, Reason.FINISHED: True, Reason.TIMED_OUT: Fal
 
 
 def report(
-    seen: Observed,
+    observed: Observed,
     *,
     phase: Phase | None = None,
     reason: Reason | None = None,
@@ -34,14 +34,14 @@ def report(
     error: str = "",
 ) -> RemediationStatus:
     """The status to store. Unless a gate gives a `reason`, the conditions follow from the phase."""
-    old = seen.remediation.status
+    old = observed.remediation.status
     reason = reason or (Reason.FINISHED if (phase or old.phase) == Phase.FENCING_COMPLETED else Reason.STARTED)
     conditions = without_condition(old.conditions, DISABLED)
     if reason is not Reason.STARTED and condition_status(conditions, RELEASE_HELD):  # It has stopped.
         conditions = without_condition(conditions, RELEASE_HELD)
     running = Finding("Processing", reason is Reason.STARTED, reason, message)
     succeeded = Finding("Succeeded", _SUCCEEDED[reason], reason, message)
-    conditions = with_conditions(conditions, (running, succeeded), now=seen.now)
+    conditions = with_conditions(conditions, (running, succeeded), now=observed.now)
     return replace(old, phase=phase or old.phase, last_error=error, conditions=conditions)
 
 

@@ -12,7 +12,7 @@ from api.remediation import CONFIG_NAME, SelfNodeRemediation, SelfNodeRemediatio
 from api.scheduling import Node
 from controllers.remediation.fencing.decide.steps import Neighbour, has_had_kubelet
 from controllers.remediation.fencing.history import Heartbeats, Milestones
-from controllers.remediation.fencing.pods import Occupant, VolumeAttachment, why_it_cannot_reboot
+from controllers.remediation.fencing.pods import NodePod, VolumeAttachment, why_it_cannot_reboot
 from controllers.remediation.names import AGENT_LABELS
 from controllers.remediation.peers import is_worker
 from controllers.remediation.settings import agent_namespace
@@ -39,7 +39,7 @@ class Watches:
         self._machines = setup.watches(Machine, lambda machine: self._by_subject.keys(machine.key), optional=True)
         self.nodes = setup.watches(Node, lambda node: self.keys_for(node.name))
         self._agents = setup.watches(
-            Occupant, lambda pod: self.keys_for(pod.spec.node_name), namespace=self.namespace, labels=AGENT_LABELS
+            NodePod, lambda pod: self.keys_for(pod.spec.node_name), namespace=self.namespace, labels=AGENT_LABELS
         )
         self.leases = setup.watches(Lease, namespace=NODE_LEASES)
         attachments = setup.watches(VolumeAttachment, lambda each: self.keys_for(each.spec.node_name))
@@ -113,7 +113,7 @@ def _node_of(machine: Machine) -> list[str]:
 class Census:
     """Follows the caches, so that a pass costs the same on a cluster of any size."""
 
-    def __init__(self, nodes: Cache[Node], agents: Cache[Occupant]) -> None:
+    def __init__(self, nodes: Cache[Node], agents: Cache[NodePod]) -> None:
         self._workers = nodes.index("worker", lambda node: [node.name] * is_worker(node.metadata.labels))
         self.agents = agents.index("node", lambda pod: [pod.spec.node_name])
         self._workers_with_agents: set[str] = set()
@@ -132,7 +132,7 @@ class Census:
         for node in filter(None, (change.old, change.new)):
             self._recount(node.name)
 
-    def _agent_changed(self, change: Change[Occupant]) -> None:
+    def _agent_changed(self, change: Change[NodePod]) -> None:
         for pod in filter(None, (change.old, change.new)):
             self._recount(pod.spec.node_name)
 

@@ -198,7 +198,7 @@ def test_a_release_is_held_while_the_node_runs_under_the_same_boot_id(kube, mana
 
 
 def test_live_nodes_take_turns_and_others_do_not_wait(kube):
-    def cued(nodes):
+    def rebooting(nodes):
         wait_for(lambda: all({"phase", "lastError"} & node.status().keys() for node in nodes))
         return [node for node in nodes if "phase" in node.status()]
 
@@ -207,8 +207,8 @@ def test_live_nodes_take_turns_and_others_do_not_wait(kube):
     dead = [SickNode(kube, ready="Unknown", labels=labels) for labels in ({}, {names.CONTROL_PLANE_LABELS[0]: ""})]
     for node in control_plane + workers[:4] + dead:
         node.remediate()
-    [first] = cued(control_plane)
-    assert (len(cued(workers[:4])), cued(dead)) == (2, dead)
+    [first] = rebooting(control_plane)
+    assert (len(rebooting(workers[:4])), rebooting(dead)) == (2, dead)
     assert [node.taints() for node in control_plane if node is not first] == [[], []]
 
     kube.set_status(first.node, {"conditions": [{"type": "Ready", "status": "Unknown"}]})  # It is rebooting.
@@ -216,9 +216,9 @@ def test_live_nodes_take_turns_and_others_do_not_wait(kube):
     assert first.name in wait_for(lambda: late.status()["lastError"])
     kube.delete(late.remediation)
     kube.set_status(first.node, {"nodeInfo": {"bootID": "second"}, "conditions": [{"type": "Ready", "status": "True"}]})
-    [second] = wait_for(lambda: [node for node in cued(control_plane) if node is not first])
+    [second] = wait_for(lambda: [node for node in rebooting(control_plane) if node is not first])
     kube.patch(second.remediation, {"metadata": {"annotations": {names.TIMED_OUT_ANNOTATION: ""}}})
-    wait_for(lambda: len(cued(control_plane)) == 3)
+    wait_for(lambda: len(rebooting(control_plane)) == 3)
     for node in control_plane + workers + dead:
         kube.delete(node.node)
 

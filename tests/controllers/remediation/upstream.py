@@ -8,7 +8,7 @@ from api.remediation import CONFIG_NAME, GROUP, Phase
 from controllers.remediation import names
 from controllers.remediation.names import DAEMONSET_NAME
 from controllers.remediation.taints import FENCE
-from tests.controllers.remediation.agent.wire import original_certificates
+from tests.controllers.remediation.agent.wire import upstream_certificates
 from tests.support.originals import add_deployment, add_lease, add_webhook, create
 
 NAMESPACE = "self-node-remediation"
@@ -35,7 +35,7 @@ def add_settings_and_agents(kube):
         {"annotations": {"remediation.medik8s.io/multiple-templates-support": "true"}},
         spec={"template": {"spec": {}}},
     )
-    data = {key: base64.b64encode(pem).decode() for key, pem in original_certificates().items()}
+    data = {key: base64.b64encode(pem).decode() for key, pem in upstream_certificates().items()}
     secret = create(kube, "Secret", NAMESPACE, names.SECRET_NAME, immutable=True, data=data)
     owner = {"apiVersion": config["apiVersion"], "kind": config["kind"], "name": CONFIG_NAME, "controller": True}
     metadata = {

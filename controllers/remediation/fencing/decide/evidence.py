@@ -20,12 +20,12 @@ from controllers.remediation.fencing.decide.safetime import (
     seconds_after_verdict,
 )
 from controllers.remediation.fencing.decide.steps import Observed, has_had_kubelet
-from controllers.remediation.fencing.pods import Occupant, why_it_cannot_reboot
+from controllers.remediation.fencing.pods import NodePod, why_it_cannot_reboot
 from controllers.remediation.fencing.status import RELEASE_ALLOWED
 from controllers.remediation.names import NODE_IS_OFF_ANNOTATION, Variable
 from controllers.remediation.peers import Quorum, is_control_plane, published_quorum
 from controllers.remediation.taints import OUT_OF_SERVICE, find_taint
-from controllers.remediation.target import cued_boots, has_restarted, is_replaced
+from controllers.remediation.target import boots_to_end, has_restarted, is_replaced
 
 _MOST_NAMES = 5
 
@@ -48,16 +48,16 @@ class Hold:
     message: str
 
 
-def judge(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Ground | Hold | None:
+def judge(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> Ground | Hold | None:
     """None while it is too early to tell."""
-    remediation, heartbeat = seen.remediation, seen.heartbeat
+    remediation, heartbeat = observed.remediation, observed.heartbeat
     if heartbeat.renewing and has_restarted(remediation, node):
         return Ground.REBOOTED
-    ours = any(has_set_taint(each, node) for each in (remediation, *seen.siblings))
+    ours = any(has_set_taint(each, node) for each in (remediation, *observed.siblings))
     tainted_by_others = find_taint(node, OUT_OF_SERVICE) is not None and not ours
     if not has_had_kubelet(node, heartbeat) and not is_replaced(remediation, node):
         return Ground.TAINTED if tainted_by_others else Ground.NO_KUBELET
-    minimum = minimum_for(seen, config, node)
+    minimum = minimum_for(observed, config, node)
     if heartbeat.silence < minimum:
         message = f"Node {node.name} has not rebooted: its boot ID is unchanged and it has gone on renewing its Lease"
         return Hold("NodeStillRunning", message) if heartbeat.renewing else None
@@ -67,18 +67,20 @@ def judge(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> Grou
         return Ground.SAID_OFF
     if is_replaced(remediation, node):
         return _doubt(node, "NodeReplaced", "it is another Node than the one that was told to reboot")
-    boots = cued_boots(remediation)
-    is_cued_boot = not (boots and node.status.node_info.boot_id) or node.status.node_info.boot_id in boots
-    if ours or (is_cued_boot and noted_ground(remediation) is Ground.SELF_FENCED):
+    boots = boots_to_end(remediation)
+    is_named_boot = not (boots and node.status.node_info.boot_id) or node.status.node_info.boot_id in boots
+    if ours or (is_named_boot and noted_ground(remediation) is Ground.SELF_FENCED):
         return Ground.SELF_FENCED
     # Until the cue, peers answered Healthy. The stored deadline covers that too, but by another manager's clock.
-    if not is_cued_boot or seen.cue_age < minimum:
+    if not is_named_boot or observed.request_age < minimum:
         return None
-    return _doubt_about_agent(seen, node) or _doubt_about_peers(seen, config, node, minimum) or Ground.SELF_FENCED
+    return (
+        _doubt_about_agent(observed, node) or _doubt_about_peers(observed, config, node, minimum) or Ground.SELF_FENCED
+    )
 
 
-def minimum_for(seen: Observed, config: SelfNodeRemediationConfig, node: Node) -> float:
-    return minimum_seconds(config.spec, node, seen.agents, workers=seen.workers, peers=seen.peers)
+def minimum_for(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> float:
+    return minimum_seconds(config.spec, node, observed.agents, workers=observed.workers, peers=observed.peers)
 
 
 def is_said_off(remediation: Resource) -> bool:
@@ -111,27 +113,29 @@ def _doubt(node: Node, reason: str, cause: str) -> Hold:
     return Hold(reason, f"Node {node.name} is silent but may still be running: {cause}. {way_out}")
 
 
-def _doubt_about_agent(seen: Observed, node: Node) -> Hold | None:
-    if cause := why_it_cannot_reboot(node, seen.agents):
+def _doubt_about_agent(observed: Observed, node: Node) -> Hold | None:
+    if cause := why_it_cannot_reboot(node, observed.agents):
         return _doubt(node, "NodeNotCapable", cause)
-    agents = [agent for agent in seen.agents if agent.is_working]
+    agents = [agent for agent in observed.agents if agent.is_working]
     # Upstream's agent reports a time-out of 0 whether or not it has armed a watchdog.
     if not reported_watchdog_seconds(node) and not all(map(_is_upstream, agents)):
         return _doubt(node, "NoWatchdog", "its agent has armed no watchdog")
-    if any(map(_lists_peers, agents)) and _current_quorum(seen, node) is None:
+    if any(map(_lists_peers, agents)) and _current_quorum(observed, node) is None:
         return _doubt(node, "NodeNotCapable", "its agent has not started in this boot")
-    if any(_may_ignore_cue(agent, seen.remediation) for agent in agents):
+    if any(_may_ignore_request(agent, observed.remediation) for agent in agents):
         return _doubt(node, "CueIgnored", "its agent may have taken the cue for one that it need not obey")
     return None
 
 
-def _doubt_about_peers(seen: Observed, config: SelfNodeRemediationConfig, node: Node, minimum: float) -> Hold | None:
+def _doubt_about_peers(
+    observed: Observed, config: SelfNodeRemediationConfig, node: Node, minimum: float
+) -> Hold | None:
     """A peer that was in touch would have answered Unhealthy or nothing. Any other may have answered ApiError."""
-    leeway = seconds_after_verdict(config.spec, node, seen.agents)
-    others = {name: each for name, each in seen.neighbours.items() if name != node.name}
+    leeway = seconds_after_verdict(config.spec, node, observed.agents)
+    others = {name: each for name, each in observed.neighbours.items() if name != node.name}
     in_touch = {name for name, each in others.items() if each.in_touch >= minimum and each.since_renewal <= leeway}
     certain = in_touch | {name for name, each in others.items() if each.fenced >= minimum}
-    if quorum := _current_quorum(seen, node):
+    if quorum := _current_quorum(observed, node):
         has_peers, suspects = quorum.can_fence, {*quorum.workers, *quorum.control_plane} - certain
         outvoted = quorum.must_fence(suspects)
     else:
@@ -139,9 +143,9 @@ def _doubt_about_peers(seen: Observed, config: SelfNodeRemediationConfig, node: 
         own_kind = is_control_plane(node.metadata.labels)
         suspects = {name for name, each in others.items() if each.worker or (own_kind and each.control_plane)} - certain
         workers = sum(others[name].worker and others[name].has_agent for name in in_touch | suspects)
-        fewest = max([config.spec.min_peers_for_remediation, *map(running_min_peers, seen.agents)])
-        has_kin = own_kind and any(others[name].control_plane for name in in_touch | suspects)
-        has_peers, outvoted = workers >= fewest or has_kin, not suspects
+        fewest = max([config.spec.min_peers_for_remediation, *map(running_min_peers, observed.agents)])
+        has_control_plane_peers = own_kind and any(others[name].control_plane for name in in_touch | suspects)
+        has_peers, outvoted = workers >= fewest or has_control_plane_peers, not suspects
     if not has_peers:
         return _doubt(node, "TooFewPeers", "it has too few peers to fence itself")
     if outvoted:
@@ -150,34 +154,34 @@ def _doubt_about_peers(seen: Observed, config: SelfNodeRemediationConfig, node: 
     return _doubt(node, "PeersOutOfTouch", f"it may have been cut off together with {names}")
 
 
-def _current_quorum(seen: Observed, node: Node) -> Quorum | None:
+def _current_quorum(observed: Observed, node: Node) -> Quorum | None:
     """The list from this boot, unless the agent that published it has given way to an older one."""
     quorum = published_quorum(node)
     if quorum is None or quorum.boot_id != node.status.node_info.boot_id:
         return None
-    return None if any(agent.is_working and _is_older(agent) for agent in seen.agents) else quorum
+    return None if any(agent.is_working and _is_older(agent) for agent in observed.agents) else quorum
 
 
-def _may_ignore_cue(agent: Occupant, remediation: Resource) -> bool:
+def _may_ignore_request(agent: NodePod, remediation: Resource) -> bool:
     """Unless a boot ID tells it better, an agent ignores a remediation that is older than its boot."""
     if _is_upstream(agent) and remediation.deleting:
         return True
-    if cued_boots(remediation) and not _is_older(agent):
+    if boots_to_end(remediation) and not _is_older(agent):
         return False
     created = remediation.metadata.creation_timestamp
     runs = (container.state.running for container in agent.status.container_statuses)
     return any(run and run.started_at and created and parse_time(run.started_at) > parse_time(created) for run in runs)
 
 
-def _is_upstream(agent: Occupant) -> bool:
+def _is_upstream(agent: NodePod) -> bool:
     return any("--is-manager=false" in container.args for container in agent.spec.containers)
 
 
-def _lists_peers(agent: Occupant) -> bool:
+def _lists_peers(agent: NodePod) -> bool:
     """The list and the readiness probe came in the same release."""
     return Variable.READINESS_PORT in agent.variables
 
 
-def _is_older(agent: Occupant) -> bool:
+def _is_older(agent: NodePod) -> bool:
     """Upstream's agent, or ours from before it listed its peers."""
     return _is_upstream(agent) or (Variable.HOST_PORT in agent.variables and not _lists_peers(agent))

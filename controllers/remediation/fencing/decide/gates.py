@@ -15,59 +15,66 @@ from controllers.remediation.taints import FENCE, OUT_OF_SERVICE, find_taint, un
 from controllers.remediation.target import NoNodeRef, fenced_node, holds_finalizer
 
 
-def next_step(seen: Observed) -> Step:
+def next_step(observed: Observed) -> Step:
     """Raises ValueError if a stored time or duration cannot be read."""
-    remediation = seen.remediation
+    remediation = observed.remediation
     if remediation.deleting and not holds_finalizer(remediation):
         return Step()  # Nothing would be there to undo what we did.
-    step = _through_the_gates(seen)
+    step = _through_the_gates(observed)
     # Giving up releases nothing, so a deleted remediation may do that wherever it cannot go on.
-    return _recover(seen) if remediation.deleting and step.at_an_end else step
+    return _recover(observed) if remediation.deleting and step.halted else step
 
 
-def _through_the_gates(seen: Observed) -> Step:
-    remediation, node = seen.remediation, seen.node
-    if seen.config is None or seen.config.deleting:
-        message = f"There is no SelfNodeRemediationConfig in {seen.namespace}, and so there are no agents"
+def _through_the_gates(observed: Observed) -> Step:
+    remediation, node = observed.remediation, observed.node
+    if observed.config is None or observed.config.deleting:
+        message = f"There is no SelfNodeRemediationConfig in {observed.namespace}, and so there are no agents"
         conditions = with_condition(
-            remediation.status.conditions, DISABLED, True, reason="ConfigurationNotFound", message=message, now=seen.now
+            remediation.status.conditions,
+            DISABLED,
+            True,
+            reason="ConfigurationNotFound",
+            message=message,
+            now=observed.now,
         )
-        return Step(status=replace(remediation.status, conditions=conditions, last_error=""), at_an_end=True)
+        return Step(status=replace(remediation.status, conditions=conditions, last_error=""), halted=True)
     if TIMED_OUT_ANNOTATION in remediation.metadata.annotations:
-        return _stop(seen, "RemediationStopped", "The health checker has given up on it", Reason.TIMED_OUT)
-    if isinstance(seen.target, NoNodeRef):
-        return Step(status=report(seen, error=str(seen.target)), at_an_end=True)
-    if seen.target is None or node is None:
-        name = fenced_node(remediation) or seen.target
-        error = f'Node "{name}" is not found' if seen.target else "No node is found: the owning Machine is gone"
-        return _stop(seen, "RemediationCannotStart", error, Reason.NO_NODE, failed=True)
-    if seen.target != node.name:  # The deadline says nothing about another node.
-        error = f'It was started for node "{node.name}" and now names "{seen.target}". Delete it and make a new one'
-        return Step(status=report(seen, error=error), at_an_end=True)
+        return _stop(observed, "RemediationStopped", "The health checker has given up on it", Reason.TIMED_OUT)
+    if isinstance(observed.target, NoNodeRef):
+        return Step(status=report(observed, error=str(observed.target)), halted=True)
+    if observed.target is None or node is None:
+        name = fenced_node(remediation) or observed.target
+        error = f'Node "{name}" is not found' if observed.target else "No node is found: the owning Machine is gone"
+        return _stop(observed, "RemediationCannotStart", error, Reason.NO_NODE, failed=True)
+    if observed.target != node.name:  # The deadline says nothing about another node.
+        error = f'It was started for node "{node.name}" and now names "{observed.target}". Delete it and make a new one'
+        return Step(status=report(observed, error=error), halted=True)
     if node.metadata.labels.get(EXCLUDE_LABEL) == "true":
-        return _stop(seen, "RemediationSkipped", f"Node {node.name} has the label {EXCLUDE_LABEL}")
-    step = advance(seen, seen.config, node)
+        return _stop(observed, "RemediationSkipped", f"Node {node.name} has the label {EXCLUDE_LABEL}")
+    step = advance(observed, observed.config, node)
     if step.status and processing(remediation.status)[0] != processing(step.status)[0] == Reason.STARTED:
         started = Notice(remediation, "RemediationStarted", f"Remediating node {node.name}")
         return dataclasses.replace(step, notices=(started, *step.notices))
     return step
 
 
-def _stop(seen: Observed, event: str, message: str, reason: Reason | None = None, *, failed: bool = False) -> Step:
-    status = report(seen, reason=reason, message=message, error=message if failed else "")
-    is_news = processing(status) != processing(seen.remediation.status)
-    notices = (Notice(seen.remediation, event, message, warning=failed),) if is_news else ()
-    return Step(status=status, notices=notices, at_an_end=True)
+def _stop(observed: Observed, event: str, message: str, reason: Reason | None = None, *, failed: bool = False) -> Step:
+    status = report(observed, reason=reason, message=message, error=message if failed else "")
+    is_news = processing(status) != processing(observed.remediation.status)
+    notices = (Notice(observed.remediation, event, message, warning=failed),) if is_news else ()
+    return Step(status=status, notices=notices, halted=True)
 
 
-def _recover(seen: Observed) -> Step:
-    remediation, node, notices = seen.remediation, None, []
-    if seen.node:
-        node = without_taint(seen.node, OUT_OF_SERVICE) if has_set_taint(remediation, seen.node) else seen.node
-        if not any(map(_needs_fence, seen.siblings)):
+def _recover(observed: Observed) -> Step:
+    remediation, node, notices = observed.remediation, None, []
+    if observed.node:
+        node = (
+            without_taint(observed.node, OUT_OF_SERVICE) if has_set_taint(remediation, observed.node) else observed.node
+        )
+        if not any(map(_needs_fence, observed.siblings)):
             node = unfenced(node)
         for taint, reason in ((OUT_OF_SERVICE, "RemoveOutOfService"), (FENCE, "RemoveNoScheduleTaint")):
-            if find_taint(seen.node, taint) and not find_taint(node, taint):
+            if find_taint(observed.node, taint) and not find_taint(node, taint):
                 notices.append(Notice(node, reason, f"Removed the taint {taint.key}"))
     notices.append(Notice(remediation, "RemoveFinalizer", "Removed the finalizer"))
     notices.append(Notice(remediation, "RemediationFinished", "The remediation is over"))

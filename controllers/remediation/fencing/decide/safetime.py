@@ -9,7 +9,7 @@ from datetime import timedelta
 
 from api import Resource, parse_duration
 from api.remediation import ConfigSpec
-from controllers.remediation.fencing.pods import Occupant
+from controllers.remediation.fencing.pods import NodePod
 from controllers.remediation.names import WATCHDOG_TIMEOUT_ANNOTATION, Variable
 from controllers.remediation.peers import (
     DIAGNOSTICS_SECONDS,
@@ -27,7 +27,7 @@ _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,18}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Patience:
+class AgentTimeouts:
     """The settings that decide how long an agent takes to find that its node is cut off."""
 
     checks: int
@@ -50,9 +50,9 @@ class Patience:
         return under_way + checking + max(ISOLATED_AFTER.total_seconds(), len(batches(peers)) * batch)
 
 
-def configured_patience(config: ConfigSpec) -> Patience:
+def configured_timeouts(config: ConfigSpec) -> AgentTimeouts:
     """Raises ValueError."""
-    return Patience(
+    return AgentTimeouts(
         checks=config.max_api_error_threshold,
         check_interval=parse_duration(config.api_check_interval),
         api_timeout=parse_duration(config.api_server_timeout),
@@ -61,7 +61,7 @@ def configured_patience(config: ConfigSpec) -> Patience:
     )
 
 
-def running_patience(agent: Occupant) -> Patience | None:
+def running_timeouts(agent: NodePod) -> AgentTimeouts | None:
     """What this Pod was started with, if its variables say. A change of the config cannot reach a cut-off node."""
     numbers = {name: int(value) for name, value in agent.variables.items() if _WHOLE_NUMBER.fullmatch(value)}
 
@@ -69,7 +69,7 @@ def running_patience(agent: Occupant) -> Patience | None:
         return timedelta(microseconds=numbers[name] / 1000)
 
     try:
-        return Patience(
+        return AgentTimeouts(
             checks=numbers[Variable.MAX_API_ERROR_THRESHOLD],
             check_interval=duration(Variable.API_CHECK_INTERVAL),
             api_timeout=duration(Variable.API_SERVER_TIMEOUT),
@@ -80,7 +80,7 @@ def running_patience(agent: Occupant) -> Patience | None:
         return None
 
 
-def running_min_peers(agent: Occupant) -> int:
+def running_min_peers(agent: NodePod) -> int:
     text = agent.variables.get(Variable.MIN_PEERS, "")
     return int(text) if _WHOLE_NUMBER.fullmatch(text) else 0
 
@@ -91,12 +91,12 @@ def reported_watchdog_seconds(node: Resource) -> int:
     return int(text) if _WHOLE_NUMBER.fullmatch(text) else 0
 
 
-def _settings(config: ConfigSpec, agents: Iterable[Occupant]) -> list[Patience]:
-    return [configured_patience(config), *filter(None, map(running_patience, agents))]
+def _settings(config: ConfigSpec, agents: Iterable[NodePod]) -> list[AgentTimeouts]:
+    return [configured_timeouts(config), *filter(None, map(running_timeouts, agents))]
 
 
 def minimum_seconds(
-    config: ConfigSpec, node: Resource, agents: Iterable[Occupant], *, workers: int, peers: int
+    config: ConfigSpec, node: Resource, agents: Iterable[NodePod], *, workers: int, peers: int
 ) -> float:
     """The worst case. `workers` are all of the cluster's, and `peers` the other ones that have an agent."""
     alone = not peers and not is_control_plane(node.metadata.labels)
@@ -107,7 +107,7 @@ def minimum_seconds(
     return giving_up + (reported_watchdog_seconds(node) or _UNKNOWN_WATCHDOG) + MARGIN
 
 
-def seconds_after_verdict(config: ConfigSpec, node: Resource, agents: Iterable[Occupant]) -> float:
+def seconds_after_verdict(config: ConfigSpec, node: Resource, agents: Iterable[NodePod]) -> float:
     """The end of the minimum safe time, in which no peer's answer can matter any more."""
     spare = MARGIN - DIAGNOSTICS_SECONDS - max(each.batch_seconds for each in _settings(config, agents))
     return (reported_watchdog_seconds(node) or _UNKNOWN_WATCHDOG) + max(0, spare)

@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 from api import ObjectMeta, Resource
 from api.remediation import RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig
 from api.scheduling import Node
-from controllers.remediation.fencing.pods import Occupant, is_agent
+from controllers.remediation.fencing.pods import NodePod, is_agent
 from controllers.remediation.target import NoNodeRef
 
 
@@ -24,7 +24,7 @@ class Heartbeat:
     """Since its Lease last changed, or its kubelet or its agent reported anything that a release depends on."""
     expired: bool = False
     """The silence has lasted for the Lease's duration."""
-    lost_agents: tuple[Occupant, ...] = ()
+    lost_agents: tuple[NodePod, ...] = ()
     """Its agents' Pods that were deleted after its Lease had expired, as they were then. The kubelet has not heard."""
 
 
@@ -56,23 +56,23 @@ class Observed:
     workers: int = 0
     peers: int = 0
     """The other workers that have an agent."""
-    pods: tuple[Occupant, ...] = ()
+    pods: tuple[NodePod, ...] = ()
     attachments: int = 0
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     live: bool = False
     """The node is Ready, or renews its Lease."""
-    cue_age: float = 0
+    request_age: float = 0
     """For how many seconds, on our monotonic clock, the cue has stood as it is now."""
     neighbours: Mapping[str, Neighbour] = field(default_factory=dict)
     """All nodes that have had a kubelet. They are looked at only when a release on time alone is in reach."""
-    no_place: str = ""
+    why_wait: str = ""
     """Why the node may not be cued yet, if it may not."""
     siblings: tuple[SelfNodeRemediation, ...] = ()
     """The node's other remediations."""
     kubernetes: tuple[int, int] = (0, 0)
 
     @property
-    def agents(self) -> list[Occupant]:
+    def agents(self) -> list[NodePod]:
         """From the cue on, these include Pods whose deletion the node cannot have heard of."""
         lost = self.heartbeat.lost_agents if self.remediation.status.phase else ()
         return [*(pod for pod in self.pods if is_agent(pod, self.namespace)), *lost]
@@ -96,16 +96,16 @@ class Step:
     """
 
     node: Node | None = None
-    delete: tuple[Occupant, ...] = ()
+    delete: tuple[NodePod, ...] = ()
     gracefully: bool = False
     """The Pods get their grace period, and their kubelet ends them. Otherwise they are force-deleted."""
     metadata: ObjectMeta | None = None
     status: RemediationStatus | None = None
     notices: tuple[Notice, ...] = ()
-    wake: timedelta | None = None
-    at_an_end: bool = False
+    requeue: timedelta | None = None
+    halted: bool = False
     """It is finished, or cannot go on as things are. If it is being deleted, recovery takes this step's place."""
-    takes_place: bool = False
+    takes_slot: bool = False
     """It leads to the cue of a live node, of which only so many may reboot at a time."""
     terminal: bool = False
     """The status reports an error that trying again cannot cure."""

@@ -133,7 +133,7 @@ class Cluster(AsyncExitStack):
         }
         return {*member.listed.workers, *member.listed.control_plane} == expected
 
-    def cue(self, name, **metadata):
+    def request_reboot(self, name, **metadata):
         return self.admin.set_status(self.remediate(name, **metadata), {"phase": "Pre-Reboot-Completed"})
 
     def remediate(self, name, **metadata):

@@ -19,7 +19,7 @@ def cut_off(peers):
 WORKER = Evidence(control_plane=False, quorums=[listing("abcd")], answers={}, out_of_time=True)
 CONTROL_PLANE = replace(WORKER, control_plane=True, quorums=[listing("abcd", "xy")])
 ROWS = {
-    0: {"denounced": True, "answers": {"a": HEALTHY}},
+    0: {"reported_unhealthy": True, "answers": {"a": HEALTHY}},
     2: {"quorums": [listing("a", min_peers=2)]},
     3: {"refused": True},
     4: {"answers": {"a": UNHEALTHY, "b": HEALTHY, "c": API_ERROR}},

@@ -33,15 +33,15 @@ from manager.sandbox.plane import WATCHBILL
 from manager.sandbox.processes import free_port
 from manager.sandbox.relay import Cut, Reply
 from tests.controllers.remediation.agent.cluster import CONFIG, Cluster, known_peers, pod
-from tests.controllers.remediation.agent.wire import original_certificates
+from tests.controllers.remediation.agent.wire import upstream_certificates
 from tests.support.live import ShiftedClock, connected, endpoint_of, running, unique, until
 
 CONTROL_PLANE = {"node-role.kubernetes.io/control-plane": ""}
-CUE = {"phase": "Pre-Reboot-Completed"}
+REBOOT_REQUESTED = {"phase": "Pre-Reboot-Completed"}
 
 
 def secret(sandbox):
-    data = {name: base64.b64encode(value).decode() for name, value in original_certificates().items()}
+    data = {name: base64.b64encode(value).decode() for name, value in upstream_certificates().items()}
     return {"kind": "Secret", "metadata": {"name": SECRET_NAME, "namespace": sandbox.namespace}, "data": data}
 
 
@@ -137,7 +137,7 @@ async def test_a_node_cut_off_from_the_api_server_alone_follows_its_peers(cluste
     sick, *_ = await workers(cluster, 3)
     sick.lose_api_server()
     assert (await sick.next_verdict(), sick.triggered) == ((4, True), False)
-    cluster.cue(sick.name)
+    cluster.request_reboot(sick.name)
     await until(lambda: sick.triggered)
     assert sick.agent.verdicts[-1] == (5, False)
 
@@ -172,7 +172,7 @@ async def test_a_control_plane_node_is_denounced_by_the_name_of_its_machine(sand
     sick = cluster.add(labels=CONTROL_PLANE, annotations={MACHINE_ANNOTATION: "a/b"}, settings={"max_api_errors": 99})
     cluster.add(labels=CONTROL_PLANE)
     await cluster.start()
-    cluster.cue("other", ownerReferences=[owner("Machine", "b")])
+    cluster.request_reboot("other", ownerReferences=[owner("Machine", "b")])
     sick.lose_api_server()
     await until(lambda: sick.triggered)
     assert (0, False) in sick.agent.verdicts
@@ -277,9 +277,9 @@ async def test_peers_follow_the_agents_pods_and_outlast_an_outage(sandbox, clust
 async def test_the_cue_reaches_the_node_of_a_machine_but_not_one_that_has_rebooted(sandbox, cluster):
     sick, rebooted = await workers(cluster, 2)
     rebooted.machine.uptime = -1
-    sandbox.admin.set_status(cluster.remediate(rebooted.name), CUE)
+    sandbox.admin.set_status(cluster.remediate(rebooted.name), REBOOT_REQUESTED)
     owned = cluster.remediate("other", ownerReferences=[owner("Machine", machine(sandbox, sick.name))])
-    sandbox.admin.set_status(owned, CUE)
+    sandbox.admin.set_status(owned, REBOOT_REQUESTED)
     await until(lambda: sick.triggered)
     assert not rebooted.triggered
 
@@ -289,7 +289,7 @@ async def test_the_cue_is_seen_while_the_watch_is_broken(sandbox, cluster):
     member.api.intercept = lambda request: Reply(429) if request.is_watch and "remediations?" in request.path else None
     await cluster.start()
     await until(lambda: any(request.is_watch and "remediations?" in request.path for request in member.api.requests))
-    sandbox.admin.set_status(cluster.remediate(member.name), CUE)
+    sandbox.admin.set_status(cluster.remediate(member.name), REBOOT_REQUESTED)
     await until(lambda: member.triggered)
 
 
@@ -320,14 +320,14 @@ async def test_the_check_depends_on_no_earlier_connection(transport, relay):
 
 async def test_a_peer_is_unhealthy_if_any_remediation_is_for_its_node_or_machine(sandbox, cluster, transport):
     cluster.remediate("waiting")
-    cluster.cue("by-name")
-    cluster.cue("renamed", annotations={NODE_NAME_ANNOTATION: "by-annotation"})
-    cluster.cue("a", ownerReferences=[owner("Machine", machine(sandbox, "by-machine"))])
-    cluster.cue(
+    cluster.request_reboot("by-name")
+    cluster.request_reboot("renamed", annotations={NODE_NAME_ANNOTATION: "by-annotation"})
+    cluster.request_reboot("a", ownerReferences=[owner("Machine", machine(sandbox, "by-machine"))])
+    cluster.request_reboot(
         "by-checker", ownerReferences=[owner("Machine", machine(sandbox, "outranked")), owner("NodeHealthCheck", "a")]
     )
-    cluster.cue("no-machine", ownerReferences=[owner("Machine", "gone")])
-    cluster.cue("no-node", ownerReferences=[owner("Machine", machine(sandbox))])
+    cluster.request_reboot("no-machine", ownerReferences=[owner("Machine", "gone")])
+    cluster.request_reboot("no-node", ownerReferences=[owner("Machine", machine(sandbox))])
     for node in ("by-name", "by-annotation", "by-machine", "by-checker"):
         assert await answer_peer(Client(transport), 60, node, "") is Answer.UNHEALTHY
     for node in ("waiting", "renamed", "outranked", "no-machine", "no-node"):
@@ -336,8 +336,8 @@ async def test_a_peer_is_unhealthy_if_any_remediation_is_for_its_node_or_machine
 
 
 async def test_a_machine_that_cannot_be_read_is_no_proof_of_health(cluster, transport, relay):
-    cluster.cue("a", ownerReferences=[owner("Machine", "a")])
-    cluster.cue("b")
+    cluster.request_reboot("a", ownerReferences=[owner("Machine", "a")])
+    cluster.request_reboot("b")
     relay.intercept = lambda request: Reply(500) if "/machines/" in request.path else None
     answers = [await answer_peer(Client(transport), 60, node, "") for node in "bc"]
     assert answers == [Answer.UNHEALTHY, Answer.API_ERROR]

@@ -1,7 +1,7 @@
 import msgspec
 
 from controllers.remediation.agent.decide import Answer
-from controllers.remediation.agent.peers import AgentPod, Peer, Peers, Place, Survey, addresses, peers_of
+from controllers.remediation.agent.peers import AgentPod, NodeRoles, Peer, Peers, Survey, addresses, peers_of
 from tests.support.virtual_time import on_virtual_time
 
 WORKER, MASTER = "node-role.kubernetes.io/worker", "node-role.kubernetes.io/master"
@@ -15,10 +15,10 @@ def pod(node, *ips, phase="Running", **metadata):
 
 def lists(me, nodes, *, without_agent=(), min_peers=1):
     """The workers and the control-plane peers, each with whether it may be listed."""
-    places = {name: Place.of(labels, "rack") for name, labels in nodes.items()}
+    roles = {name: NodeRoles.of(labels, "rack") for name, labels in nodes.items()}
     found = {name: name for name in [*nodes, "deleted"] if name not in without_agent}
-    peers = peers_of(me, places[me], places, found, min_peers=min_peers)
-    return [{peer.name: peer.witness for peer in kind} for kind in (peers.workers, peers.control_plane)]
+    peers = peers_of(me, roles[me], roles, found, min_peers=min_peers)
+    return [{peer.name: peer.listable for peer in kind} for kind in (peers.workers, peers.control_plane)]
 
 
 def test_a_peer_is_at_the_first_address_of_its_pod():
@@ -63,7 +63,7 @@ async def test_a_peer_is_listed_once_it_answers_and_dropped_after_two_misses():
         return Answer.API_ERROR if address in reachable else None
 
     async def listed():
-        await survey.take(Peers(workers=(*peers, Peer("near", "a", witness=False))))
+        await survey.take(Peers(workers=(*peers, Peer("near", "a", listable=False))))
         return "".join(survey.answering(peers))
 
     survey = Survey(ask)

@@ -10,11 +10,11 @@ from anyio.to_thread import run_sync
 
 from api.core import Secret
 from controllers.remediation.agent.decide import Answer
-from controllers.remediation.agent.protocol import Link
-from controllers.remediation.config.certificates import new_certificates
+from controllers.remediation.agent.protocol import PeerLink
+from controllers.remediation.config.reconciler import new_certificates
 from manager.options import Address
 from manager.sandbox.processes import free_port
-from tests.controllers.remediation.agent.wire import METHOD, answer_once, call, framed, original_certificates, tls
+from tests.controllers.remediation.agent.wire import METHOD, answer_once, call, framed, tls, upstream_certificates
 
 NOW = datetime.now(UTC)
 OURS = new_certificates(NOW)
@@ -24,11 +24,11 @@ INVALID_ARGUMENT, RESOURCE_EXHAUSTED = 3, 8
 
 @pytest.fixture(params=["ours", "original"])
 def certificates(request):
-    return OURS if request.param == "ours" else original_certificates()
+    return OURS if request.param == "ours" else upstream_certificates()
 
 
 def link(certificates=OURS, *, dial_timeout=60, answer_timeout=60):
-    return Link(Secret(data=certificates), dial_timeout=dial_timeout, answer_timeout=answer_timeout)
+    return PeerLink(Secret(data=certificates), dial_timeout=dial_timeout, answer_timeout=answer_timeout)
 
 
 def client(certificates=OURS):

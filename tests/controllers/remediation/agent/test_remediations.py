@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from api import format_time
-from controllers.remediation.agent.remediations import Cue, calls_for_reboot
+from controllers.remediation.agent.remediations import SlimRemediation, calls_for_reboot
 from tests.support.virtual_time import EPOCH
 
 DELETED = {"deletionTimestamp": format_time(EPOCH)}
@@ -13,8 +13,10 @@ TIMED_OUT = {"annotations": {"remediation.medik8s.io/nhc-timed-out": ""}}
 
 def reboots(phase="Pre-Reboot-Completed", uptime=1000, reported="one", **metadata):
     metadata["creationTimestamp"] = format_time(EPOCH - timedelta(seconds=100))
-    cue = msgspec.convert({"metadata": metadata, "spec": 1, "status": {"phase": phase, "conditions": 1}}, Cue)
-    return calls_for_reboot(cue, boot_id="one", reported_boot_id=reported, now=EPOCH, uptime=uptime)
+    remediation = msgspec.convert(
+        {"metadata": metadata, "spec": 1, "status": {"phase": phase, "conditions": 1}}, SlimRemediation
+    )
+    return calls_for_reboot(remediation, boot_id="one", reported_boot_id=reported, now=EPOCH, uptime=uptime)
 
 
 @pytest.mark.parametrize("uptime", [1, 1000])
@@ -26,8 +28,8 @@ def test_the_cue_is_for_the_boots_that_it_names_whatever_the_clocks_say(uptime):
 
 
 def test_the_clocks_decide_if_the_kubelet_reports_the_named_boot_and_the_kernel_another():
-    cue = {"reported": "zero", "annotations": {"watchbill.io/boot-id": "zero"}}
-    assert (reboots(uptime=99, **cue), reboots(uptime=100, **cue)) == (False, True)
+    remediation = {"reported": "zero", "annotations": {"watchbill.io/boot-id": "zero"}}
+    assert (reboots(uptime=99, **remediation), reboots(uptime=100, **remediation)) == (False, True)
 
 
 @pytest.mark.parametrize("phase", ["", "Pre-Reboot-Completed", "Reboot-Completed", "Fencing-Completed", "Other"])

@@ -6,8 +6,8 @@ from api.machinery.model import ObjectMeta
 from api.pods import EnvVar
 from api.remediation import ConfigSpec, SelfNodeRemediationConfig
 from controllers.remediation import names
-from controllers.remediation.config.certificates import certificate_problem, new_certificates
 from controllers.remediation.config.decide import agent_daemonset
+from controllers.remediation.config.reconciler import certificate_problem, new_certificates
 
 
 def container_for(annotations=(), **spec):

@@ -6,15 +6,15 @@ from api.machinery.model import replace, with_metadata
 from api.remediation import ConfigSpec, Phase
 from api.scheduling import Taint, Toleration
 from controllers.remediation import names
-from controllers.remediation.fencing.pods import EnvValue, Program
+from controllers.remediation.fencing.pods import ContainerSpec, EnvValue
 from controllers.remediation.fencing.status import health
 from controllers.remediation.taints import FENCE, OUT_OF_SERVICE, with_taint, without_taint
 from informers import Change
 from tests.controllers.remediation.fencing.world import CONTROL_PLANE, World, agent, annotated, pod
 
 OFF = {names.NODE_IS_OFF_ANNOTATION: "true"}
-OURS = (Program(env=(EnvValue(name=names.Variable.READINESS_PORT, value="8081"),)),)
-UPSTREAM = (Program(args=("--is-manager=false",)),)
+OURS = (ContainerSpec(env=(EnvValue(name=names.Variable.READINESS_PORT, value="8081"),)),)
+UPSTREAM = (ContainerSpec(args=("--is-manager=false",)),)
 
 
 @pytest.fixture

@@ -31,11 +31,11 @@ class Remediations(RuleBasedStateMachine):
         self.world = World().add_peers("p", "q")
         self.surely_rebooted = {}
 
-    @initialize(strategy=STRATEGIES, passes=st.integers(0, 3))
-    def begin(self, strategy, passes):
+    @initialize(strategy=STRATEGIES, reconciles=st.integers(0, 3))
+    def begin(self, strategy, reconciles):
         self.create("a", strategy)
-        for _ in range(passes):
-            self.run_pass("a")
+        for _ in range(reconciles):
+            self.reconcile("a")
 
     @rule(name=NAMES, strategy=STRATEGIES)
     def create(self, name, strategy):
@@ -73,17 +73,17 @@ class Remediations(RuleBasedStateMachine):
         self.world.pods, self.world.attachments = pods, attachments
 
     @rule(name=NAMES, writes=st.integers(1, 3))
-    def kill_the_manager_during_a_pass(self, name, writes):
-        self.run_pass(name, writes)
+    def kill_the_manager_during_a_reconcile(self, name, writes):
+        self.reconcile(name, writes)
         self.world.restart_manager()
 
-    @rule(seconds=st.sampled_from([0, 0.5, 60, 81.9, 139.9, 141, 283.9, 399.9]), passes=st.integers(1, 4))
-    def time_goes_by(self, seconds, passes):
+    @rule(seconds=st.sampled_from([0, 0.5, 60, 81.9, 139.9, 141, 283.9, 399.9]), reconciles=st.integers(1, 4))
+    def time_goes_by(self, seconds, reconciles):
         self.world.wait(seconds)
-        for name in "ab" * passes:
-            self.run_pass(name)
+        for name in "ab" * reconciles:
+            self.reconcile(name)
 
-    def run_pass(self, name, writes=4):
+    def reconcile(self, name, writes=4):
         world = self.world
         if name not in world.remediations:
             return
@@ -116,7 +116,7 @@ class Remediations(RuleBasedStateMachine):
         for name in list(self.world.remediations):
             self.world.delete(name)
         for _ in range(3):
-            self.time_goes_by(500, passes=4)
+            self.time_goes_by(500, reconciles=4)
         assert self.world.remediations == {}
         if self.world.node:
             assert self.world.node.spec == capable_node().spec

@@ -4,7 +4,7 @@ from api.machinery.model import ObjectMeta, Resource
 from api.remediation import ConfigSpec
 from controllers.remediation import names
 from controllers.remediation.fencing.decide.safetime import minimum_seconds
-from controllers.remediation.fencing.pods import Program
+from controllers.remediation.fencing.pods import ContainerSpec
 from tests.controllers.remediation.config.test_config import container_for
 from tests.controllers.remediation.fencing.world import agent
 
@@ -46,5 +46,5 @@ def test_only_peers_that_have_an_agent_can_lengthen_the_wait():
 
 
 def test_an_agent_that_still_runs_on_a_slower_config_is_given_its_time():
-    stale = agent(containers=(Program(env=container_for(api_check_interval="1m").env),))
+    stale = agent(containers=(ContainerSpec(env=container_for(api_check_interval="1m").env),))
     assert minimum_seconds(ConfigSpec(), with_watchdog("20"), [stale], workers=3, peers=2) == 3 * 65 + 30 + 50

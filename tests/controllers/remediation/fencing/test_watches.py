@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from api.machinery.model import metadata_only
 from api.scheduling import Node
-from controllers.remediation.fencing.pods import Occupant
+from controllers.remediation.fencing.pods import NodePod
 from controllers.remediation.fencing.watches import Census
 from controllers.remediation.names import CONTROL_PLANE_LABELS
 from informers import Clock, Scope
@@ -20,7 +20,7 @@ CHANGES = st.tuples(st.just("node"), NODES, st.sampled_from(["worker", "control 
 
 @given(st.lists(CHANGES, max_size=30))
 def test_the_peers_are_always_the_other_workers_that_have_an_agent(changes):
-    kinds = {"node": metadata_only(Node), "agent": Occupant}
+    kinds = {"node": metadata_only(Node), "agent": NodePod}
     informers = {name: Informer(None, Scope(kind), Clock()) for name, kind in kinds.items()}
     census, latest = Census(*map(Cache, informers.values())), {"node": {}, "agent": {}}
     for kind, name, value in changes:

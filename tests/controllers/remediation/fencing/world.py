@@ -15,9 +15,9 @@ from controllers.remediation.fencing.history import Heartbeats, Milestones
 from controllers.remediation.fencing.pods import (
     ContainerState,
     ContainerStatus,
-    Occupant,
-    OccupantSpec,
-    OccupantStatus,
+    NodePod,
+    NodePodSpec,
+    NodePodStatus,
     Running,
 )
 from controllers.remediation.peers import Quorum, is_worker
@@ -31,10 +31,10 @@ CONTROL_PLANE = {names.CONTROL_PLANE_LABELS[0]: ""}
 
 def pod(name, namespace="default", phase="Running", tolerations=(), containers=(), node="node", ready=None, **metadata):
     statuses = () if ready is None else (ContainerStatus(ready=ready),)
-    return Occupant(
+    return NodePod(
         metadata=ObjectMeta(name=name, namespace=namespace, **metadata),
-        spec=OccupantSpec(node_name=node, tolerations=tolerations, containers=containers),
-        status=OccupantStatus(phase=phase, container_statuses=statuses),
+        spec=NodePodSpec(node_name=node, tolerations=tolerations, containers=containers),
+        status=NodePodStatus(phase=phase, container_statuses=statuses),
     )
 
 
@@ -93,7 +93,7 @@ class World:
         self.config, self.target = SelfNodeRemediationConfig(), "node"
         self._node, self._pods = None, ()
         self.peers, self.agents, self.leases, self.renewing = {}, {}, {}, set()
-        self.attachments, self.kubernetes, self.no_place = 0, (1, 33), ""
+        self.attachments, self.kubernetes, self.why_wait = 0, (1, 33), ""
         self.remediations, self.events, self.deletions = {}, [], []
         self.managers = [Manager(self)]
         self.node, self.pods = capable_node(), (agent(), pod("db"))
@@ -237,9 +237,9 @@ class World:
                 attachments=self.attachments,
                 heartbeat=heartbeats.of("node"),
                 live=self.node is not None and heartbeats.is_live(self.node),
-                cue_age=milestones.cue_age(remediation),
+                request_age=milestones.request_age(remediation),
                 neighbours=neighbours,
-                no_place=self.no_place,
+                why_wait=self.why_wait,
                 siblings=tuple(other for key, other in self.remediations.items() if key != name),
                 kubernetes=self.kubernetes,
             )

@@ -7,7 +7,7 @@ from functools import cache
 from api.machinery.model import with_metadata
 from api.remediation import Phase
 from controllers.remediation import names
-from controllers.remediation.fencing.pods import EnvValue, Program
+from controllers.remediation.fencing.pods import ContainerSpec, EnvValue
 from tests.controllers.remediation.fencing.world import CONTROL_PLANE, Manager, World, agent, pod
 from tests.controllers.remediation.model.agents import ours
 from tests.controllers.remediation.model.partitions import LATE
@@ -15,8 +15,8 @@ from tests.controllers.remediation.model.partitions import LATE
 WATCHDOG = 20
 NEVER, FAST = math.inf, 600
 _PROGRAMS = {
-    True: (Program(env=(EnvValue(name=names.Variable.READINESS_PORT, value="8081"),)),),
-    False: (Program(args=("--is-manager=false",)),),
+    True: (ContainerSpec(env=(EnvValue(name=names.Variable.READINESS_PORT, value="8081"),)),),
+    False: (ContainerSpec(args=("--is-manager=false",)),),
 }
 
 
@@ -66,7 +66,7 @@ def safe_time(seen):
     return 146 if len(seen[0]) == 6 else 140
 
 
-def stops_at(story, rules, control_plane, heard, cued_again_at):
+def stops_at(story, rules, control_plane, heard, requested_again_at):
     """When the node's workloads stop for good."""
     if story.dead:
         return 0
@@ -75,7 +75,7 @@ def stops_at(story, rules, control_plane, heard, cued_again_at):
     if story.cut_at < NEVER:
         return rules(control_plane, heard, story.cut_at, refused=story.broken == "refused") + WATCHDOG
     if story.rebooted_at < NEVER:  # An older agent never obeys one remediation twice.
-        return cued_again_at + 40 + WATCHDOG if rules is ours else NEVER
+        return requested_again_at + 40 + WATCHDOG if rules is ours else NEVER
     return 40 + WATCHDOG  # A dead watch hides the cue for that long at most.
 
 
@@ -83,11 +83,15 @@ def stops_at(story, rules, control_plane, heard, cued_again_at):
 def watchbill(story, is_ours, control_plane, seen):
     """The real manager step. Returns when it forces the release, and when it cues a later boot."""
     world, peers = _cluster(is_ours, control_plane, seen)
-    cue, cued_again_at, due = 10 - min(story.silent_at, 0), NEVER, _moments_of_decision(story, safe_time(seen))
+    requested_at, requested_again_at, due = (
+        10 - min(story.silent_at, 0),
+        NEVER,
+        _moments_of_decision(story, safe_time(seen)),
+    )
     if story.successor == "standby":
         world.managers.append(Manager(world, skew=FAST))
     for at in sorted({story.silent_at, story.rebooted_at, 0, 10, LATE, *due} - {NEVER}):
-        world.wait(cue + at - world.seconds)
+        world.wait(requested_at + at - world.seconds)
         if at == 0:
             world.create()
             _reconcile(world)
@@ -112,10 +116,10 @@ def watchbill(story, is_ours, control_plane, seen):
         if at in due:
             _reconcile(world)
             if names.LATER_BOOT_ID_ANNOTATION in world.remediations["a"].metadata.annotations:
-                cued_again_at = min(cued_again_at, at)
+                requested_again_at = min(requested_again_at, at)
             if "forced" in world.deletions:
-                return at, cued_again_at
-    return NEVER, cued_again_at
+                return at, requested_again_at
+    return NEVER, requested_again_at
 
 
 def last_release(story, is_ours, control_plane, seen):
@@ -155,6 +159,6 @@ def _reconcile(world):
     """Until the manager asks to be woken later."""
     for _ in range(10):
         world.take("a", step := world.decide())
-        if step.wake or step.at_an_end or step.delete:
+        if step.requeue or step.halted or step.delete:
             return
     raise AssertionError("the reconciles never come to rest")

@@ -31,8 +31,8 @@ def cuts():
 
 def released_while_running(manager, rules, story, cuts):
     for control_plane, heard, seen in cuts:
-        released_at, cued_again_at = manager(story, rules is ours, control_plane, seen)
-        if released_at < NEVER and released_at < stops_at(story, rules, control_plane, heard, cued_again_at):
+        released_at, requested_again_at = manager(story, rules is ours, control_plane, seen)
+        if released_at < NEVER and released_at < stops_at(story, rules, control_plane, heard, requested_again_at):
             yield control_plane, heard, seen
 
 

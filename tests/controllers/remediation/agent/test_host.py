@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
-from controllers.remediation.agent.probes import kubelet_answers, ping
+from controllers.remediation.agent.host import kubelet_answers, ping
 from informers.auth.credentials import load_key_pair
 from manager.certificates import issue_certificate
 
