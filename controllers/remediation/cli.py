@@ -1,4 +1,4 @@
-"""Remediations as `watchbill status` and `watchbill plan` put them."""
+"""Remediation's part of `watchbill plan`: the upstream operator, and the planned writes that users would feel."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def _rollout(before: DaemonSet | None, after: DaemonSet | None) -> Iterator[str]
 
 
 def _course(before: SelfNodeRemediation | None, after: SelfNodeRemediation | None) -> Iterator[str]:
-    """A plan shows only the next step, so this names what follows from it."""
+    """A plan shows only a remediation's next step, so this names what will follow from that step."""
     if not before or not after:
         return
     phase = after.status.phase

@@ -1,4 +1,4 @@
-"""`watchbill remediation`."""
+"""The command `watchbill remediation`, which starts the agent."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Whom an agent relies on. It and the manager apply this one rule, so they agree on when a node fences itself."""
+"""The rules about peers that the manager and the agents share, so that they agree on when a node fences itself."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from controllers.remediation.names import CONTROL_PLANE_LABELS, PEERS_ANNOTATION
 
 
 class Quorum(Model):
-    """The peers that an agent counts, as it publishes them on its Node. They are its *listed* peers."""
+    """The peers that an agent relies on in an outage. It lists them on its Node, so they are its *listed* peers."""
 
     boot_id: str = msgspec.field(name="bootID")
     min_peers: int = 1
@@ -34,7 +34,7 @@ class Quorum(Model):
         return bool(self.workers) and 2 * (1 + len(cut_off & set(self.workers))) > 1 + len(self.workers)
 
     def must_fence(self, cut_off: Set[str]) -> bool:
-        """Whether the node resets if it has lost the API server, and only these peers answer that they have too."""
+        """Whether a node without the API server must reset, if only these peers answer that they have lost it too."""
         return self.can_fence and not self.is_majority(cut_off) and cut_off.isdisjoint(self.control_plane)
 
     def encode(self) -> str:
@@ -42,7 +42,7 @@ class Quorum(Model):
 
 
 def published_quorum(node: Resource) -> Quorum | None:
-    """None if the Node has no list, or one that cannot be decoded."""
+    """The list on the Node. None if there is none, or if it is undecodable."""
     try:
         return msgspec.json.decode(node.metadata.annotations.get(PEERS_ANNOTATION, ""), type=Quorum)
     except (msgspec.DecodeError, RecursionError):
@@ -50,10 +50,10 @@ def published_quorum(node: Resource) -> Quorum | None:
 
 
 ISOLATED_AFTER = timedelta(seconds=30)
-"""How long a node goes on asking its peers before it takes itself for cut off."""
+"""How long a node goes on asking its peers before it concludes that it is cut off."""
 
 DIAGNOSTICS_SECONDS = 5
-"""How long a control-plane node may spend on testing itself after a round."""
+"""How long a control-plane node may spend on testing itself after a round of questions to its peers."""
 
 _SMALLEST_BATCH = 3
 _ANSWER_MARGIN = timedelta(seconds=2)
@@ -69,7 +69,10 @@ def is_worker(labels: Mapping[str, str]) -> bool:
 
 
 def batches(peers: int) -> list[slice]:
-    """The parts of that many peers that upstream's agent asks together: a few first, then a tenth of the rest each."""
+    """The groups in which upstream's agent asks its peers: a few first, then a tenth of the rest at a time.
+
+    The manager's safe time allows for these, because upstream's agent is the slowest.
+    """
     size = max(_SMALLEST_BATCH, (peers - _SMALLEST_BATCH) // 10)
     later = (slice(start, start + size) for start in range(_SMALLEST_BATCH, peers, size))
     return [slice(0, _SMALLEST_BATCH), *later] if peers else []

@@ -1,4 +1,4 @@
-"""The declaration of the `remediation` controller."""
+"""The declaration of the `remediation` controller, with the RBAC permissions of its agents and of NodeHealthCheck."""
 
 from __future__ import annotations
 
@@ -9,13 +9,7 @@ from api.core import Event, Secret
 from api.machine import Machine
 from api.pods import Pod
 from api.rbac import ClusterRole, allow
-from api.remediation import (
-    CONFIG_NAME,
-    GROUP,
-    SelfNodeRemediation,
-    SelfNodeRemediationConfig,
-    SelfNodeRemediationTemplate,
-)
+from api.remediation import CONFIG_NAME, SelfNodeRemediation, SelfNodeRemediationConfig, SelfNodeRemediationTemplate
 from api.scheduling import Node
 from controllers.remediation.config.reconciler import ConfigReconciler
 from controllers.remediation.fencing.reconciler import RemediationReconciler
@@ -47,20 +41,21 @@ def _agent_permissions(namespace: str) -> Permissions:
 
 
 def _health_checker_role() -> ClusterRole:
-    """NodeHealthCheck's own role gathers the rules of all that have this label."""
+    """NodeHealthCheck's own ClusterRole aggregates the rules of every ClusterRole that has this label."""
     labels = {"rbac.ext-remediation/aggregate-to-ext-remediation": "true"}
+    templates, remediations = SelfNodeRemediationTemplate.api, SelfNodeRemediation.api
     return ClusterRole(
         metadata=ObjectMeta(name="watchbill-ext-remediation", labels=labels),
         rules=(
-            allow(_READ, GROUP, SelfNodeRemediationTemplate.api.plural),
-            allow(f"{_READ} create update patch delete", GROUP, SelfNodeRemediation.api.plural),
+            allow(_READ, templates.group, templates.plural),
+            allow(f"{_READ} create update patch delete", remediations.group, remediations.plural),
         ),
     )
 
 
 plugin = Plugin(
     controllers=[
-        # Workloads are down while a remediation waits, so a failed pass is never put off for long.
+        # Workloads are down while a remediation waits, so a failed reconcile is retried soon.
         Controller("remediation", RemediationReconciler, workers=8, max_backoff=timedelta(seconds=5)),
         Controller("remediation-config", ConfigReconciler),
         Controller("remediation-template", TemplateReconciler),

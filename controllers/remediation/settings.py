@@ -15,6 +15,8 @@ def _namespace(text: str) -> str:
 
 
 class RemediationSettings(Model):
+    """The settings of the manager's side. The agents get theirs from the SelfNodeRemediationConfig."""
+
     namespace: Annotated[
         str,
         Setting(

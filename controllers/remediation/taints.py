@@ -1,4 +1,4 @@
-"""The taints and the cordon of a node under remediation."""
+"""Pure edits of a Node: the taints and the cordon that fence it while it is under remediation."""
 
 from __future__ import annotations
 
@@ -11,20 +11,19 @@ from controllers.remediation.names import WAS_CORDONED_ANNOTATION
 FENCE = Taint(key="remediation.medik8s.io/self-node-remediation", effect="NoSchedule")
 OUT_OF_SERVICE = Taint(key="node.kubernetes.io/out-of-service", value="nodeshutdown", effect="NoExecute")
 EVICT_EARLY = Taint(key="medik8s.io/remediation", value="self-node-remediation", effect="NoExecute")
-"""Releases of the original before 0.12 always added it, together with a cordon."""
+"""Upstream's releases before 0.12 always added this taint, together with a cordon."""
 
 
 def find_taint(node: Node, like: Taint) -> Taint | None:
-    """A taint is known by its key and effect."""
+    """Finds the Node's taint that has the same key and effect, which is how Kubernetes identifies a taint."""
     return next((taint for taint in node.spec.taints if (taint.key, taint.effect) == (like.key, like.effect)), None)
 
 
 def with_taint(node: Node, taint: Taint, now: datetime) -> Node:
     if find_taint(node, taint):
         return node
-    return replace(
-        node, spec=replace(node.spec, taints=(*node.spec.taints, replace(taint, time_added=format_time(now))))
-    )
+    added = replace(taint, time_added=format_time(now))
+    return replace(node, spec=replace(node.spec, taints=(*node.spec.taints, added)))
 
 
 def without_taint(node: Node, like: Taint) -> Node:
@@ -40,7 +39,7 @@ def fenced(node: Node, now: datetime, *, evict_early: bool) -> Node:
 
 
 def unfenced(node: Node) -> Node:
-    """The cordon goes only with the taint that it came with, and stays if it was there before."""
+    """Lifts the fence. The Node is uncordoned only if it has the taint EVICT_EARLY and was not cordoned before."""
     cordoned = node.spec.unschedulable
     if find_taint(node, EVICT_EARLY) and WAS_CORDONED_ANNOTATION not in node.metadata.annotations:
         cordoned = False

@@ -1,4 +1,4 @@
-"""Which node a remediation is for. The manager and the agents must agree, or one node reboots and another is freed."""
+"""Which node a remediation is for. Manager and agents must agree, or one node reboots and another is released."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class NoNodeRef(Exception):
 
 
 def owning_machine(remediation: Resource) -> Key | None:
-    """The Machine that names the node. A NodeHealthCheck among the owners outranks it."""
+    """The key of the Machine that names the node. None if there is none, or if a NodeHealthCheck is an owner too."""
     owners = remediation.metadata.owner_references
     if any(owner.kind == "NodeHealthCheck" for owner in owners):
         return None
@@ -28,20 +28,18 @@ def named_node(remediation: Resource) -> str:
 
 
 def boots_to_end(remediation: Resource) -> set[str]:
-    """The IDs of the boots that the remediation asks to end. Upstream's manager notes none."""
-    noted = (
-        remediation.metadata.annotations.get(key) for key in (names.BOOT_ID_ANNOTATION, names.LATER_BOOT_ID_ANNOTATION)
-    )
+    """The IDs of the boots that the remediation asks the agent to end. Upstream's manager records none."""
+    noted = map(remediation.metadata.annotations.get, (names.BOOT_ID_ANNOTATION, names.LATER_BOOT_ID_ANNOTATION))
     return {boot_id for boot_id in noted if boot_id}
 
 
 def is_replaced(remediation: Resource, node: Resource) -> bool:
-    """Whether another Node has taken the name since the cue."""
+    """Whether another Node has taken the name since the reboot was requested."""
     return remediation.metadata.annotations.get(names.NODE_UID_ANNOTATION, node.metadata.uid) != node.metadata.uid
 
 
 def has_restarted(remediation: Resource, node: Node) -> bool:
-    """Whether the node is in another boot than at the cue, or is another Node."""
+    """Whether the node has booted again since the reboot was requested, or has been replaced."""
     noted, boot_id = remediation.metadata.annotations.get(names.BOOT_ID_ANNOTATION), node.status.node_info.boot_id
     return is_replaced(remediation, node) or bool(noted and boot_id and noted != boot_id)
 
@@ -62,5 +60,5 @@ def holds_finalizer(remediation: Resource) -> bool:
 
 
 def fenced_node(remediation: Resource) -> str | None:
-    """The node that it was started for, which an edit or a Machine's end cannot change. The original notes none."""
+    """The node that the remediation was started for, whatever it names now. Upstream's manager records none."""
     return remediation.metadata.annotations.get(names.FENCED_NODE_ANNOTATION) if holds_finalizer(remediation) else None

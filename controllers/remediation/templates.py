@@ -1,4 +1,4 @@
-"""Creates the default template, and marks every template as one that several remediations may be made from."""
+"""The reconciler of SelfNodeRemediationTemplates."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from manager import Setup
 
 _DEFAULT_NAME = "self-node-remediation-automatic-strategy-template"
 _MARK = {"remediation.medik8s.io/multiple-templates-support": "true"}
-"""Makes NodeHealthCheck generate the remediations' names, and name the node in an annotation."""
+"""This annotation makes NodeHealthCheck generate the remediations' names, and name the node in an annotation."""
 
 
 def default_template(key: Key) -> SelfNodeRemediationTemplate:
@@ -24,6 +24,8 @@ def default_template(key: Key) -> SelfNodeRemediationTemplate:
 
 
 class TemplateReconciler:
+    """Creates the default template, and marks every template as one that several remediations may be made from."""
+
     def __init__(self, setup: Setup) -> None:
         self._client = setup.client
         self._templates = setup.reconciles(SelfNodeRemediationTemplate, writes="patch")
@@ -39,4 +41,4 @@ class TemplateReconciler:
         elif key in self._to_create:
             with suppress(AlreadyExists):
                 await self._client.create(default_template(key))
-        self._to_create.discard(key)  # Once for each start, so that whoever deletes it is not overruled.
+        self._to_create.discard(key)  # The default is created once per start, so a user's deletion stands.

@@ -1,4 +1,4 @@
-"""The agent's parts, put together."""
+"""Puts the agent's parts together, and runs them."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ _SURVEY_DEBOUNCE = 1
 
 
 class Agent:
-    """`listen_on` is an IP address, or "" for all of them. Raises ConfigError if the credentials are unusable."""
+    """The program on each node, which reboots the node when a remediation asks for it or when it is cut off.
+
+    `listen_on` is an IP address, or "" for all of them. Raises ConfigError if the credentials are unusable.
+    """
 
     def __init__(self, settings: AgentSettings, endpoint: Endpoint, host: Host, *, listen_on: str) -> None:
         self._settings, self._host, self._address = settings, host, Address(listen_on, settings.port)
@@ -56,7 +59,7 @@ class Agent:
     async def run(self, stop: anyio.Event) -> None:
         """Only `stop` disarms the watchdog. After a failure nobody would fence this node, so it is left to reset."""
         try:
-            # Before anything is armed, or a node that boots into a partition would reboot for ever.
+            # This comes before anything is armed, or a node that boots into a partition would reboot for ever.
             node = await read_node(self._client, self._settings.node_name)
             if not stop.is_set():
                 self._node = OwnNode(self._client, node, self._host.clock)
@@ -173,7 +176,7 @@ class Agent:
                 if config := await self._client.get(metadata_only(SelfNodeRemediationConfig), key):
                     self._events.warning(config, "PeerTimeoutAdjusted", message)
 
-    # The rest is the check's surroundings.
+    # The remaining methods implement `CheckContext`.
 
     def is_control_plane(self) -> bool:
         return is_control_plane(self._node.last_seen.metadata.labels)

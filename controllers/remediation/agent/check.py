@@ -1,4 +1,4 @@
-"""Without the API server: noticing that it is gone, and gathering the evidence for a verdict."""
+"""Notices that the API server is gone, and gathers from the peers the evidence for a verdict."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _PAUSE_BETWEEN_ROUNDS = 1
 
 
 async def api_failure(transport: Transport, timeout: float) -> ApiError | None:
-    """Why the API server could not give this node its cue, if it could not. `transport` must serve nothing else.
+    """The error that would hide a reboot request from this node, or None. `transport` must serve nothing else.
 
     A server that is cut off from etcd may still call itself ready, so the check also reads the remediations.
     Each check makes a new connection: an old one may be dead while the server lives, or live while no new one can.
@@ -45,7 +45,7 @@ async def api_failure(transport: Transport, timeout: float) -> ApiError | None:
 
 
 class CheckContext(Protocol):
-    """What a check can find out, and whom it tells. No method raises."""
+    """What an `ApiCheck` can find out, and where it reports its verdicts. No method raises."""
 
     def is_control_plane(self) -> bool: ...
     def peers(self) -> Peers: ...
@@ -57,6 +57,8 @@ class CheckContext(Protocol):
 
 
 class ApiCheck:
+    """Checks the API server at an interval, and asks the peers once too many checks in a row have failed."""
+
     def __init__(self, context: CheckContext, settings: AgentSettings) -> None:
         self._context, self._settings = context, settings
         self._errors = 0
@@ -64,7 +66,7 @@ class ApiCheck:
 
     @property
     def failing(self) -> bool:
-        """The last check failed."""
+        """Whether the last check failed."""
         return self._failure is not None
 
     async def run(self) -> None:
@@ -74,7 +76,7 @@ class ApiCheck:
                     self._errors += 1
                     log.warning("the API server check failed", error=str(failure), errors=self._errors)
                     if self._errors < self._settings.max_api_errors:
-                        # The safe time has no room for a cycle that waits for this.
+                        # This runs in the background, because the safe time has no room for waiting on it.
                         polls.start_soon(self._poll_control_plane)
                         self._context.conclude(Verdict(Situation.UNDER_THRESHOLD, healthy=True))
                     elif verdict := await self._judge():
@@ -90,7 +92,7 @@ class ApiCheck:
         return self._failure
 
     async def _judge(self) -> Verdict | None:
-        """None if the API server comes back first. Only the first round may outlast the patience."""
+        """Returns None if the API server comes back first. Only the first round may outlast ISOLATED_AFTER."""
         give_up = anyio.current_time() + ISOLATED_AFTER.total_seconds()
         evidence = await self._round(within=math.inf)
         while True:

@@ -1,4 +1,4 @@
-"""Whether a node that cannot reach the API server must reboot."""
+"""Decides whether a node that cannot reach the API server must reboot. It is pure."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Answer(IntEnum):
 
 
 class Situation(IntEnum):
-    """The situations. Logs and the manual give these numbers."""
+    """What a node without the API server finds. Logs and the manual give these numbers as the `row`."""
 
     CONTROL_PLANE_PEER_SAYS_UNHEALTHY = 0
     UNDER_THRESHOLD = 1
@@ -33,6 +33,8 @@ class Situation(IntEnum):
 
 @dataclass(frozen=True)
 class Verdict:
+    """The situation that was found, and whether the node may stay up."""
+
     row: Situation
     healthy: bool
 
@@ -50,9 +52,9 @@ class Evidence:
 
     control_plane: bool
     quorums: Collection[Quorum]
-    """The list on the Node, and any later one whose write may have succeeded. The manager may go by any of them."""
+    """The peer list on the Node, and later ones whose writes may have succeeded. The manager may go by any."""
     answers: Mapping[str, Answer]
-    """By peer, from this round alone: an older ApiError may be from a peer that has the API server again."""
+    """Each peer's answer in this round alone: a peer that answered ApiError earlier may have recovered."""
     reported_unhealthy: bool = False
     """A control-plane peer has answered Unhealthy."""
     refused: bool = False

@@ -1,4 +1,4 @@
-"""All that the agent can do to its machine. It has no defaults: whoever builds an agent says what each part is."""
+"""The agent's interface to its machine, and the real diagnostics of a control-plane node, which change nothing."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from yarl import URL
 
 from controllers.remediation.peers import DIAGNOSTICS_SECONDS
 from informers import Clock
+
+_PINGS = 3
 
 
 class Watchdog(Protocol):
@@ -31,9 +33,9 @@ class Power:
     """The ways to reset the machine."""
 
     arm_watchdog: Callable[[], Watchdog | None]
-    """May block. None if there is no usable device."""
+    """It may block, and returns None if there is no usable device."""
     software_reboot: Callable[[], None] | None
-    """None if it is disabled. Raises OSError."""
+    """This is None if software reboots are disabled. It raises OSError."""
 
 
 POWERLESS = Power(arm_watchdog=lambda: None, software_reboot=None)
@@ -41,18 +43,17 @@ POWERLESS = Power(arm_watchdog=lambda: None, software_reboot=None)
 
 @dataclass(frozen=True, kw_only=True)
 class Host:
+    """All that the agent can do to its machine. It has no defaults: whoever builds an agent must supply each part."""
+
     power: Power
     clock: Clock
     boot_id: str
-    """The kernel's, which the kubelet reports too."""
+    """The kernel's boot ID, which the kubelet reports too."""
     uptime: Callable[[], float]
     """Seconds since the machine booted."""
     ping: Callable[[str], Awaitable[bool]]
     kubelet_answers: Callable[[Sequence[str]], Awaitable[bool]]
-    """At any of these names and addresses."""
-
-
-_PINGS = 3
+    """Whether the kubelet answers at any of these names and addresses."""
 
 
 async def ping(host: str) -> bool:
@@ -65,7 +66,7 @@ async def ping(host: str) -> bool:
 
 
 async def kubelet_answers(hosts: Sequence[str], port: int = 10250) -> bool:
-    """Whether any of them gives an HTTP response. A refusal will do, so no credentials are sent."""
+    """Whether any of the hosts gives an HTTP response. A refusal will do, so no credentials are sent."""
     answered = False
 
     async def attempt(host: str) -> None:

@@ -1,4 +1,4 @@
-"""The one place that gives an agent its real machine."""
+"""Starts the agent. This is the only module that connects an agent to its real machine."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The agent's own Node, and what it tells the manager there."""
+"""The agent's own Node, and the annotations on it through which the agent reports to the manager."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _RETRY_SECONDS = 2
 
 
 async def read_node(client: Client, name: str) -> Node:
-    """Raises ConfigError."""
+    """Raises ConfigError if the Node is missing or cannot be read."""
     try:
         node = await client.get(Node, Key("", name))
     except ApiError as error:
@@ -31,11 +31,13 @@ async def read_node(client: Client, name: str) -> Node:
 
 
 class OwnNode:
+    """Watches the agent's Node, and keeps it annotated with the agent's capability and its list of peers."""
+
     def __init__(self, client: Client, node: Node, clock: Clock) -> None:
         self._client = client
         self.last_seen = node
         self.quorums: set[Quorum] = set()
-        """The lists that the Node may have: the last one written, and those since whose writes got no reply."""
+        """The peer lists that the Node may hold: the last one written, and later ones whose writes got no reply."""
         self._informer = Informer(client, Scope(Node, fields={"metadata.name": node.name}), clock)
         self._informer.on_change(self._notice)
         self._capability: dict[str, str] = {}
@@ -64,7 +66,7 @@ class OwnNode:
             self._due.set()
 
     def publish(self, quorum: Quorum) -> None:
-        """Like `announce`. The old list stays among the `quorums` until the write has succeeded."""
+        """Writes a peer list in the background. The old list stays among the `quorums` until the write succeeds."""
         if quorum != self._quorum:
             self._quorum = quorum
             self._due.set()
@@ -105,9 +107,8 @@ class OwnNode:
     def _notice(self, change: Change[Node]) -> None:
         if change.new:
             self.last_seen = change.new
-            # As when the kubelet has registered anew. Other values stay: two agents must not write in turns for ever.
-            if (
-                not change.is_sync
-                and {*self._capability, names.PEERS_ANNOTATION} - change.new.metadata.annotations.keys()
-            ):
+            # Missing annotations are restored, as when the kubelet has registered anew. Changed values are left
+            # alone, or two agents would overwrite each other for ever.
+            ours = {*self._capability, names.PEERS_ANNOTATION}
+            if not change.is_sync and ours - change.new.metadata.annotations.keys():
                 self._due.set()

@@ -1,4 +1,4 @@
-"""Who the other agents are, kept ready for when the API server can no longer say."""
+"""Who the other agents are and which of them answer, kept ready for when the API server can no longer say."""
 
 from __future__ import annotations
 
@@ -32,21 +32,27 @@ _NODE_METADATA = metadata_only(Node)
 
 
 class PodAddress(Model):
+    """One entry of a Pod's `status.podIPs`."""
+
     ip: str = ""
 
 
 class AgentPodStatus(Model):
+    """A Pod's phase and addresses."""
+
     phase: str = ""
     pod_ips: tuple[PodAddress, ...] = msgspec.field(default=(), name="podIPs")
 
 
 class AgentPod(Pod):
+    """An agent's Pod, with only what is needed to dial it."""
+
     status: AgentPodStatus = AgentPodStatus()
 
 
 @dataclass(frozen=True, slots=True)
 class NodeRoles:
-    """What a node's labels say about it."""
+    """A node's roles and its failure domain, as its labels give them."""
 
     worker: bool
     control_plane: bool
@@ -59,20 +65,24 @@ class NodeRoles:
 
 @dataclass(frozen=True, slots=True)
 class Peer:
+    """Another node's agent."""
+
     name: str
     address: str
     listable: bool = True
-    """It may be listed. The ApiError of a peer in our own failure domain may only mean that we are cut off together."""
+    """False in our own failure domain, where a peer's ApiError may only mean that we are cut off together."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Peers:
+    """The peers that one node asks, by role."""
+
     workers: tuple[Peer, ...] = ()
     control_plane: tuple[Peer, ...] = ()
 
 
 def addresses(pods: Iterable[AgentPod]) -> dict[str, str]:
-    """By node. Of several Pods on one node, the newest that is not being deleted."""
+    """Each node's agent address. Of several Pods on one node, the newest that is not being deleted counts."""
     found = {}
     for pod in sorted(pods, key=lambda pod: (not pod.deleting, pod.metadata.creation_timestamp or "")):
         # The address of a Pod that has ended may be another's by now.
@@ -105,7 +115,7 @@ def _rank(name: str, other: str) -> bytes:
 
 
 class PeerDirectory:
-    """Watches the agents' Pods, and reads the Nodes now and then: a watch would bring every kubelet's reports."""
+    """Finds the peers. It watches agent Pods, but polls Nodes, since a watch would bring every kubelet's reports."""
 
     def __init__(self, client: Client, settings: AgentSettings, clock: Clock, changed: Callable[[], None]) -> None:
         self._client, self._settings, self._changed = client, settings, changed
@@ -168,7 +178,7 @@ class PeerDirectory:
 
 
 def _slim(pod: AgentPod) -> AgentPod:
-    """Without labels, annotations and owners: every node keeps one of these for every other."""
+    """Drops the labels, annotations and owners to save memory, since every node caches every other node's agent Pod."""
     old = pod.metadata
     times = {"creation_timestamp": old.creation_timestamp, "deletion_timestamp": old.deletion_timestamp}
     return replace(pod, metadata=replace(ObjectMeta(name=old.name, namespace=old.namespace, uid=old.uid), **times))
@@ -192,18 +202,21 @@ async def ask_all(
 
 
 class Survey:
-    """Every question costs the peer a request to the API server, so listed peers are asked one at a time."""
+    """Finds out in good times which peers answer, because only their silence will mean anything in an outage.
+
+    Every question costs the peer a request to the API server, so listed peers are asked one at a time.
+    """
 
     def __init__(self, ask: Callable[[str], Awaitable[Answer | None]]) -> None:
         self._ask = ask
         self._misses: dict[Peer, int] = {}
-        """For each peer that counts, the questions in a row that it has missed. The longest unasked comes first."""
+        """For each listed peer, how many questions in a row it has missed. The one asked longest ago comes first."""
 
     def answering(self, peers: Iterable[Peer]) -> tuple[str, ...]:
         return tuple(sorted(peer.name for peer in peers if peer in self._misses))
 
     async def take(self, peers: Peers) -> None:
-        """Asks those that do not count yet, those that have just missed a question, and one more in turn."""
+        """Asks the peers that are not listed yet, those that have just missed a question, and the next listed one."""
         candidates = {peer for peer in peers.workers + peers.control_plane if peer.listable}
         self._misses = {peer: misses for peer, misses in self._misses.items() if peer in candidates}
         steady = [peer for peer, misses in self._misses.items() if not misses]

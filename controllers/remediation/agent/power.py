@@ -30,10 +30,10 @@ def real_power(settings: AgentSettings) -> Power:
 
 
 def _load_softdog() -> None:
-    """The modules are the host's, so it runs in the mount namespace of the host's first process."""
+    """The kernel modules are the host's, so modprobe runs in the mount namespace of the host's first process."""
     subprocess.run(["nsenter", "-m/proc/1/ns/mnt", "modprobe", "softdog", "nowayout=0"], check=True, timeout=30)
 
 
 def _reboot() -> None:
-    """At once, with no sync: a shutdown could hang on whatever made the node sick."""
+    """Reboots at once, with no sync, because a shutdown could hang on whatever made the node unhealthy."""
     Path("/proc/sysrq-trigger").write_bytes(b"b")

@@ -1,4 +1,4 @@
-"""The one question that agents ask each other: gRPC with mutual TLS, the same on the wire as the Go agent's."""
+"""The one question that agents ask each other: gRPC with mutual TLS, the same on the wire as upstream's."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ _SERVER_OPTIONS = (
 _CLIENT_OPTIONS = (
     *_OPTIONS,
     ("grpc.ssl_target_name_override", CERTIFICATE_HOST),
-    ("grpc.use_local_subchannel_pool", True),  # Else a question could inherit a dead connection, or its backoff.
+    ("grpc.use_local_subchannel_pool", True),  # A shared pool could hand us a dead connection, or its backoff.
     ("grpc.enable_http_proxy", False),
     ("grpc.enable_retries", False),
 )
@@ -45,7 +45,7 @@ _CLIENT_OPTIONS = (
 
 @cache
 def _message(name: str) -> Any:
-    """The class that protoc would generate."""
+    """Builds the message class that protoc would generate."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="peerhealth.proto", package=_PACKAGE, syntax="proto3")
     request = file.message_type.add(name="HealthRequest")
@@ -56,7 +56,7 @@ def _message(name: str) -> Any:
 
 
 class PeerLink:
-    """Both ends of the protocol, with the certificate that all agents share. Raises ValueError if a part is missing."""
+    """The client and the server of the protocol. Raises ValueError if the Secret lacks a certificate or the key."""
 
     def __init__(self, secret: Secret, *, dial_timeout: float, answer_timeout: float) -> None:
         if missing := [name for name in (CA_PEM, CERT_PEM, KEY_PEM) if not secret.data.get(name)]:
@@ -70,7 +70,7 @@ class PeerLink:
         self._dial_timeout, self._answer_timeout = dial_timeout, answer_timeout
 
     async def ask(self, peer: Address, node: str, machine: str) -> Answer | None:
-        """On a connection of its own. None is no answer, for whatever reason."""
+        """Asks a peer about this node, on a new connection. Returns None if there is no answer, whatever the cause."""
         request = _message("HealthRequest")(nodeName=node, machineName=machine).SerializeToString()
         try:
             async with self._channel(peer) as channel:
@@ -113,17 +113,16 @@ class PeerLink:
                 await server.stop(grace=None)
 
     async def _prove(self, own: Address) -> None:
-        """All agents have this certificate, so if we do not accept it, no peer could ever answer.
+        """Connects to our own server. All agents share the certificate, so if we refuse it, no peer could answer.
 
-        Only a failed connection counts against it, and not a slow one: a starved node must still promise its reboot.
+        Only a failed connection counts against it, and not a slow one: a starved node must still count as capable.
         gRPC ends the attempt after 20 s.
         """
         async with self._channel(own) as channel:
             while (state := channel.get_state(try_to_connect=True)) != grpc.ChannelConnectivity.READY:
                 if state == grpc.ChannelConnectivity.TRANSIENT_FAILURE:
-                    raise OSError(
-                        f"the certificate has expired, is not signed by {CA_PEM}, or is not for {CERTIFICATE_HOST}"
-                    )
+                    causes = f"has expired, is not signed by {CA_PEM}, or is not for {CERTIFICATE_HOST}"
+                    raise OSError(f"the certificate {causes}")
                 await channel.wait_for_state_change(state)
 
     def _channel(self, peer: Address) -> grpc.aio.Channel:

@@ -1,4 +1,4 @@
-"""Feeds the watchdog until the node must reboot, and then sees that it does."""
+"""Feeds the watchdog until the node must reboot, and then makes sure that it does."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ _TICK = 1
 
 
 class Rebooter:
-    """Works from a thread of its own, so that a busy event loop delays no feed and a stuck one prevents no reboot.
+    """Feeds and reboots from its own thread, so that a busy event loop delays no feed and a stuck one no reboot.
 
     A trigger is final. The manager counts on the reset coming one time-out after it, which one more feed would undo.
     """
@@ -60,11 +60,11 @@ class Rebooter:
             self._wake.set()
 
     def stop(self, *, disarm: bool = True) -> None:
-        """For an orderly exit. A node that must reboot does so now, and is never disarmed."""
+        """Stops for an orderly exit. A node that must reboot does so now, and its watchdog is never disarmed."""
         with self._lock:
             self._stopped = True
             if self._triggered:
-                self._reboot()  # Now, for the next agent would feed the watchdog again.
+                self._reboot()  # This cannot wait, because the next agent would feed the watchdog again.
             elif self._watchdog and disarm:
                 self._attempt(self._watchdog.disarm, "disarm the watchdog")
         self._wake.set()
@@ -84,7 +84,7 @@ class Rebooter:
                 self._feed_due, self._reboot_due = now + self._watchdog.timeout / 3, now + _FALLBACK_AFTER
                 self._attempt(self._watchdog.feed, "feed the watchdog")
             due = self._reboot_due if self._triggered else self._feed_due if self._watchdog else math.inf
-        if stuck:  # Said last, because the loop may be stuck on the log.
+        if stuck:  # This is logged last, because the event loop may be stuck on the log.
             log.error(f"the event loop has been silent for {_LONGEST_SILENCE} s, so this node is fencing itself")
         return min(due - now, _TICK)
 

@@ -1,4 +1,4 @@
-"""With the API server: obeying the remediations of this node, and telling a peer about its own."""
+"""What the agent does with the API server: obey its node's remediations, answer peers, and report readiness."""
 
 from __future__ import annotations
 
@@ -29,11 +29,13 @@ _RETRY_SECONDS = 5
 
 
 class SlimStatus(Model):
+    """A remediation's status, reduced to its phase."""
+
     phase: str = ""
 
 
 class SlimRemediation(Resource, **vars(SelfNodeRemediation.api)):
-    """A remediation's phase and nothing else, so that no other field can make it unreadable."""
+    """A remediation with its phase and nothing else, so that no other field can make it undecodable."""
 
     status: SlimStatus = SlimStatus()
 
@@ -41,7 +43,7 @@ class SlimRemediation(Resource, **vars(SelfNodeRemediation.api)):
 def calls_for_reboot(
     remediation: SlimRemediation, *, boot_id: str, reported_boot_id: str, now: datetime, uptime: float
 ) -> bool:
-    """Whether the node that it targets must reboot. `boot_id` is the kernel's, and the other the kubelet's."""
+    """Whether the remediation's node must reboot. `boot_id` is the kernel's, and `reported_boot_id` the kubelet's."""
     if remediation.status.phase != Phase.PRE_REBOOT_COMPLETED:
         return False
     # Deletion alone does not stop the manager from releasing the workloads.
@@ -58,7 +60,7 @@ def calls_for_reboot(
 
 
 async def _target(client: Client, remediation: Resource) -> str | None:
-    """None if its Machine is gone or names no node. Raises ApiError."""
+    """The remediation's node, or None if its Machine is gone or names no node. Raises ApiError."""
     key = owning_machine(remediation)
     try:
         machine = await client.get(Machine, key) if key else None
@@ -68,7 +70,7 @@ async def _target(client: Client, remediation: Resource) -> str | None:
 
 
 async def _first_for(node: str, client: Client, remediations: Iterable[Resource]) -> Resource | None:
-    """One that targets `node`. Raises ApiError if there is none among those whose target could be read."""
+    """A remediation that targets `node`. If none is found and some target could not be read, raises that ApiError."""
     failure: ApiError | None = None
     for remediation in sorted(remediations, key=lambda remediation: owning_machine(remediation) is not None):
         try:
@@ -82,9 +84,10 @@ async def _first_for(node: str, client: Client, remediations: Iterable[Resource]
 
 
 async def answer_peer(client: Client, timeout: float, node: str, machine: str) -> Answer:
-    """From a live list, since a cache would hide that we are cut off too. Never takes longer than `timeout`.
+    """Tells a peer, within `timeout`, whether a remediation has requested its reboot.
 
-    A remediation counts from its cue on. Before that it may be waiting for its turn.
+    The list is read live, since a cache would hide that we are cut off too. A remediation without a phase does not
+    count, because it may be waiting for other nodes' reboots.
     """
     try:
         with anyio.fail_after(timeout):
@@ -103,7 +106,7 @@ async def answer_peer(client: Client, timeout: float, node: str, machine: str) -
 
 
 class RemediationWatch:
-    """Waits for the manager's cue."""
+    """Watches the remediations for one that requests this node's reboot."""
 
     def __init__(self, client: Client, settings: AgentSettings, host: Host, node: OwnNode) -> None:
         self._client, self._settings, self._host, self._node = client, settings, host, node
@@ -136,24 +139,23 @@ class RemediationWatch:
 
     def _calls_for_reboot(self, remediation: SlimRemediation) -> bool:
         host, reported = self._host, self._node.last_seen.status.node_info.boot_id
-        return calls_for_reboot(
-            remediation, boot_id=host.boot_id, reported_boot_id=reported, now=host.clock.now(), uptime=host.uptime()
-        )
+        now, uptime = host.clock.now(), host.uptime()
+        return calls_for_reboot(remediation, boot_id=host.boot_id, reported_boot_id=reported, now=now, uptime=uptime)
 
     async def _current(self) -> list[SlimRemediation]:
-        """A broken watch backs off for up to a minute, which the safe time has no room for."""
+        """Lists live while the watch is broken, since the safe time has no room for its backoff of up to a minute."""
         if self._informer.reflector.failing_for:
             with suppress(ApiError), anyio.move_on_after(self._settings.api_server_timeout.total_seconds()):
-                return [
-                    each
-                    for each in (await self._client.list(Scope(SlimRemediation))).items
-                    if not isinstance(each, SetAside)
-                ]
+                listing = await self._client.list(Scope(SlimRemediation))
+                return [each for each in listing.items if not isinstance(each, SetAside)]
         return self._informer.store.all()
 
 
 async def serve_readiness(client: Client, address: Address, timeout: float) -> None:
-    """A port that is taken leaves the agent unready, and is no reason to let the watchdog reset the node."""
+    """Serves the readiness probe, which tells the manager whether this agent can see a reboot request.
+
+    A port that is taken leaves the agent unready, and is no reason to let the watchdog reset the node.
+    """
 
     async def answer(_: web.Request) -> web.Response:
         try:

@@ -42,6 +42,8 @@ def _label(text: str) -> str:
 
 
 class AgentSettings(Model):
+    """The agent's settings. Each comes from an environment variable, and defaults as in the config."""
+
     node_name: Annotated[str, Setting(help="This node.", env=Variable.NODE_NAME, parse=object_name)] = ""
     namespace: Annotated[
         str, Setting(help="Of the agents and their Secret.", env=Variable.NAMESPACE, parse=namespace_name)

@@ -52,7 +52,7 @@ class Device:
 
 
 def arm(path: Path, *, load_softdog: Callable[[], object], devices: Path, sysfs: Path) -> Device | None:
-    """The device at `path` or, if that is missing, busy or unfit, softdog's in `devices`.
+    """Arms the device at `path` or, if that is missing, busy or unfit, softdog's device in `devices`.
 
     `sysfs` is the folder of the watchdog class, which describes a device without arming it.
     """

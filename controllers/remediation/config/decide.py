@@ -1,4 +1,4 @@
-"""The agents' DaemonSet, as a function of the config."""
+"""Builds the agents' desired DaemonSet from the config. It is pure."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _TOLERATIONS = (
 
 
 def agent_daemonset(config: SelfNodeRemediationConfig, *, image: str, certificates_uid: str) -> DaemonSet:
-    """Raises ValueError if a duration cannot be read."""
+    """The desired DaemonSet. Raises ValueError if a duration cannot be parsed."""
     metadata = child_of(config, names.DAEMONSET_NAME, labels={"k8s-app": "self-node-remediation"})
     # Agents with different certificates cannot talk, so a new Secret must restart them all.
     pod_metadata = TemplateMeta(labels=names.AGENT_LABELS, annotations={_CERTIFICATES_ANNOTATION: certificates_uid})
@@ -55,13 +55,13 @@ def agent_daemonset(config: SelfNodeRemediationConfig, *, image: str, certificat
 
 
 def is_outdated(live: DaemonSet, desired: DaemonSet) -> bool:
-    """Earlier releases of the original used other selectors, and marked the change with this annotation."""
+    """Whether the DaemonSet must be recreated. Older upstream releases had other selectors and another revision."""
     have, want = (each.metadata.annotations.get(_REVISION_ANNOTATION) for each in (live, desired))
     return have != want or selects_other_pods(live, desired)
 
 
 def agent_variables(config: SelfNodeRemediationConfig) -> dict[str, str]:
-    """Raises ValueError if a duration cannot be read."""
+    """The agents' environment variables. Raises ValueError if a duration cannot be parsed."""
     spec = config.spec
     variables: dict[str, str] = {
         Variable.WATCHDOG_PATH: spec.watchdog_file_path or DEFAULT_WATCHDOG,
@@ -92,7 +92,7 @@ def _readiness_port(config: ConfigSpec) -> int:
 
 
 def _readiness_probe(config: ConfigSpec) -> Probe:
-    """Its port is not declared, because only the kubelet calls it."""
+    """The probe's port is not among the container's ports, because only the kubelet calls it."""
     return Probe(
         http_get=HttpGet(path=names.READINESS_PATH, port=_readiness_port(config), scheme="HTTP"),
         timeout_seconds=math.ceil(parse_duration(config.api_server_timeout).total_seconds()) + 2,
@@ -111,7 +111,7 @@ def _container(config: SelfNodeRemediationConfig, image: str) -> Container:
         env=(
             env_from_field(Variable.NODE_NAME, "spec.nodeName"),
             env_from_field(Variable.NAMESPACE, "metadata.namespace"),
-            # The kubelet would expand `$(NAME)`.
+            # `$` is escaped, because the kubelet would expand `$(NAME)`.
             *(EnvVar(name=name, value=value.replace("$", "$$")) for name, value in agent_variables(config).items()),
         ),
         ports=(ContainerPort(name="self-n-r-port", container_port=config.spec.host_port),),

@@ -1,10 +1,11 @@
-"""Keeps what the config calls for: the agents' certificates and their DaemonSet."""
+"""Reconciles the config. The functions that import `cryptography` are slow, and are called in a thread."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import partial
 
 from anyio import to_thread
 
@@ -18,8 +19,13 @@ from controllers.remediation.settings import RemediationSettings, agent_namespac
 from informers import AlreadyExists
 from manager import Requeue, Setup, TerminalError, left_by, overwrite, own_image
 
+_LIFETIME = timedelta(days=3653)
+_WARN_BEFORE = timedelta(days=90)
+
 
 class ConfigReconciler:
+    """Keeps what the SelfNodeRemediationConfig calls for: the Secret with the certificates, and the DaemonSet."""
+
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock, self._events = setup.client, setup.clock, setup.events
         self._image = setup.settings(RemediationSettings).agent_image or own_image(setup.environ)
@@ -47,10 +53,11 @@ class ConfigReconciler:
 
     async def reconcile(self, key: Key) -> Requeue | None:
         config = self._configs.get(key)
-        if config is None and self._first_reconcile:  # Later it stays deleted, or nobody could uninstall the agents.
+        # The default config is created only at the start, or nobody could uninstall the agents by deleting it.
+        if config is None and self._first_reconcile:
             with suppress(AlreadyExists):
                 metadata = ObjectMeta(name=key.name, namespace=key.namespace)
-                # The original's CRD fills in the defaults only if a spec is sent.
+                # Upstream's CRD fills in the defaults only if a spec is sent.
                 config = await self._client.create(SelfNodeRemediationConfig(metadata=metadata, spec=ConfigSpec()))
         self._first_reconcile = False
         if config is None or config.deleting:
@@ -66,7 +73,7 @@ class ConfigReconciler:
         return Requeue(after=timedelta(hours=1))
 
     async def _certificates(self, namespace: str) -> Secret:
-        """One that exists is never changed, whatever it holds: running agents trust it."""
+        """Gets or creates the Secret. An existing one is never changed, because running agents trust it."""
         key = Key(namespace, SECRET_NAME)
         if secret := self._secrets.get(key) or await self._client.get(Secret, key):
             return secret
@@ -75,7 +82,7 @@ class ConfigReconciler:
         return await self._client.create(Secret(metadata=metadata, immutable=True, data=data))
 
     async def _inspect(self, secret: Secret, config: Resource) -> None:
-        """Warns once a day, since Events do not last."""
+        """Warns of bad certificates once a day, because Events expire, and whenever the Secret changes."""
         now = self._clock.now()
         if self._inspected != (occasion := (secret.metadata.resource_version, now.date())):
             if problem := await to_thread.run_sync(certificate_problem, secret.data, now):
@@ -84,23 +91,18 @@ class ConfigReconciler:
             self._inspected = occasion
 
 
-_LIFETIME = timedelta(days=3653)
-_NOTICE = timedelta(days=90)
-
-
 def new_certificates(now: datetime) -> dict[str, bytes]:
-    """The Secret's data. The authority's key is thrown away, so no other certificate can ever be trusted."""
+    """The data of the Secret that all agents share. The CA's key is discarded, so it can never sign another."""
     from manager import issue_certificate
 
-    authority = issue_certificate("self-node-remediation-ca", now=now, lifetime=_LIFETIME)
-    agent = issue_certificate(
-        "self-node-remediation", now=now, lifetime=_LIFETIME, hosts=[CERTIFICATE_HOST], issuer=authority
-    )
+    issue = partial(issue_certificate, now=now, lifetime=_LIFETIME)
+    authority = issue("self-node-remediation-ca")
+    agent = issue("self-node-remediation", hosts=[CERTIFICATE_HOST], issuer=authority)
     return {CA_PEM: authority.certificate_pem, CERT_PEM: agent.certificate_pem, KEY_PEM: agent.key_pem}
 
 
 def certificate_problem(data: Mapping[str, bytes], now: datetime) -> tuple[str, str] | None:
-    """The reason and the message of a warning, if one is due."""
+    """The reason and the message of a Warning, if the certificates are unusable or about to expire."""
     from cryptography import x509
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.serialization import load_pem_private_key
@@ -115,6 +117,6 @@ def certificate_problem(data: Mapping[str, bytes], now: datetime) -> tuple[str, 
     if not usable:
         return "CertificatesUnreadable", f"does not hold two certificates and a key in {CA_PEM}, {CERT_PEM}, {KEY_PEM}"
     expiry = min(authority.not_valid_after_utc, agent.not_valid_after_utc)
-    if expiry - now < _NOTICE:
+    if expiry - now < _WARN_BEFORE:
         return "CertificatesExpiring", f"holds certificates that are valid only until {format_time(expiry)}"
     return None

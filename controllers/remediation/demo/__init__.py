@@ -1,4 +1,4 @@
-"""The demo's remediation, from its creation to recovery. It waits out a real safe time, so it is played alongside."""
+"""The demo's tour of one remediation. It waits out a real safe time, so it is played alongside the other tours."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ def _create(kube: Kube, kind: str, name: str, spec: Json) -> Json:
 
 
 def _add_node(kube: Kube) -> Json:
-    """Plays the kubelet and the agent."""
+    """Creates the Node and its Pods, as its kubelet and its agent would report them."""
     annotations = {REBOOT_CAPABLE_ANNOTATION: "true", WATCHDOG_TIMEOUT_ANNOTATION: "1"}
     node = kube.create({"kind": "Node", "metadata": {"name": _NODE, "annotations": annotations}})
     for name, labels in (("agent", AGENT_LABELS), ("database-0", {})):

@@ -1,4 +1,7 @@
-"""When each node last gave a sign of life, on this process's monotonic clock. No other machine's clock is read."""
+"""When nodes last gave a sign of life, and since when they have been asked to reboot or been fenced.
+
+All times are on this process's monotonic clock, so no other machine's clock matters. A standby keeps them too.
+"""
 
 from __future__ import annotations
 
@@ -25,12 +28,14 @@ _DEFAULT_LEASE_SECONDS = 40
 
 @dataclass(slots=True)
 class _History:
+    """The monotonic times and the flags from which one node's `Heartbeat` is computed."""
+
     has_node: bool = False
     unreachable: bool = False
     """Kubernetes has set Ready to Unknown."""
     sign_of_life: float = -math.inf
     lease_seconds: float = 0
-    """0 without a Lease."""
+    """The Lease's duration, or 0 without a Lease."""
     renewed: float = -math.inf
     """When the Lease last changed, or was first listed."""
     renewing_since: float = math.inf
@@ -48,7 +53,7 @@ def reports(node: Node) -> tuple[str | None, ...]:
 
 
 class Heartbeats:
-    """Follows the changes of three caches, on a standby too. `watched_since` is None during a break in any of them."""
+    """Follows the Leases, Nodes and agent Pods. `watched_since` gives None during a break in any of those watches."""
 
     def __init__(self, clock: Clock, watched_since: Callable[[], float | None]) -> None:
         self._clock, self._watched_since = clock, watched_since
@@ -78,7 +83,7 @@ class Heartbeats:
         )
 
     def is_live(self, node: Node) -> bool:
-        """Ready, or renewing its Lease. Until a renewal is seen, a new Lease counts unless Kubernetes has given up."""
+        """Whether it is Ready or renews its Lease. Before the first renewal, a Lease counts unless Ready is Unknown."""
         history, ready = self._nodes.get(node.name) or _History(), ready_status(node)
         fresh = self._clock.monotonic() - history.renewed < history.lease_seconds
         return ready == "True" or (fresh and (history.seen_updated or ready != "Unknown"))
@@ -142,18 +147,20 @@ class Heartbeats:
 
 
 def _longest_gap(history: _History) -> float:
-    """A kubelet renews four times in the Lease's duration. A node that misses a turn may have been cut off."""
+    """A kubelet renews four times in the Lease's duration. A node that misses a renewal may have been cut off."""
     return history.lease_seconds / 2
 
 
 @dataclass(frozen=True)
 class _FirstSeen:
+    """A remediation as it was when it first reached a state, and the monotonic time of that."""
+
     remediation: SelfNodeRemediation
     at: float
 
 
 class Milestones:
-    """Follows the changes of two caches, on a standby too."""
+    """Follows the remediations and Nodes, to time each reboot request and each fencing."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
@@ -162,7 +169,7 @@ class Milestones:
         self._out_of_service: dict[str, float] = {}
 
     def request_age(self, remediation: SelfNodeRemediation) -> float:
-        """Whoever makes the stored deadline earlier vouches for that much time. Raises ValueError."""
+        """Seconds since the request, plus any by which someone has advanced the stored deadline. Raises ValueError."""
         first = self._requests.get(remediation.key)
         if first is None or not _is_same_request(first.remediation, remediation):
             return 0

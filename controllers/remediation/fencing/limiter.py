@@ -1,4 +1,4 @@
-"""How many live nodes may reboot at a time: one of the control plane, and a tenth of the workers."""
+"""Limits how many live nodes reboot at a time: one of the control plane, and a tenth of the workers."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from informers import Unreadable
 
 
 class RebootLimiter:
-    """A live node takes a place with its cue, and keeps it until it is back or its remediation stops."""
+    """A live node takes a slot when its reboot is requested, and keeps it until it is back or its remediation stops."""
 
     def __init__(self, watches: Watches) -> None:
         self._remediations, self._nodes = watches.remediations, watches.nodes
@@ -24,15 +24,15 @@ class RebootLimiter:
         self._starting: dict[Key, str] = {}
 
     def reserve(self, remediation: Key, node: str) -> None:
-        """Holds a place for a cue that the cache does not show yet."""
+        """Holds a slot for a reboot request that the cache does not show yet."""
         self._starting[remediation] = node
 
     def unreserve(self, remediation: Key) -> None:
-        """Undoes `take`. From its cue on, a remediation holds its place through the cache."""
+        """Undoes `reserve`. Once the cache shows the reboot request, that holds the slot."""
         self._starting.pop(remediation, None)
 
     def why_must_wait(self, node: Node) -> str:
-        """Empty if this live node may be cued."""
+        """Why this live node may not reboot yet, or "" if it may."""
         holders = self._holders()
         if node.name in holders:
             return ""
@@ -67,4 +67,4 @@ class RebootLimiter:
             return False
         if self._is_live(node):
             return not has_restarted(remediation, node)
-        return annotations.get(WAS_LIVE_ANNOTATION) != "false"  # An earlier manager has not noted it.
+        return annotations.get(WAS_LIVE_ANNOTATION) != "false"  # An earlier manager may not have recorded it.

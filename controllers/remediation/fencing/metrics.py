@@ -1,4 +1,4 @@
-"""What a scrape says about remediations."""
+"""The Prometheus metrics of remediations."""
 
 from __future__ import annotations
 
@@ -22,6 +22,8 @@ def _phase_label(remediation: SelfNodeRemediation) -> list[str]:
 
 
 class RemediationMetrics:
+    """Gauges that are computed from the cache at each scrape, and a histogram of the time to release."""
+
     def __init__(
         self, registry: CollectorRegistry, remediations: Cache[SelfNodeRemediation], incapable: Callable[[], int]
     ) -> None:

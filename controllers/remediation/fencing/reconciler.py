@@ -43,13 +43,13 @@ class RemediationReconciler:
         setup.uses(NodePod, "list delete")
 
     async def reconcile(self, key: Key) -> Requeue | None:
-        # Live, because its resourceVersion cannot guard the writes to Pods and to the Node.
+        # The remediation is read live, because its resourceVersion cannot guard the writes to Pods and to the Node.
         if (remediation := await self._client.get(SelfNodeRemediation, key)) is None:
             self._limiter.unreserve(key)
             return None
         try:
             node = self._watches.node_name(remediation)
-            # Otherwise one remediation could lift the fence just as another finds it in place.
+            # Without the lock, one remediation could lift the fence just as another finds it in place.
             async with self._node_locks.setdefault(node, anyio.Lock()):
                 observed = await self._observe(remediation, node)
                 step = next_step(observed)
@@ -72,7 +72,7 @@ class RemediationReconciler:
     async def _observe(self, remediation: SelfNodeRemediation, name: str) -> Observed:
         """Makes only the live reads that the remediation's phase needs. `name` is that of its node."""
         phase, deadline, watches = remediation.status.phase, remediation.status.time_assumed_rebooted, self._watches
-        now = self._clock.now()  # Read first, so that what is read live and what is decided agree about the deadline.
+        now = self._clock.now()  # It is read once, so that the live reads and the decision agree on the deadline.
         node = await self._client.get(Node, Key("", name)) if is_dns_subdomain(name) else None
         starting = node and not (phase and deadline)
         due = node and phase in _UNDER_WAY and deadline and parse_time(deadline) <= now
@@ -144,9 +144,10 @@ class RemediationReconciler:
         self._record(notice for notice in step.notices if not isinstance(notice.about, Node))
 
     async def _delete(self, pods: Iterable[NodePod], *, grace_seconds: int | None) -> None:
-        """Tries them all, so that one which a webhook protects does not keep the others from moving."""
+        """Tries every Pod, so that one which a webhook protects does not keep the others from moving."""
         if failures := await attempt_each(pods, partial(self._client.delete, grace_seconds=grace_seconds)):
-            raise min(failures, key=lambda failure: failure[0].key)[1]  # The same each time, or `lastError` would flap.
+            # The error is stored in `lastError`, which would flap unless it were the same one each time.
+            raise min(failures, key=lambda failure: failure[0].key)[1]
 
     def _record(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

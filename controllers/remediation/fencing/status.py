@@ -16,6 +16,8 @@ RELEASE_ALLOWED = "ReleaseAllowed"
 
 
 class Reason(StrEnum):
+    """The reasons of the conditions `Processing` and `Succeeded`."""
+
     STARTED = "RemediationStarted"
     FINISHED = "RemediationFinishedSuccessfully"
     TIMED_OUT = "RemediationTimeoutByNHC"
@@ -26,18 +28,13 @@ _SUCCEEDED = {Reason.STARTED: None, Reason.FINISHED: True, Reason.TIMED_OUT: Fal
 
 
 def report(
-    observed: Observed,
-    *,
-    phase: Phase | None = None,
-    reason: Reason | None = None,
-    message: str = "",
-    error: str = "",
+    observed: Observed, *, phase: Phase | None = None, reason: Reason | None = None, message: str = "", error: str = ""
 ) -> RemediationStatus:
-    """The status to store. Unless a gate gives a `reason`, the conditions follow from the phase."""
+    """The status to store. Unless the caller gives a `reason`, the conditions follow from the phase."""
     old = observed.remediation.status
     reason = reason or (Reason.FINISHED if (phase or old.phase) == Phase.FENCING_COMPLETED else Reason.STARTED)
     conditions = without_condition(old.conditions, DISABLED)
-    if reason is not Reason.STARTED and condition_status(conditions, RELEASE_HELD):  # It has stopped.
+    if reason is not Reason.STARTED and condition_status(conditions, RELEASE_HELD):  # The remediation has stopped.
         conditions = without_condition(conditions, RELEASE_HELD)
     running = Finding("Processing", reason is Reason.STARTED, reason, message)
     succeeded = Finding("Succeeded", _SUCCEEDED[reason], reason, message)
@@ -46,13 +43,13 @@ def report(
 
 
 def processing(status: RemediationStatus) -> tuple[str, str]:
-    """The reason and the message of that condition. An Event is due when they change, and not on every pass."""
+    """The reason and the message of the condition `Processing`. An Event is recorded only when they change."""
     condition = find_condition(status.conditions, "Processing")
     return (condition.reason, condition.message) if condition else ("", "")
 
 
 def _obstacle(remediation: SelfNodeRemediation) -> str:
-    """The conditions have a message only while a gate is closed."""
+    """What keeps the remediation from going on, if anything. `Processing` has a message only while it is stopped."""
     disabled = find_condition(remediation.status.conditions, DISABLED)
     return disabled.message if disabled else remediation.status.last_error or processing(remediation.status)[1]
 

@@ -100,7 +100,7 @@ class Watches:
 
 
 def _subjects(remediation: SelfNodeRemediation) -> Iterator[Key | str]:
-    """The key of its Machine or the name of its node, and the node that it has fenced."""
+    """The index values of a remediation: its Machine's key or its node's name, and the node that it has fenced."""
     yield owning_machine(remediation) or named_node(remediation)
     if name := fenced_node(remediation):
         yield name
@@ -111,7 +111,7 @@ def _node_of(machine: Machine) -> list[str]:
 
 
 class Census:
-    """Follows the caches, so that a pass costs the same on a cluster of any size."""
+    """Counts the workers and their agents as the caches change, so a reconcile costs the same on any cluster."""
 
     def __init__(self, nodes: Cache[Node], agents: Cache[NodePod]) -> None:
         self._workers = nodes.index("worker", lambda node: [node.name] * is_worker(node.metadata.labels))
@@ -125,7 +125,7 @@ class Census:
         return len(self._workers.values())
 
     def peers_of(self, node: str) -> int:
-        """The other workers that have an agent."""
+        """The number of other workers that have an agent."""
         return len(self._workers_with_agents) - (node in self._workers_with_agents)
 
     def _node_changed(self, change: Change[Node]) -> None:

@@ -42,7 +42,7 @@ def test_a_plan_warns_of_new_agents_restarts_reboots_and_releases():
     assert not felt(world.node, fenced)
 
 
-def test_only_the_originals_own_webhooks_are_offered_for_deletion():
+def test_only_upstreams_own_webhooks_are_offered_for_deletion():
     theirs = ["mselfnoderemediationtemplate.kb.io", "vselfnoderemediation.kb.io", "vselfnoderemediationconfig.kb.io"]
     others = ["vselfnoderemediation-policy.example.test", "vnodehealthcheck.kb.io"]
     assert [name for name in theirs + others if re.search(UPSTREAM.webhooks, name)] == theirs

@@ -1,4 +1,4 @@
-"""The manager as a process, with only its declared rights, on the real API server. No agent runs."""
+"""The manager as a process, with only its declared RBAC permissions, on the real API server. No agent runs."""
 
 import base64
 import signal

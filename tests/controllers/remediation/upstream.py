@@ -1,4 +1,4 @@
-"""A cluster as the original leaves it. No agent runs."""
+"""A cluster as upstream leaves it. No agent runs."""
 
 import base64
 from datetime import UTC, datetime, timedelta

@@ -13,12 +13,7 @@ from enum import StrEnum
 from api import Resource, find_condition, parse_time
 from api.remediation import Phase, SelfNodeRemediation, SelfNodeRemediationConfig, Strategy
 from api.scheduling import Node
-from controllers.remediation.fencing.decide.safetime import (
-    minimum_seconds,
-    reported_watchdog_seconds,
-    running_min_peers,
-    seconds_after_verdict,
-)
+from controllers.remediation.fencing.decide import safetime
 from controllers.remediation.fencing.decide.steps import Observed, has_had_kubelet
 from controllers.remediation.fencing.pods import NodePod, why_it_cannot_reboot
 from controllers.remediation.fencing.status import RELEASE_ALLOWED
@@ -31,25 +26,27 @@ _MOST_NAMES = 5
 
 
 class Ground(StrEnum):
-    """Why a release is safe. It is stored as the reason of the condition `ReleaseAllowed`."""
+    """The evidence that makes a release safe. It is stored as the reason of the condition `ReleaseAllowed`."""
 
     REBOOTED = "NodeRebooted"
     """The node is back, so its kubelet ends the Pods. This is the one ground on which nothing is forced."""
     SELF_FENCED = "NodeFencedItself"
     SAID_OFF = "NodeIsOff"
     TAINTED = "NodeOutOfService"
-    """By a taint that no remediation has set."""
+    """Someone other than a remediation has given the node the out-of-service taint."""
     NO_KUBELET = "NoKubelet"
 
 
 @dataclass(frozen=True)
 class Hold:
+    """Why a release must wait. It is stored as the condition `ReleaseHeld`."""
+
     reason: str
     message: str
 
 
 def judge(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> Ground | Hold | None:
-    """None while it is too early to tell."""
+    """The ground to release, or the reason to hold, or None while it is too early to tell."""
     remediation, heartbeat = observed.remediation, observed.heartbeat
     if heartbeat.renewing and has_restarted(remediation, node):
         return Ground.REBOOTED
@@ -71,16 +68,15 @@ def judge(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> 
     is_named_boot = not (boots and node.status.node_info.boot_id) or node.status.node_info.boot_id in boots
     if ours or (is_named_boot and noted_ground(remediation) is Ground.SELF_FENCED):
         return Ground.SELF_FENCED
-    # Until the cue, peers answered Healthy. The stored deadline covers that too, but by another manager's clock.
+    # Peers answered Healthy until the request. The stored deadline covers that too, but by another manager's clock.
     if not is_named_boot or observed.request_age < minimum:
         return None
-    return (
-        _doubt_about_agent(observed, node) or _doubt_about_peers(observed, config, node, minimum) or Ground.SELF_FENCED
-    )
+    hold = _doubt_about_agent(observed, node) or _doubt_about_peers(observed, config, node, minimum)
+    return hold or Ground.SELF_FENCED
 
 
 def minimum_for(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> float:
-    return minimum_seconds(config.spec, node, observed.agents, workers=observed.workers, peers=observed.peers)
+    return safetime.minimum_seconds(config.spec, node, observed.agents, workers=observed.workers, peers=observed.peers)
 
 
 def is_said_off(remediation: Resource) -> bool:
@@ -95,7 +91,7 @@ def noted_ground(remediation: SelfNodeRemediation) -> Ground | None:
 def has_set_taint(remediation: SelfNodeRemediation, node: Node) -> bool:
     """Whether the node's out-of-service taint is this remediation's.
 
-    One that was there before the release is noted as its ground, and one that `kubectl taint` adds has no time.
+    A taint that was there before the release is stored as its ground, and one from `kubectl taint` has no time.
     """
     taint = find_taint(node, OUT_OF_SERVICE)
     return (
@@ -118,7 +114,7 @@ def _doubt_about_agent(observed: Observed, node: Node) -> Hold | None:
         return _doubt(node, "NodeNotCapable", cause)
     agents = [agent for agent in observed.agents if agent.is_working]
     # Upstream's agent reports a time-out of 0 whether or not it has armed a watchdog.
-    if not reported_watchdog_seconds(node) and not all(map(_is_upstream, agents)):
+    if not safetime.reported_watchdog_seconds(node) and not all(map(_is_upstream, agents)):
         return _doubt(node, "NoWatchdog", "its agent has armed no watchdog")
     if any(map(_lists_peers, agents)) and _current_quorum(observed, node) is None:
         return _doubt(node, "NodeNotCapable", "its agent has not started in this boot")
@@ -130,8 +126,11 @@ def _doubt_about_agent(observed: Observed, node: Node) -> Hold | None:
 def _doubt_about_peers(
     observed: Observed, config: SelfNodeRemediationConfig, node: Node, minimum: float
 ) -> Hold | None:
-    """A peer that was in touch would have answered Unhealthy or nothing. Any other may have answered ApiError."""
-    leeway = seconds_after_verdict(config.spec, node, observed.agents)
+    """Holds if peers may have kept the node up: one that lost the API server too may have answered it ApiError.
+
+    A peer that was in touch with the API server would have answered Unhealthy, or nothing.
+    """
+    leeway = safetime.seconds_after_verdict(config.spec, node, observed.agents)
     others = {name: each for name, each in observed.neighbours.items() if name != node.name}
     in_touch = {name for name, each in others.items() if each.in_touch >= minimum and each.since_renewal <= leeway}
     certain = in_touch | {name for name, each in others.items() if each.fenced >= minimum}
@@ -143,7 +142,7 @@ def _doubt_about_peers(
         own_kind = is_control_plane(node.metadata.labels)
         suspects = {name for name, each in others.items() if each.worker or (own_kind and each.control_plane)} - certain
         workers = sum(others[name].worker and others[name].has_agent for name in in_touch | suspects)
-        fewest = max([config.spec.min_peers_for_remediation, *map(running_min_peers, observed.agents)])
+        fewest = max([config.spec.min_peers_for_remediation, *map(safetime.running_min_peers, observed.agents)])
         has_control_plane_peers = own_kind and any(others[name].control_plane for name in in_touch | suspects)
         has_peers, outvoted = workers >= fewest or has_control_plane_peers, not suspects
     if not has_peers:
@@ -155,7 +154,7 @@ def _doubt_about_peers(
 
 
 def _current_quorum(observed: Observed, node: Node) -> Quorum | None:
-    """The list from this boot, unless the agent that published it has given way to an older one."""
+    """The peer list from this boot, unless the agent that published it has been replaced by an older version."""
     quorum = published_quorum(node)
     if quorum is None or quorum.boot_id != node.status.node_info.boot_id:
         return None
@@ -178,10 +177,10 @@ def _is_upstream(agent: NodePod) -> bool:
 
 
 def _lists_peers(agent: NodePod) -> bool:
-    """The list and the readiness probe came in the same release."""
+    """Whether the agent's version lists its peers. That came in the same release as the readiness probe."""
     return Variable.READINESS_PORT in agent.variables
 
 
 def _is_older(agent: NodePod) -> bool:
-    """Upstream's agent, or ours from before it listed its peers."""
+    """Whether the agent is upstream's, or a version of ours that does not list its peers."""
     return _is_upstream(agent) or (Variable.HOST_PORT in agent.variables and not _lists_peers(agent))

@@ -1,10 +1,10 @@
-"""A pass over one remediation, as a pure function: the gates, then the phase, and recovery once it is deleted."""
+"""Decides a remediation's next step: first the gates that can stop it, then its phase, or recovery if it is deleted."""
 
 from __future__ import annotations
 
 import dataclasses
 
-from api import replace, with_condition
+from api import Finding, replace, with_conditions
 from api.remediation import Phase, SelfNodeRemediation
 from controllers.remediation.fencing.decide.evidence import has_set_taint
 from controllers.remediation.fencing.decide.phases import advance
@@ -16,10 +16,10 @@ from controllers.remediation.target import NoNodeRef, fenced_node, holds_finaliz
 
 
 def next_step(observed: Observed) -> Step:
-    """Raises ValueError if a stored time or duration cannot be read."""
+    """Raises ValueError if a stored time or duration cannot be parsed."""
     remediation = observed.remediation
     if remediation.deleting and not holds_finalizer(remediation):
-        return Step()  # Nothing would be there to undo what we did.
+        return Step()  # Without the finalizer, no recovery would undo a further step.
     step = _through_the_gates(observed)
     # Giving up releases nothing, so a deleted remediation may do that wherever it cannot go on.
     return _recover(observed) if remediation.deleting and step.halted else step
@@ -29,14 +29,8 @@ def _through_the_gates(observed: Observed) -> Step:
     remediation, node = observed.remediation, observed.node
     if observed.config is None or observed.config.deleting:
         message = f"There is no SelfNodeRemediationConfig in {observed.namespace}, and so there are no agents"
-        conditions = with_condition(
-            remediation.status.conditions,
-            DISABLED,
-            True,
-            reason="ConfigurationNotFound",
-            message=message,
-            now=observed.now,
-        )
+        disabled = Finding(DISABLED, True, "ConfigurationNotFound", message)
+        conditions = with_conditions(remediation.status.conditions, [disabled], now=observed.now)
         return Step(status=replace(remediation.status, conditions=conditions, last_error=""), halted=True)
     if TIMED_OUT_ANNOTATION in remediation.metadata.annotations:
         return _stop(observed, "RemediationStopped", "The health checker has given up on it", Reason.TIMED_OUT)
@@ -68,9 +62,8 @@ def _stop(observed: Observed, event: str, message: str, reason: Reason | None = 
 def _recover(observed: Observed) -> Step:
     remediation, node, notices = observed.remediation, None, []
     if observed.node:
-        node = (
-            without_taint(observed.node, OUT_OF_SERVICE) if has_set_taint(remediation, observed.node) else observed.node
-        )
+        is_ours = has_set_taint(remediation, observed.node)
+        node = without_taint(observed.node, OUT_OF_SERVICE) if is_ours else observed.node
         if not any(map(_needs_fence, observed.siblings)):
             node = unfenced(node)
         for taint, reason in ((OUT_OF_SERVICE, "RemoveOutOfService"), (FENCE, "RemoveNoScheduleTaint")):
@@ -83,6 +76,6 @@ def _recover(observed: Observed) -> Step:
 
 
 def _needs_fence(sibling: SelfNodeRemediation) -> bool:
-    """In doubt it does: whoever holds the finalizer has a recovery to come, and the last one lifts the fence."""
+    """Whether another remediation needs the fence. In doubt it does, since the last one to recover lifts the fence."""
     over = sibling.status.phase == Phase.FENCING_COMPLETED or TIMED_OUT_ANNOTATION in sibling.metadata.annotations
     return holds_finalizer(sibling) and not (sibling.deleting and over)

@@ -1,6 +1,7 @@
-"""The phases of a remediation: fence the node, cue its agent, wait until it cannot be running, release its workloads.
+"""The phases: fence the node, request its reboot, wait until it cannot be running, and release its workloads.
 
-`release` is the only place that releases, `_await_ground` the only way there, and `grounds.judge` says when.
+The phase Pre-Reboot-Completed is the reboot request: an agent that sees it reboots its node. Only `_release` releases
+workloads, only `_await_ground` calls it, and `evidence.judge` says when it may.
 """
 
 from __future__ import annotations
@@ -8,28 +9,24 @@ from __future__ import annotations
 import dataclasses
 from datetime import timedelta
 
-from api import find_condition, format_time, parse_time, replace, with_condition, without_condition
+from api import Finding, find_condition, format_time, parse_time, replace, with_conditions, without_condition
 from api.remediation import Phase, RemediationStatus, SelfNodeRemediation, SelfNodeRemediationConfig, Strategy
 from api.scheduling import Node
 from controllers.remediation import names
-from controllers.remediation.fencing.decide.evidence import (
-    Ground,
-    Hold,
-    has_set_taint,
-    is_said_off,
-    judge,
-    minimum_for,
-    noted_ground,
-)
+from controllers.remediation.fencing.decide import evidence
+from controllers.remediation.fencing.decide.evidence import Ground, Hold, has_set_taint, noted_ground
 from controllers.remediation.fencing.decide.steps import Notice, Observed, Step
 from controllers.remediation.fencing.pods import NodePod, awaits_eviction, why_it_cannot_reboot
 from controllers.remediation.fencing.status import RELEASE_ALLOWED, RELEASE_HELD, report
 from controllers.remediation.taints import FENCE, OUT_OF_SERVICE, fenced, find_taint, with_taint, without_taint
 from controllers.remediation.target import boots_to_end, holds_finalizer, is_replaced
 
+_POLL = timedelta(seconds=2)
 _SLOW_POLL = timedelta(seconds=5)
 _LONGEST_SLEEP = timedelta(seconds=30)  # Timers do not follow the time of day when it is set.
 _FOR_EVER = timedelta(days=365_000).total_seconds()  # A timestamp ends with the year 9999.
+_CLEARING_TIME = timedelta(seconds=60)
+_OUT_OF_SERVICE_SINCE = (1, 28)
 
 
 def advance(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
@@ -52,7 +49,8 @@ def advance(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -
 
 
 def _start(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
-    if not is_said_off(observed.remediation) and (cause := why_it_cannot_reboot(node, observed.agents)):
+    said_off = evidence.is_said_off(observed.remediation)
+    if not said_off and (cause := why_it_cannot_reboot(node, observed.agents)):
         return Step(status=report(observed, error=f"Node {node.name} cannot reboot itself: {cause}"), halted=True)
     if observed.why_wait:
         return Step(status=report(observed, error=observed.why_wait), requeue=_SLOW_POLL, halted=True)
@@ -60,7 +58,7 @@ def _start(observed: Observed, config: SelfNodeRemediationConfig, node: Node) ->
 
 
 def _request_reboot(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
-    """One write a reconcile, so that the notes and the deadline are those of the moment of the cue."""
+    """Makes one write in each reconcile, so that the annotations and the deadline are fresh at the request."""
     remediation = observed.remediation
     notes = {
         names.BOOT_ID_ANNOTATION: node.status.node_info.boot_id,
@@ -72,7 +70,7 @@ def _request_reboot(observed: Observed, config: SelfNodeRemediationConfig, node:
     evict_early = config.metadata.annotations.get(names.EVICT_EARLY_ANNOTATION, "").strip().lower() == "true"
     if (tainted := fenced(node, observed.now, evict_early=evict_early)) != node:
         return Step(node=tainted, notices=(Notice(node, "AddNoScheduleTaint", f"Added the taint {FENCE.key}"),))
-    # A manager stores the deadline and the cue in one write, so this is never a stale one of its own.
+    # A manager stores the deadline and the phase in one write, so this is never a stale deadline of its own.
     if remediation.status.time_assumed_rebooted:
         return Step(status=report(observed, phase=Phase.PRE_REBOOT_COMPLETED))
     return _set_deadline(observed, config, node)
@@ -92,7 +90,8 @@ def _claim(observed: Observed, node: Node, notes: dict[str, str]) -> Step:
 
 
 def _set_deadline(observed: Observed, config: SelfNodeRemediationConfig, node: Node) -> Step:
-    minimum, desired = minimum_for(observed, config, node), config.spec.safe_time_to_assume_node_rebooted_seconds
+    minimum = evidence.minimum_for(observed, config, node)
+    desired = config.spec.safe_time_to_assume_node_rebooted_seconds
     seconds = min(max(minimum, desired or 0), _FOR_EVER)
     deadline = format_time(observed.now + timedelta(seconds=seconds, microseconds=999_999))  # Rounded up.
     message = f"Node {node.name} will have rebooted by {deadline}, in {seconds:.0f} s"
@@ -106,85 +105,75 @@ def _set_deadline(observed: Observed, config: SelfNodeRemediationConfig, node: N
 
 def _await_ground(observed: Observed, config: SelfNodeRemediationConfig, node: Node, *, overdue_by: timedelta) -> Step:
     """Past the deadline, every reconcile judges anew, since the node may come back halfway through a release."""
-    remediation, verdict = observed.remediation, judge(observed, config, node)
+    remediation, verdict = observed.remediation, evidence.judge(observed, config, node)
     releasing, tainted = remediation.status.phase == Phase.REBOOT_COMPLETED, has_set_taint(remediation, node)
     if tainted and (verdict is Ground.REBOOTED or observed.heartbeat.renewing):
-        return Step(node=without_taint(node, OUT_OF_SERVICE), notices=(taint_removed(node),))
+        return Step(node=without_taint(node, OUT_OF_SERVICE), notices=(_taint_removed(node),))
     if tainted:  # Kubernetes is at work already, and nothing more is forced.
-        return release(observed, node, noted_ground(remediation) or Ground.SELF_FENCED, overdue_by=overdue_by)
+        return _release(observed, node, noted_ground(remediation) or Ground.SELF_FENCED, overdue_by=overdue_by)
     if isinstance(verdict, Ground):
         if releasing and noted_ground(remediation) is verdict:
-            return release(observed, node, verdict, overdue_by=overdue_by)
+            return _release(observed, node, verdict, overdue_by=overdue_by)
         return Step(status=_allowed(observed, verdict))
     if notes := _boot_to_note(observed, node, held=verdict is not None):
         return Step(status=_reboot_requested(observed, error="")) if releasing else _claim(observed, node, notes)
     if verdict:
         return _hold(observed, verdict)
     if releasing and (not observed.heartbeat.expired or noted_ground(remediation) is Ground.SELF_FENCED):
-        return Step(
-            status=report(observed), requeue=POLL
-        )  # A new manager must first hear a renewal, or time the silence.
+        # A new manager must first hear a renewal, or time the silence.
+        return Step(status=report(observed), requeue=_POLL)
     # A hold stands until there is a ground, so that a restart of the manager does not silence its alert.
     held = find_condition(remediation.status.conditions, RELEASE_HELD)
-    return Step(
-        status=_reboot_requested(observed, error=held.message if held and held.status == "True" else ""), requeue=POLL
-    )
+    error = held.message if held and held.status == "True" else ""
+    return Step(status=_reboot_requested(observed, error=error), requeue=_POLL)
 
 
 def _boot_to_note(observed: Observed, node: Node, *, held: bool) -> dict[str, str]:
-    """An agent that still has the API server reboots only if the cue names its boot."""
+    """The annotations to add, because an agent that has the API server reboots only if the request names its boot."""
     boot_id, boots = node.status.node_info.boot_id, boots_to_end(observed.remediation)
     if not boot_id or boot_id in boots or is_replaced(observed.remediation, node):
         return {}
-    if not boots:  # Upstream's manager has started it.
+    if not boots:  # Upstream's manager has started this remediation.
         return {names.BOOT_ID_ANNOTATION: boot_id, names.NODE_UID_ANNOTATION: node.metadata.uid} if held else {}
     return {names.LATER_BOOT_ID_ANNOTATION: boot_id} if observed.heartbeat.expired else {}
 
 
 def _reboot_requested(observed: Observed, *, error: str) -> RemediationStatus:
-    """Without a ground, the cue must stand, also if the release had begun."""
+    """The status while there is no ground to release: the reboot request must stand, even if a release had begun."""
     status = report(observed, phase=Phase.PRE_REBOOT_COMPLETED, error=error)
     return replace(status, conditions=without_condition(status.conditions, RELEASE_ALLOWED))
 
 
 def _hold(observed: Observed, hold: Hold) -> Step:
     status = _reboot_requested(observed, error=hold.message)
-    conditions = with_condition(
-        status.conditions, RELEASE_HELD, True, reason=hold.reason, message=hold.message, now=observed.now
-    )
+    held = Finding(RELEASE_HELD, True, hold.reason, hold.message)
+    conditions = with_conditions(status.conditions, [held], now=observed.now)
     is_news = conditions != status.conditions
     notices = (Notice(observed.remediation, RELEASE_HELD, hold.message, warning=True),) if is_news else ()
     return Step(status=replace(status, conditions=conditions), notices=notices, requeue=_SLOW_POLL, halted=True)
 
 
 def _allowed(observed: Observed, ground: Ground) -> RemediationStatus:
-    """The ground is stored before the release, which takes the agent's Pod and so a part of the evidence."""
+    """The ground is stored before the release, which deletes the agent's Pod and so a part of the evidence."""
     status = report(observed, phase=Phase.REBOOT_COMPLETED)
-    conditions = with_condition(status.conditions, RELEASE_ALLOWED, True, reason=ground.value, now=observed.now)
-    if find_condition(conditions, RELEASE_HELD):
-        conditions = with_condition(conditions, RELEASE_HELD, False, reason=ground.value, now=observed.now)
-    return replace(status, conditions=conditions)
+    findings = [Finding(RELEASE_ALLOWED, True, ground.value)]
+    if find_condition(status.conditions, RELEASE_HELD):
+        findings.append(Finding(RELEASE_HELD, False, ground.value))
+    return replace(status, conditions=with_conditions(status.conditions, findings, now=observed.now))
 
 
-POLL = timedelta(seconds=2)
-
-_CLEARING_TIME = timedelta(seconds=60)
-_OUT_OF_SERVICE_SINCE = (1, 28)
-
-
-def release(observed: Observed, node: Node, ground: Ground, *, overdue_by: timedelta) -> Step:
-    """`overdue_by` is the time since the stored deadline."""
+def _release(observed: Observed, node: Node, ground: Ground, *, overdue_by: timedelta) -> Step:
+    """Releases the node's workloads. `overdue_by` is the time since the stored deadline."""
     overdue = overdue_by >= _CLEARING_TIME
     if ground is Ground.REBOOTED:
         return _end_gracefully(observed, node, overdue=overdue)
     if _uses_taint(observed.remediation, observed.kubernetes):
         return _declare_out_of_service(observed, node, overdue=overdue)
-    return Step(
-        delete=observed.pods, status=report(observed, phase=Phase.FENCING_COMPLETED), notices=(_released(node),)
-    )
+    finished = report(observed, phase=Phase.FENCING_COMPLETED)
+    return Step(delete=observed.pods, status=finished, notices=(_released(node),))
 
 
-def taint_removed(node: Node) -> Notice:
+def _taint_removed(node: Node) -> Notice:
     return Notice(node, "RemoveOutOfService", f"Removed the taint {OUT_OF_SERVICE.key}")
 
 
@@ -193,7 +182,7 @@ def _released(node: Node) -> Notice:
 
 
 def _uses_taint(remediation: SelfNodeRemediation, kubernetes: tuple[int, int]) -> bool:
-    """Any other strategy, such as the `NodeDeletion` of old releases, deletes the Pods."""
+    """Whether to release by the out-of-service taint. Other strategies, such as the old `NodeDeletion`, delete Pods."""
     strategy = remediation.spec.remediation_strategy or Strategy.AUTOMATIC
     automatic = strategy == Strategy.AUTOMATIC and kubernetes >= _OUT_OF_SERVICE_SINCE
     return automatic or strategy == Strategy.OUT_OF_SERVICE_TAINT
@@ -201,35 +190,30 @@ def _uses_taint(remediation: SelfNodeRemediation, kubernetes: tuple[int, int]) -
 
 def _end_gracefully(observed: Observed, node: Node, *, overdue: bool) -> Step:
     """Pods that tolerate the fence stay, since their controllers would put them back at once."""
-    pods = [
-        pod
-        for pod in observed.pods
-        if awaits_eviction(pod, FENCE, observed.namespace) and not _is_newcomer(observed, pod)
-    ]
+    leaving = (pod for pod in observed.pods if awaits_eviction(pod, FENCE, observed.namespace))
+    pods = [pod for pod in leaving if not _is_newcomer(observed, pod)]
     if running := tuple(pod for pod in pods if not pod.deleting):
-        return Step(delete=running, gracefully=True, requeue=POLL)
+        return Step(delete=running, gracefully=True, requeue=_POLL)
     if not pods or observed.remediation.deleting:
         return Step(status=report(observed, phase=Phase.FENCING_COMPLETED), notices=(_released(node),))
     left = f"Node {node.name} has rebooted, but its kubelet has yet to end {len(pods)} Pods"
-    return Step(status=report(observed, error=left if overdue else ""), requeue=POLL)
+    return Step(status=report(observed, error=left if overdue else ""), requeue=_POLL)
 
 
 def _is_newcomer(observed: Observed, pod: NodePod) -> bool:
-    """A replacement can land here, since a new Node has no fence and a Pod that names its node ignores one."""
-    allowed, made = (
-        find_condition(observed.remediation.status.conditions, RELEASE_ALLOWED),
-        pod.metadata.creation_timestamp,
-    )
+    """Whether the Pod came after the release began: a new Node has no fence, and a Pod with a `nodeName` ignores it."""
+    allowed = find_condition(observed.remediation.status.conditions, RELEASE_ALLOWED)
+    made = pod.metadata.creation_timestamp
     return bool(allowed and made and parse_time(made) > parse_time(allowed.last_transition_time))
 
 
 def _declare_out_of_service(observed: Observed, node: Node, *, overdue: bool) -> Step:
     if (taint := find_taint(node, OUT_OF_SERVICE)) is None:
         added = Notice(node, "AddOutOfService", f"Added the taint {OUT_OF_SERVICE.key}")
-        return Step(node=with_taint(node, OUT_OF_SERVICE, observed.now), notices=(added,), requeue=POLL)
+        return Step(node=with_taint(node, OUT_OF_SERVICE, observed.now), notices=(added,), requeue=_POLL)
     finished = report(observed, phase=Phase.FENCING_COMPLETED)
     in_service = without_taint(node, OUT_OF_SERVICE) if has_set_taint(observed.remediation, node) else None
-    removed = (taint_removed(node),) if in_service else ()
+    removed = (_taint_removed(node),) if in_service else ()
     pods = sum(awaits_eviction(pod, taint, observed.namespace) for pod in observed.pods)
     if not pods and not observed.attachments:
         return Step(node=in_service, status=finished, notices=(*removed, _released(node)))
@@ -237,4 +221,4 @@ def _declare_out_of_service(observed: Observed, node: Node, *, overdue: bool) ->
     if overdue and observed.remediation.deleting:
         expired = Notice(node, "OutOfServiceTimestampExpired", left, warning=True)
         return Step(node=in_service, status=finished, notices=(expired, *removed))
-    return Step(status=report(observed, error=left if overdue else ""), requeue=POLL)
+    return Step(status=report(observed, error=left if overdue else ""), requeue=_POLL)

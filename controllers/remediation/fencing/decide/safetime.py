@@ -1,4 +1,4 @@
-"""How long a node can go on running after its remediation has started."""
+"""The safe time: how long a node can go on running after its reboot has been requested."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from controllers.remediation.peers import (
 )
 
 MARGIN = 30
-"""Seconds, for questions that are under way when the node is cut off."""
+"""Seconds that are added for the questions to peers that are under way when the node is cut off."""
 
 _UNKNOWN_WATCHDOG = 60
 _WHOLE_NUMBER = re.compile(r"\+?[0-9]{1,18}")
@@ -42,7 +42,7 @@ class AgentTimeouts:
         return (self.dial_timeout + request).total_seconds()
 
     def seconds_to_give_up(self, peers: int, *, alone: bool = False) -> float:
-        """Without the margin. An agent that is `alone` has nobody to ask."""
+        """How long until the agent decides to reboot, without the margin. One that is `alone` has no peer to ask."""
         checking = self.checks * (self.check_interval + self.api_timeout).total_seconds()
         batch = self.batch_seconds
         # An answer from just before the cut still counts once its batch is over, and only then do the checks begin.
@@ -51,7 +51,7 @@ class AgentTimeouts:
 
 
 def configured_timeouts(config: ConfigSpec) -> AgentTimeouts:
-    """Raises ValueError."""
+    """Raises ValueError if a duration cannot be parsed."""
     return AgentTimeouts(
         checks=config.max_api_error_threshold,
         check_interval=parse_duration(config.api_check_interval),
@@ -86,7 +86,7 @@ def running_min_peers(agent: NodePod) -> int:
 
 
 def reported_watchdog_seconds(node: Resource) -> int:
-    """0 without an armed watchdog. Upstream's agents always report 0."""
+    """The watchdog's time-out, or 0 if none is armed. Upstream's agents always report 0."""
     text = node.metadata.annotations.get(WATCHDOG_TIMEOUT_ANNOTATION, "").strip()
     return int(text) if _WHOLE_NUMBER.fullmatch(text) else 0
 
@@ -98,9 +98,9 @@ def _settings(config: ConfigSpec, agents: Iterable[NodePod]) -> list[AgentTimeou
 def minimum_seconds(
     config: ConfigSpec, node: Resource, agents: Iterable[NodePod], *, workers: int, peers: int
 ) -> float:
-    """The worst case. `workers` are all of the cluster's, and `peers` the other ones that have an agent."""
+    """The safe time in the worst case. `workers` counts all workers, and `peers` the others that have an agent."""
     alone = not peers and not is_control_plane(node.metadata.labels)
-    # Fewer can take longer: upstream's agents ask 43 peers in 11 batches, and 42 in 14.
+    # Fewer peers can take longer: upstream's agents ask 43 peers in 11 batches, and 42 in 14.
     giving_up = max(
         each.seconds_to_give_up(count, alone=alone) for each in _settings(config, agents) for count in (workers, peers)
     )
@@ -108,6 +108,6 @@ def minimum_seconds(
 
 
 def seconds_after_verdict(config: ConfigSpec, node: Resource, agents: Iterable[NodePod]) -> float:
-    """The end of the minimum safe time, in which no peer's answer can matter any more."""
+    """The length of the last part of the minimum safe time, in which no peer's answer can matter any more."""
     spare = MARGIN - DIAGNOSTICS_SECONDS - max(each.batch_seconds for each in _settings(config, agents))
     return (reported_watchdog_seconds(node) or _UNKNOWN_WATCHDOG) + max(0, spare)

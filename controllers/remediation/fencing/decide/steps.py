@@ -1,4 +1,4 @@
-"""The two ends of a pass: what is observed of a remediation, and the step that follows from it."""
+"""The input and the output of the decision: what is `Observed` of a remediation, and the `Step` that follows."""
 
 from __future__ import annotations
 
@@ -15,13 +15,13 @@ from controllers.remediation.target import NoNodeRef
 
 @dataclass(frozen=True, kw_only=True)
 class Heartbeat:
-    """What is known of one node. Durations are seconds, and count only the time of an unbroken watch."""
+    """One node's signs of life. Durations are in seconds, and count only the time of an unbroken watch."""
 
     has_lease: bool = False
     renewing: bool = False
     """Its Lease was seen to change, less than the Lease's duration ago."""
     silence: float = 0
-    """Since its Lease last changed, or its kubelet or its agent reported anything that a release depends on."""
+    """The time since its Lease changed, or its kubelet or its agent reported anything that a release depends on."""
     expired: bool = False
     """The silence has lasted for the Lease's duration."""
     lost_agents: tuple[NodePod, ...] = ()
@@ -36,7 +36,7 @@ class Neighbour:
     control_plane: bool
     has_agent: bool
     in_touch: float
-    """For how long it has renewed its Lease without missing a turn, with no unready agent."""
+    """For how long it has renewed its Lease without a gap, with no unready agent."""
     since_renewal: float
     fenced: float = 0
     """For how long it has been known to be fenced, with no sign of life."""
@@ -44,36 +44,38 @@ class Neighbour:
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
+    """Everything that the decision about one remediation depends on."""
+
     now: datetime
     namespace: str
-    """The agents'."""
+    """The namespace of the agents and their config."""
     remediation: SelfNodeRemediation
     config: SelfNodeRemediationConfig | None
     target: str | NoNodeRef | None
     """The node that the remediation names now. None if its Machine is gone."""
     node: Node | None
-    """The one that it has fenced, or else the target."""
+    """The Node that the remediation has fenced, or else its target."""
     workers: int = 0
     peers: int = 0
-    """The other workers that have an agent."""
+    """The number of other workers that have an agent."""
     pods: tuple[NodePod, ...] = ()
     attachments: int = 0
     heartbeat: Heartbeat = field(default_factory=Heartbeat)
     live: bool = False
     """The node is Ready, or renews its Lease."""
     request_age: float = 0
-    """For how many seconds, on our monotonic clock, the cue has stood as it is now."""
+    """For how many seconds, on our monotonic clock, the reboot request has stood unchanged."""
     neighbours: Mapping[str, Neighbour] = field(default_factory=dict)
-    """All nodes that have had a kubelet. They are looked at only when a release on time alone is in reach."""
+    """All nodes that have had a kubelet. It is filled in only when the node has been silent for a while."""
     why_wait: str = ""
-    """Why the node may not be cued yet, if it may not."""
+    """Why the node must wait for other nodes' reboots, or "" if it need not."""
     siblings: tuple[SelfNodeRemediation, ...] = ()
     """The node's other remediations."""
     kubernetes: tuple[int, int] = (0, 0)
 
     @property
     def agents(self) -> list[NodePod]:
-        """From the cue on, these include Pods whose deletion the node cannot have heard of."""
+        """The node's agent Pods. Once its reboot is requested, this includes those deleted while it was cut off."""
         lost = self.heartbeat.lost_agents if self.remediation.status.phase else ()
         return [*(pod for pod in self.pods if is_agent(pod, self.namespace)), *lost]
 
@@ -90,9 +92,9 @@ class Notice:
 
 @dataclass(frozen=True, kw_only=True)
 class Step:
-    """Writes, which are made in the order of these fields. A pass may die after any one, so each leaves a safe state.
+    """The writes of one reconcile, in the order in which they are made.
 
-    Every write calls for another pass. `wake` is for what no watch reports.
+    The process may die after any one, so each must leave a safe state. Every write causes another reconcile.
     """
 
     node: Node | None = None
@@ -103,10 +105,11 @@ class Step:
     status: RemediationStatus | None = None
     notices: tuple[Notice, ...] = ()
     requeue: timedelta | None = None
+    """When to reconcile again, for changes that no watch reports."""
     halted: bool = False
-    """It is finished, or cannot go on as things are. If it is being deleted, recovery takes this step's place."""
+    """The remediation is finished, or cannot go on for now. If it is being deleted, recovery replaces this step."""
     takes_slot: bool = False
-    """It leads to the cue of a live node, of which only so many may reboot at a time."""
+    """The step leads to the reboot of a live node, and only so many of those may reboot at a time."""
     terminal: bool = False
     """The status reports an error that trying again cannot cure."""
 

@@ -1,4 +1,4 @@
-"""Real agents against the real API server, with no rights but those of their account."""
+"""Real agents against the real API server, with no RBAC permissions but those of their account."""
 
 import base64
 import time
@@ -274,7 +274,7 @@ async def test_peers_follow_the_agents_pods_and_outlast_an_outage(sandbox, clust
     assert known_peers(member) == {"127.0.0.4"}
 
 
-async def test_the_cue_reaches_the_node_of_a_machine_but_not_one_that_has_rebooted(sandbox, cluster):
+async def test_the_reboot_request_reaches_the_node_of_a_machine_but_not_one_that_has_rebooted(sandbox, cluster):
     sick, rebooted = await workers(cluster, 2)
     rebooted.machine.uptime = -1
     sandbox.admin.set_status(cluster.remediate(rebooted.name), REBOOT_REQUESTED)
@@ -284,7 +284,7 @@ async def test_the_cue_reaches_the_node_of_a_machine_but_not_one_that_has_reboot
     assert not rebooted.triggered
 
 
-async def test_the_cue_is_seen_while_the_watch_is_broken(sandbox, cluster):
+async def test_the_reboot_request_is_seen_while_the_watch_is_broken(sandbox, cluster):
     member = cluster.add()
     member.api.intercept = lambda request: Reply(429) if request.is_watch and "remediations?" in request.path else None
     await cluster.start()

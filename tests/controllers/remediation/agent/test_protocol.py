@@ -22,7 +22,7 @@ ASK_FOR_A = bytes.fromhex("00 00000003 0a0161")
 INVALID_ARGUMENT, RESOURCE_EXHAUSTED = 3, 8
 
 
-@pytest.fixture(params=["ours", "original"])
+@pytest.fixture(params=["ours", "upstream"])
 def certificates(request):
     return OURS if request.param == "ours" else upstream_certificates()
 
@@ -61,14 +61,14 @@ async def ask_raw_server(certificates, reply, status=0, machine=""):
 @pytest.mark.parametrize(
     ("answer", "wire"), [(Answer.HEALTHY, "0801"), (Answer.UNHEALTHY, "0802"), (Answer.API_ERROR, "0803")]
 )
-async def test_the_server_speaks_the_originals_bytes(certificates, answer, wire):
+async def test_the_server_speaks_upstreams_bytes(certificates, answer, wire):
     async with serving(certificates, answer) as (address, questions):
         assert await run_sync(call, address, client(certificates), ASK_FOR_A) == (0, bytes.fromhex(f"0000000002{wire}"))
     assert questions == [("a", "")]
 
 
 @pytest.mark.parametrize(("machine", "wire"), [("", ASK_FOR_A), ("m", bytes.fromhex("00 00000006 0a0161 12016d"))])
-async def test_the_client_speaks_the_originals_bytes(certificates, machine, wire):
+async def test_the_client_speaks_upstreams_bytes(certificates, machine, wire):
     answer, headers, body = await ask_raw_server(certificates, framed(b"\x08\x02"), machine=machine)
     assert (answer, headers[":path"], body) == (Answer.UNHEALTHY, METHOD, wire)
 

@@ -20,7 +20,7 @@ def reboots(phase="Pre-Reboot-Completed", uptime=1000, reported="one", **metadat
 
 
 @pytest.mark.parametrize("uptime", [1, 1000])
-def test_the_cue_is_for_the_boots_that_it_names_whatever_the_clocks_say(uptime):
+def test_the_reboot_request_is_for_the_boots_that_it_names_whatever_the_clocks_say(uptime):
     earlier = {"watchbill.io/boot-id": "zero"}
     assert reboots(uptime=uptime, annotations={"watchbill.io/boot-id": "one"})
     assert not reboots(uptime=uptime, annotations=earlier)
@@ -33,7 +33,7 @@ def test_the_clocks_decide_if_the_kubelet_reports_the_named_boot_and_the_kernel_
 
 
 @pytest.mark.parametrize("phase", ["", "Pre-Reboot-Completed", "Reboot-Completed", "Fencing-Completed", "Other"])
-def test_one_phase_is_the_cue(phase):
+def test_one_phase_is_the_reboot_request(phase):
     assert reboots(phase) == (phase == "Pre-Reboot-Completed")
 
 

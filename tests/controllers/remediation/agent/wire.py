@@ -23,7 +23,7 @@ METHOD = "/selfnoderemediation.health.PeerHealth/IsHealthy"
 
 @cache
 def upstream_certificates():
-    """As the original issues them: one subject and serial for both, and no authority key id in the leaf."""
+    """As upstream issues them: one subject and serial for both, and no authority key id in the leaf."""
     ca_key, key = (rsa.generate_private_key(65537, 4096) for _ in range(2))
     name, now = x509.Name([x509.NameAttribute(NameOID.ORGANIZATION_NAME, "medik8s")]), datetime.now(UTC)
 

@@ -147,7 +147,7 @@ def test_a_remediation_that_never_started_does_not_keep_anothers_fence(world):
 
 
 @pytest.mark.parametrize("phase", ["", Phase.PRE_REBOOT_COMPLETED, Phase.REBOOT_COMPLETED])
-def test_a_remediation_of_the_original_keeps_its_deadline(world, phase):
+def test_a_remediation_of_upstream_keeps_its_deadline(world, phase):
     world.create(finalizers=OURS, phase=phase, time_assumed_rebooted=world.in_seconds(10)).settle()
     assert world.wait(9).settle().pod_names == ["agent", "db"]
     assert world.wait(1).settle().pod_names == []

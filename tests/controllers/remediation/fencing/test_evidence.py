@@ -69,7 +69,7 @@ def test_a_hold_outlasts_a_restart_of_the_manager(world):
     assert world.restart_manager().wait(60).settle().status() == before
 
 
-def test_a_fast_clock_does_not_shorten_the_time_from_the_cue(world):
+def test_a_fast_clock_does_not_shorten_the_time_from_the_reboot_request(world):
     world.wait(1000).create().settle().leader.skew = 600
     assert world.wait(139).settle().deletions == []
     assert world.wait(1).settle().deletions == ["forced"]
@@ -101,7 +101,7 @@ def test_the_taint_is_taken_back_if_the_node_returns_during_the_release(world, b
     assert (world.kubelet_reports(boot).settle().taints, world.deletions) == ([FENCE.key], deletions)
 
 
-def test_a_node_that_has_rebooted_and_fallen_silent_again_is_cued_again(world):
+def test_a_node_that_has_rebooted_and_fallen_silent_again_is_asked_to_reboot_again(world):
     world.create().settle().wait(91).kubelet_reports("two").wait(50).settle()
     assert world.remediations["a"].metadata.annotations[names.LATER_BOOT_ID_ANNOTATION] == "two"
     assert world.wait(139).settle().deletions == []
@@ -115,7 +115,7 @@ def test_a_node_that_dies_while_it_ends_its_pods_is_fenced_anew(world):
     assert world.wait(140).settle().deletions == ["forced"]
 
 
-def test_the_cue_names_the_boot_in_which_it_is_given(world):
+def test_the_reboot_request_names_the_boot_in_which_it_is_given(world):
     world.take("a", world.create().decide())
     world.kubelet_reports("two").settle()
     assert world.remediations["a"].metadata.annotations[names.BOOT_ID_ANNOTATION] == "two"
@@ -127,7 +127,9 @@ def test_a_silent_node_under_the_old_name_is_held(world):
 
 
 @pytest.mark.parametrize("fault", [{"ready": False}, {"deletion_timestamp": "x"}], ids=["unready", "told to stop"])
-def test_an_agent_that_fails_before_the_cue_prevents_it_and_after_the_cue_holds_the_release(world, fault):
+def test_an_agent_that_fails_before_the_reboot_request_prevents_it_and_after_the_reboot_request_holds_the_release(
+    world, fault
+):
     world.pods = (agent(**fault), pod("db"))
     assert "cannot reboot" in world.create().settle().status().last_error
     world.pods = (agent(ready=True), pod("db"))

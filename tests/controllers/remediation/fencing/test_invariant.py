@@ -101,7 +101,7 @@ class Remediations(RuleBasedStateMachine):
             return
         if before.phase:
             assert world.status(name).time_assumed_rebooted == before.time_assumed_rebooted
-        elif world.status(name).phase == Phase.PRE_REBOOT_COMPLETED:  # The agent's cue.
+        elif world.status(name).phase == Phase.PRE_REBOOT_COMPLETED:  # The reboot request.
             assert world.node.metadata.annotations[names.REBOOT_CAPABLE_ANNOTATION] == "true"
             assert "agent" in world.pod_names
             assert world.taints

@@ -259,14 +259,14 @@ class World:
         self.events += [notice.reason for notice in step.notices]
 
     def settle(self):
-        """Runs passes until they write nothing and record nothing."""
+        """Reconciles until nothing is written or recorded."""
         for _ in range(20):
             before = self.node, self.pods, dict(self.remediations), len(self.events)
             for name in list(self.remediations):
                 self.take(name, self.decide(name))
             if before == (self.node, self.pods, self.remediations, len(self.events)):
                 return self
-        raise AssertionError("the passes never come to rest")
+        raise AssertionError("the reconciles never come to rest")
 
     def _store(self, remediation):
         old, self.remediations[remediation.name] = self.remediations.get(remediation.name), remediation

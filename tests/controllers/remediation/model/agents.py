@@ -1,4 +1,4 @@
-"""When a node that has lost the API server triggers its reboot. The cue comes at 0, and the settings are defaults."""
+"""When a node that has lost the API server triggers its reboot. The request comes at 0, with default settings."""
 
 import math
 from functools import cache

@@ -10,7 +10,7 @@ from functools import cache
 from itertools import combinations_with_replacement
 
 LATE = 45
-"""Seconds after the cue. By then a node that was cut off at the cue has not asked anyone yet."""
+"""Seconds after the reboot request. By then a node that was cut off at the reboot request has not asked anyone yet."""
 
 
 @dataclass(frozen=True, order=True)

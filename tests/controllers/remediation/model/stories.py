@@ -22,7 +22,7 @@ _PROGRAMS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Story:
-    """Times are seconds from the cue."""
+    """Times are seconds from the reboot request."""
 
     silent_at: float = 0
     """The kubelet's last renewal."""
@@ -30,19 +30,19 @@ class Story:
     """The agent loses the API server."""
     dead: bool = False
     broken: str = ""
-    """Just after the cue, the agent turns unready: it is `crashing` before it arms anything, or is `refused`."""
+    """Just after the request, the agent turns unready: it is `crashing` before it arms anything, or is `refused`."""
     deaf: bool = False
     """The agent never acts, and nothing shows it, as when upstream's has its token refused."""
     rebooted_at: float = NEVER
-    """It obeys the cue, and its kubelet is back at this time."""
+    """It obeys the reboot request, and its kubelet is back at this time."""
     lease_skew: float = 0
     successor: str = ""
-    """A `standby` or a `new` manager leads from 10 s after the cue. Its clock is ten minutes fast."""
+    """A `standby` or a `new` manager leads from 10 s after the reboot request. Its clock is ten minutes fast."""
 
 
 STORIES = {
     "it is dead": Story(dead=True),
-    "it is cut off at the cue": Story(),
+    "it is cut off at the reboot request": Story(),
     "it is cut off long before, and a standby with a fast clock takes over": Story(
         silent_at=-150, cut_at=-150, successor="standby"
     ),
@@ -76,12 +76,12 @@ def stops_at(story, rules, control_plane, heard, requested_again_at):
         return rules(control_plane, heard, story.cut_at, refused=story.broken == "refused") + WATCHDOG
     if story.rebooted_at < NEVER:  # An older agent never obeys one remediation twice.
         return requested_again_at + 40 + WATCHDOG if rules is ours else NEVER
-    return 40 + WATCHDOG  # A dead watch hides the cue for that long at most.
+    return 40 + WATCHDOG  # A dead watch hides the reboot request for that long at most.
 
 
 @cache
 def watchbill(story, is_ours, control_plane, seen):
-    """The real manager step. Returns when it forces the release, and when it cues a later boot."""
+    """The real manager step. Returns when it forces the release, and when it asks to end a later boot."""
     world, peers = _cluster(is_ours, control_plane, seen)
     requested_at, requested_again_at, due = (
         10 - min(story.silent_at, 0),

@@ -42,7 +42,7 @@ def test_no_node_is_released_while_it_runs(rules, story, cuts):
     assert next(released_while_running(watchbill, rules, story, cuts), None) is None
 
 
-def test_the_rules_of_the_last_release_fail_wherever_the_node_outlives_its_cue(cuts):
+def test_the_rules_of_the_last_release_fail_wherever_the_node_outlives_its_reboot_request(cuts):
     safe = [
         name for name, story in STORIES.items() if not any(released_while_running(last_release, older, story, cuts))
     ]
