@@ -1,1 +1,1 @@
-"""Open Cluster Management's ManifestWorkReplicaSet: one work for each selected cluster."""
+"""Open Cluster Management's ManifestWorkReplicaSet ("set" here): a ManifestWork ("work") for each selected cluster."""

@@ -1,4 +1,4 @@
-"""This controller's part of `watchbill status` and `watchbill plan`."""
+"""This controller's part of `watchbill plan`: the upstream operator, and the writes that users would notice."""
 
 from __future__ import annotations
 
@@ -19,13 +19,13 @@ UPSTREAM = Original(
 
 
 def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
-    """Creates count too, since a rollout that had stalled may resume with them."""
-    felt: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+    """Describes the writes that change a workload. Creates count too, since a stalled rollout may resume with them."""
+    affected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for write in writes:
         if write.controller != "workreplicaset" or not write.is_a(Work):
             continue
         before, after = write.typed(Work)
         if (work := before or after) and not (before and after and before.digest == after.digest):
-            felt[str(owner_of(work.metadata)), write.action].add(write.key.namespace)
-    for (owner, action), clusters in sorted(felt.items()):
+            affected[str(owner_of(work.metadata)), write.action].add(write.key.namespace)
+    for (owner, action), clusters in sorted(affected.items()):
         yield f"The ManifestWorkReplicaSet {owner} would {action} its work on {some_of(sorted(clusters))}."

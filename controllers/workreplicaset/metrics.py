@@ -20,7 +20,9 @@ from manager import Setup
 log = structlog.get_logger()
 
 
-class Audit:
+class RemovalReporter:
+    """Logs and counts each work that is deleted, kept or held, and records Events on its ManifestWorkReplicaSet."""
+
     def __init__(self, setup: Setup) -> None:
         self._events = setup.events
         self._removals = Counter(
@@ -35,36 +37,35 @@ class Audit:
             ["set"],
             registry=setup.registry,
         )
-        self._spared: dict[Key, dict[str, Cause]] = {}
+        self._reported: dict[Key, dict[str, Cause]] = {}
 
     def deleted(self, work_set: WorkSet, works: Iterable[tuple[str, Cause]]) -> None:
-        """Each item is a cluster and the cause."""
+        """Reports deleted works, each given as its cluster and the cause."""
         if text := self._record(works):
             self._events.normal(work_set, "WorkDeleted", f"Deleted the work on {text}.")
 
-    def spared(self, work_set: WorkSet, plan: Plan, status: ReplicaSetStatus) -> None:
+    def kept_or_held(self, work_set: WorkSet, plan: Plan, status: ReplicaSetStatus) -> None:
         """Reports the works that are kept or held, when they begin to be or their cause changes."""
-        key, earlier = work_set.key, self._spared.get(work_set.key, {})
-        self._spared[key] = spared = {
-            name: cause for name, cause in plan.removals.items() if cause.outcome != "deleted"
-        }
-        news = [(cluster, cause) for cluster, cause in spared.items() if earlier.get(cluster) is not cause]
-        if text := self._record(item for item in news if item[1].outcome == "kept"):
+        key, earlier = work_set.key, self._reported.get(work_set.key, {})
+        remaining = {name: cause for name, cause in plan.removals.items() if cause.outcome != "deleted"}
+        self._reported[key] = remaining
+        changed = [(cluster, cause) for cluster, cause in remaining.items() if earlier.get(cluster) is not cause]
+        if text := self._record(item for item in changed if item[1].outcome == "kept"):
             self._events.normal(work_set, "WorkKept", f"Kept the work on {text}.")
         if condition := find_condition(status.conditions, REMOVAL_HELD):
             self._held.labels(str(key)).set(len(plan.held))
-            if self._record(item for item in news if item[1].outcome == "held"):
+            if self._record(item for item in changed if item[1].outcome == "held"):
                 self._events.warning(work_set, REMOVAL_HELD, condition.message)
         else:
-            self._release(key)
+            self._clear_gauge(key)
         if plan.limit.problem:
             self._events.warn_once(work_set, "InvalidMaxRemoval", plan.limit.problem)
 
     def forget(self, key: Key) -> None:
-        self._spared.pop(key, None)
-        self._release(key)
+        self._reported.pop(key, None)
+        self._clear_gauge(key)
 
-    def _release(self, key: Key) -> None:
+    def _clear_gauge(self, key: Key) -> None:
         with suppress(KeyError):
             self._held.remove(str(key))
 

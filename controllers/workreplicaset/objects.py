@@ -1,4 +1,4 @@
-"""Sets and works as this controller reads them, and the labels and names that tie them together."""
+"""ManifestWorkReplicaSets and ManifestWorks as this controller caches them, and what a work's status means."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from controllers.workreplicaset.decide.rollout import Progress, State
 
 
 class Digest(Model):
-    """Equal for two specs if, and only if, an agent would treat them alike."""
+    """A hash of a ManifestWork's spec. Two digests are equal exactly if an agent would treat the specs alike."""
 
     checksum: bytes = b""
     has_progressing_rule: bool = False
@@ -42,15 +42,15 @@ class Digest(Model):
         return self.checksum.hex()[:16]
 
 
-@lru_cache(maxsize=32)  # The server spells all works of a set alike, so each template is parsed about once.
+@lru_cache(maxsize=32)  # The server encodes all works of a set alike, so each template is parsed about once.
 def digest_of(spec: bytes) -> Digest:
-    """`spec` is the JSON of a ManifestWork's spec."""
+    """Hashes the JSON of a ManifestWork's spec, so that no cache needs to hold the manifests."""
     parsed: Json = msgspec.json.decode(spec)
     manifests = parsed.get("workload", {}).pop("manifests", [])
     for manifest in manifests:
         _drop(manifest, "metadata", "creationTimestamp")
         _drop(manifest, "spec", "template", "metadata", "creationTimestamp")
-    # As text, since `1 == True` in Python.
+    # The specs are compared as text, since `1 == True` in Python.
     canonical = msgspec.json.encode([manifests, _without_blanks({"workload": {}} | parsed)], order="sorted")
     rules = (rule for config in parsed.get("manifestConfigs", ()) for rule in config.get("conditionRules", ()))
     return Digest(
@@ -69,7 +69,7 @@ def _drop(value: Any, key: str, *deeper: str) -> None:
 
 
 def _without_blanks(value: Any) -> Any:
-    """Go writes `group: ""` and `force: false` where a person writes nothing. A zero is not blank."""
+    """Drops blanks such as `group: ""` and `force: false`, which Go writes and a person omits. A zero is kept."""
     if isinstance(value, list):
         return [_without_blanks(item) for item in value]
     if isinstance(value, dict):
@@ -88,15 +88,15 @@ class _Condition(Model):
     last_transition_time: datetime
 
 
-class _ManifestReport(Model):
+class _ManifestStatus(Model):
     conditions: tuple[_Condition, ...] = ()
 
 
 class _ResourceStatus(Model):
-    manifests: tuple[_ManifestReport, ...] = ()
+    manifests: tuple[_ManifestStatus, ...] = ()
 
 
-class Report(Model):
+class WorkStatus(Model):
     """The parts of a work's status that a rollout reads."""
 
     conditions: tuple[_Condition, ...] = ()
@@ -104,6 +104,8 @@ class Report(Model):
 
 
 class Tally(Model):
+    """Which counts of `status.summary` one work adds to."""
+
     updated: bool = False
     applied: bool = False
     available: bool = False
@@ -111,7 +113,7 @@ class Tally(Model):
     degraded: bool = False
 
 
-def tally_of(report: Report, generation: int) -> Tally:
+def tally_of(report: WorkStatus, generation: int) -> Tally:
     true = {condition.type: condition for condition in report.conditions if condition.status == "True"}
     return Tally(
         updated=APPLIED in true and true[APPLIED].observed_generation == generation,
@@ -122,8 +124,10 @@ def tally_of(report: Report, generation: int) -> Tally:
     )
 
 
-def progress_of(report: Report, generation: int, *, has_progressing_rule: bool, started: float = math.inf) -> Progress:
-    """Only what was judged on this generation counts. `started` is when the generation was written."""
+def progress_of(
+    report: WorkStatus, generation: int, *, has_progressing_rule: bool, started: float = math.inf
+) -> Progress:
+    """A cluster's progress, from the conditions for this generation only. `started` is when that was written."""
     present = {condition.type for condition in report.conditions}
     fresh = {each.type: each for each in report.conditions if each.observed_generation == generation}
     if APPLIED in fresh and fresh[APPLIED].status == "False":
@@ -139,29 +143,33 @@ def progress_of(report: Report, generation: int, *, has_progressing_rule: bool, 
     else:
         succeeded = fresh[measure].status == ("True" if measure == AVAILABLE else "False")
         state, clock = State.DONE if succeeded else State.PROGRESSING, fresh[measure]
-    # A condition that keeps its status through an update keeps its old time. Those of the manifests are renewed.
-    moments = (condition.last_transition_time.timestamp() for condition in (clock, *_applications(report, generation)))
-    return Progress(state=state, since=max(moments))
+    # A condition that keeps its status through an update keeps its old time. The manifests' times are renewed.
+    times = (
+        condition.last_transition_time.timestamp() for condition in (clock, *_applied_conditions(report, generation))
+    )
+    return Progress(state=state, since=max(times))
 
 
 def _is_true(conditions: Mapping[str, _Condition], type: str) -> bool:
     return type in conditions and conditions[type].status == "True"
 
 
-def _applications(report: Report, generation: int) -> Iterator[_Condition]:
+def _applied_conditions(report: WorkStatus, generation: int) -> Iterator[_Condition]:
     for manifest in report.resource_status.manifests:
         for condition in manifest.conditions:
             if condition.type == APPLIED and condition.observed_generation == generation:
                 yield condition
 
 
-_NO_SPEC, _NO_REPORT = Raw(b"{}"), Report()
+_NO_SPEC, _NO_STATUS = Raw(b"{}"), WorkStatus()
 _NAMES_TO_TRY = 8
 # Argo CD and `kubectl apply --prune` delete whatever has their labels and is not in their source.
 _PRUNING_PREFIXES, _PRUNING_LABEL = ("argocd.argoproj.io/", "applyset.kubernetes.io/"), "app.kubernetes.io/instance"
 
 
 class WorkSetSpec(Model):
+    """A ManifestWorkReplicaSet's spec, with the template left as JSON text."""
+
     manifest_work_template: Raw = _NO_SPEC
     placement_refs: tuple[PlacementRef, ...] = ()
     cascade_deletion_policy: str = BACKGROUND
@@ -187,20 +195,20 @@ class WorkSet(Resource, **vars(ManifestWorkReplicaSet.api)):
         return inherited | {OWNER_LABEL: self.owner_label, PLACEMENT_NAME_LABEL: placement}
 
     def work_names(self, cluster: str) -> Iterator[str]:
-        """Always the same, so that a repeated create cannot make a second work. The later ones are spares."""
+        """The names to try for a cluster's work. They are fixed, so a repeated create cannot make a second work."""
         for attempt in range(_NAMES_TO_TRY):
             checksum = hashlib.sha256(f"{self.metadata.uid}/{cluster}/{attempt}".encode()).digest()
             yield self.name + base64.b32encode(checksum[:5])[:5].decode().lower()
 
 
 class Work(Resource, **vars(ManifestWork.api)):
-    """A ManifestWork. One that is decoded keeps, in place of its spec and status, the little that follows from them.
+    """A ManifestWork. Decoding replaces its spec and status with a digest, its progress and a tally.
 
-    So a cached work has the same size whatever its manifests, and is judged once and not on every pass.
+    So a cached work has the same size whatever its manifests, and is evaluated once, not in every reconcile.
     """
 
     spec: Raw = _NO_SPEC
-    status: Report = _NO_REPORT
+    status: WorkStatus = _NO_STATUS
     digest: Digest = Digest()
     progress: Progress = UNREPORTED
     tally: Tally = Tally()
@@ -222,7 +230,7 @@ class Work(Resource, **vars(ManifestWork.api)):
             force_setattr(self, "progress", progress)
             force_setattr(self, "tally", tally_of(self.status, generation))
         force_setattr(self, "spec", _NO_SPEC)
-        force_setattr(self, "status", _NO_REPORT)
+        force_setattr(self, "status", _NO_STATUS)
 
     @property
     def placement(self) -> str:
@@ -248,15 +256,15 @@ def _invites_pruning(label: str) -> bool:
 
 
 def _seconds(*timestamps: str | None) -> float:
-    """The latest of those that can be read, or infinity."""
-    moments = []
+    """The latest of the timestamps that can be parsed, in Unix seconds, or infinity."""
+    times = []
     for timestamp in filter(None, timestamps):
         with suppress(ValueError):
-            moments.append(parse_time(timestamp).timestamp())
-    return max(moments, default=math.inf)
+            times.append(parse_time(timestamp).timestamp())
+    return max(times, default=math.inf)
 
 
 def owner_of(work: ObjectMeta) -> Key:
-    """The label alone decides. A namespace has no dot in it, though a set's name may."""
+    """The key of the set that a work's owner label names. A namespace has no dot in it, though a set's name may."""
     namespace, _, name = work.labels.get(OWNER_LABEL, "").partition(".")
     return Key(namespace, name)

@@ -12,7 +12,7 @@ DEFAULT_MAX_REMOVAL = 50
 
 
 def parse_percentage(text: str) -> int:
-    """Raises ValueError. A bare number is refused, because elsewhere in a set it means a number of clusters."""
+    """Parses `50%`, or raises ValueError. A bare number is refused, because the spec uses those to count clusters."""
     if (match := re.fullmatch(r"\s*([0-9]{1,3})\s*%\s*", text)) and int(match[1]) <= 100:
         return int(match[1])
     raise ValueError(f"{text[:40]!r} is not a whole percentage from 0% to 100%")
@@ -23,6 +23,8 @@ def _normalized(text: str) -> str:
 
 
 class Settings(Model):
+    """The flags of the `workreplicaset` controller."""
+
     max_removal: Annotated[
         str,
         Setting(

@@ -30,6 +30,7 @@ from controllers.placement.decide.fleet import Fleet
 from controllers.placement.decide.layout import lay_out, listed_in, takes_several_writes, write_order
 from controllers.placement.decide.policy import Policy
 from controllers.workreplicaset.decide.memory import annotations_with
+from controllers.workreplicaset.decide.plan import Observed as ObservedSet
 from controllers.workreplicaset.decide.plan import plan
 from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
 from controllers.workreplicaset.status import status_of
@@ -224,7 +225,15 @@ class Hub(Clock):
         selection = selection_of(self.placements.cached[name], _of(name, self.decisions.cached))
         contacts = Contacts(by_cluster=self._contacts, watched_since=EPOCH.timestamp() + self.watched_since)
         memory = self._memories.get(name)
-        planned = plan(owner, {name: selection}, works.values(), {}, now.timestamp(), contacts=contacts, memory=memory)
+        observed = ObservedSet(
+            work_set=owner,
+            selections={name: selection},
+            works=list(works.values()),
+            now=now.timestamp(),
+            contacts=contacts,
+            memory=memory,
+        )
+        planned = plan(observed)
         self._memories[name] = planned.memory
         owner = with_metadata(owner, annotations=annotations_with(owner, planned.memory.record))
         self.sets[name] = owner

@@ -1,4 +1,4 @@
-"""Mandatory groups fail closed: a canary that is missing has not succeeded."""
+"""Canaries, the clusters of mandatory decision groups. One that is missing has not succeeded, and blocks a rollout."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def lost_canaries(
     template: Digest,
     now: float,
 ) -> tuple[LostCanary, ...]:
-    """The canaries that this template has cost. They are remembered after their works have gone.
+    """The unselected canaries that failed or fell silent on this template. They are remembered without their works.
 
     One is forgotten when it is selected again. A silent one is also forgotten when it returns, or is drained,
     denied or deleted. `deadlines` has the progressDeadline for each Placement.

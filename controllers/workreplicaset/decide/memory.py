@@ -1,20 +1,26 @@
-"""What one reconcile of a ManifestWorkReplicaSet hands to the next, and the part of it that survives a restart."""
+"""The state that one reconcile leaves for the next. Only `Record` survives a restart."""
 
 from __future__ import annotations
 
 from contextlib import suppress
+from typing import Literal
 
 import msgspec
 
 from api import Model, condition_status, find_condition, replace
 from api.workreplicaset import REMOVAL_HELD, ROLLED_OUT
+from controllers.workreplicaset.decide.rollout import State
 from controllers.workreplicaset.objects import WorkSet
+from informers import ApiError, Conflict, Forbidden, NotFound, TooManyRequests
 
 STATE_ANNOTATION = "watchbill.io/rollout-state"
 
+_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.1, 60.0
+_LONGEST_CAUSE = 300
+
 
 class Peak(Model):
-    """The set had this many works until this time, in Unix seconds."""
+    """A recent high in the number of works, and when it ended in Unix seconds. Removals are measured against it."""
 
     works: int
     until: int
@@ -30,7 +36,7 @@ class LostCanary(Model):
 
 
 class Record(Model):
-    """It is stored in an annotation, which neither the upstream CRD nor a backup without status loses."""
+    """The stored state. It is an annotation, because the upstream CRD or a backup could drop it from the status."""
 
     peaks: tuple[Peak, ...] = ()
     held_at: int | None = None
@@ -39,23 +45,25 @@ class Record(Model):
     """The last template that succeeded everywhere. Only a set with mandatory groups needs it."""
     lost_canaries: tuple[LostCanary, ...] = ()
     placeless: tuple[str, ...] = ()
-    """The silent clusters whose places a lower `numberOfClusters` has done away with, so that nobody replaces them."""
+    """The silent clusters that were dropped because `numberOfClusters` was lowered. They never count as replaced."""
 
 
 class Memory(Model):
+    """What this process remembers about one ManifestWorkReplicaSet."""
+
     record: Record
     since: float
     """When this process first reconciled the set."""
     found_works: bool
-    """Whether the set had works by then, whose clusters' history this process does not know."""
+    """Whether the set already had works then. If so, this process does not know their clusters' history."""
     works: int = 0
     """How many works the last reconcile meant to leave. If there are fewer now, someone removed them on purpose."""
     places: dict[str, int | None] = {}
-    """The `numberOfClusters` of each Placement at the last complete answer."""
+    """The `numberOfClusters` of each Placement when the decisions were last complete."""
 
 
-def recall(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:
-    """The memory of a process that has not reconciled the set yet. The status makes up for a missing annotation."""
+def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:
+    """The memory for this process's first reconcile of a set. It is read from the annotation and the status."""
     record, conditions = Record(), work_set.status.conditions
     with suppress(msgspec.DecodeError, RecursionError):
         record = msgspec.json.decode(work_set.metadata.annotations.get(STATE_ANNOTATION, "{}"), type=Record)
@@ -71,3 +79,36 @@ def recall(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) 
 def annotations_with(work_set: WorkSet, record: Record) -> dict[str, str]:
     annotations = {key: value for key, value in work_set.metadata.annotations.items() if key != STATE_ANNOTATION}
     return annotations if record == Record() else annotations | {STATE_ANNOTATION: msgspec.json.encode(record).decode()}
+
+
+class Backoff(Model):
+    """The wait before a failed write is retried. Meanwhile, a cluster that was to be started is in `state`."""
+
+    state: State
+    cause: str
+    """The error to report. It is empty for a Conflict, which is only a lost race."""
+    delay: float
+    retry_at: float
+
+
+Action = Literal["start", "relabel", "delete"]
+Backoffs = dict[tuple[Action, str], Backoff]
+"""The backoffs by action and cluster. Each write has its own, so that one failing cluster delays no other."""
+
+
+def backoff_after(error: ApiError, previous: Backoff | None, now: float) -> Backoff:
+    state, cause = _classify(error)
+    delay = min(previous.delay * 2, _LONGEST_BACKOFF) if previous else _FIRST_BACKOFF
+    return Backoff(state=state, cause=cause[:_LONGEST_CAUSE], delay=delay, retry_at=now + delay)
+
+
+def _classify(error: ApiError) -> tuple[State, str]:
+    """The rollout skips a REFUSED cluster, so that state needs a write that certainly did not and will not happen."""
+    if isinstance(error, Conflict):
+        return State.PENDING, ""
+    if isinstance(error, NotFound):
+        return State.REFUSED, "its namespace does not exist"
+    if isinstance(error, Forbidden) and "because it is being terminated" in str(error):
+        return State.REFUSED, "its namespace is terminating"
+    refused = 400 <= error.code < 500 and not isinstance(error, TooManyRequests)
+    return State.REFUSED if refused else State.PENDING, str(error)

@@ -1,4 +1,4 @@
-"""One reconcile of a set: which cluster belongs to which Placement, where each stands, and what to write next."""
+"""From `Observed` to `Plan`: which Placement each cluster belongs to, how far it is, and what to write next."""
 
 from __future__ import annotations
 
@@ -8,45 +8,78 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from api import Model, replace
 from api.workreplicaset import ALL, CANARY_LABEL, PlacementRef
 from controllers.workreplicaset.decide.gates import canaries_of, lost_canaries, missing_group
-from controllers.workreplicaset.decide.memory import Memory, recall
+from controllers.workreplicaset.decide.memory import Action, Backoff, Backoffs, Memory, load_memory
 from controllers.workreplicaset.decide.removal import Cause, Limit, decide_removal, limit_of
 from controllers.workreplicaset.decide.rollout import Group, Progress, State, Strategy, advance, parse_strategy
 from controllers.workreplicaset.decide.selection import Contacts, Selection, without_repeats
 from controllers.workreplicaset.objects import Digest, Tally, Work, WorkSet
 from controllers.workreplicaset.settings import DEFAULT_MAX_REMOVAL
-from controllers.workreplicaset.writes import Setback, Task, Write
 
 SUCCEEDED = frozenset({State.SOAKING, State.DONE})
 
 _WAITING, _SILENT = Progress(state=State.WAITING), Progress(state=State.SILENT)
-_NO_CONTACTS = Contacts()
 
 
-class Standing(Model):
-    """Where the clusters of one entry of `placementRefs` stand."""
+class Observed(Model):
+    """Everything that a plan depends on. `selections` are by Placement name, and `works` are all that the set owns."""
+
+    work_set: WorkSet
+    selections: Mapping[str, Selection]
+    works: Sequence[Work]
+    now: float
+    contacts: Contacts = Contacts()
+    backoffs: Backoffs = {}
+    memory: Memory | None = None
+    """The last plan's memory, or None if this process has made no plan for the set."""
+    max_removal: int = DEFAULT_MAX_REMOVAL
+
+
+class Write(Model):
+    """One write of a work. A start creates the work if there is none, and otherwise updates it."""
+
+    action: Action
+    cluster: str
+    work: Work | None = None
+    labels: dict[str, str] = {}
+    cause: Cause = Cause.NOT_SELECTED
+    """Why a delete is due."""
+
+    @property
+    def key(self) -> tuple[Action, str]:
+        return self.action, self.cluster
+
+    @property
+    def is_inferred(self) -> bool:
+        """Whether it is a delete that rests on a cluster's absence alone, so the caches must be confirmed first."""
+        return self.action == "delete" and self.cause is Cause.NOT_SELECTED
+
+
+class Rollout(Model):
+    """The rollout for one entry of `placementRefs`, with the state of each of its clusters."""
 
     name: str
     selection: Selection
     states: dict[str, State]
     tallies: list[Tally]
-    """One for each current work."""
+    """One tally for each work that has the current template."""
     problem: str
     """Why nothing can be started."""
     absent_canaries: dict[str, str]
-    """The canaries that hold the rollout though they are not in `states`, each with what has become of it."""
+    """The canaries that block the rollout although they are not in `states`, each with the reason."""
 
 
 class Plan(Model):
+    """The decision: the writes that are due now, deletes first, and what the status is built from."""
+
     writes: list[Write]
-    """Due now, the deletes first."""
-    standings: list[Standing]
+    rollouts: list[Rollout]
     removals: dict[str, Cause]
     """For each cluster that has a work and is not selected: why the work is deleted, kept or held."""
     limit: Limit
     memory: Memory
-    """For the next plan. Store its record before the writes."""
-    setbacks: dict[Task, Setback]
-    """Those whose write is still needed."""
+    """The memory for the next plan. Its record must be stored before the writes are sent."""
+    backoffs: Backoffs
+    """The backoffs whose write is still needed."""
     wake_at: float
 
     @property
@@ -56,36 +89,22 @@ class Plan(Model):
     @property
     def is_complete(self) -> bool:
         """Whether some cluster is selected, all of them have succeeded, and nothing is in doubt."""
-        if self.held or any(each.selection.incomplete or each.absent_canaries for each in self.standings):
+        if self.held or any(each.selection.incomplete or each.absent_canaries for each in self.rollouts):
             return False
-        states = {state for standing in self.standings for state in standing.states.values()}
+        states = {state for rollout in self.rollouts for state in rollout.states.values()}
         return bool(states) and states <= SUCCEEDED
 
 
-def plan(
-    work_set: WorkSet,
-    selections: Mapping[str, Selection],
-    works: Iterable[Work],
-    setbacks: Mapping[Task, Setback],
-    now: float,
-    *,
-    contacts: Contacts = _NO_CONTACTS,
-    memory: Memory | None = None,
-    max_removal: int = DEFAULT_MAX_REMOVAL,
-) -> Plan:
-    """`selections` are by the name of the Placement, and `works` are all that the set owns.
-
-    `memory` is that of the last plan, or None in a process that has made none for this set.
-    """
-    limit, works = limit_of(work_set, max_removal), list(works)
-    memory = memory or recall(work_set, limit.percent, now, has_works=bool(works))
-    planner = _Planner(work_set, selections, works, setbacks, contacts, now)
+def plan(observed: Observed) -> Plan:
+    work_set, limit = observed.work_set, limit_of(observed.work_set, observed.max_removal)
+    memory = observed.memory or load_memory(work_set, limit.percent, observed.now, has_works=bool(observed.works))
+    planner = _Planner(observed)
     planned = planner.plan(memory, limit)
     if not planner.has_gates:
         return replace(planned, memory=_with_record(planned.memory, completed=""))
     if planned.is_complete and planned.memory.record.completed != work_set.template.name:
         memory = _with_record(planned.memory, completed=work_set.template.name)
-        return _Planner(work_set, selections, works, setbacks, contacts, now).plan(memory, limit)
+        return _Planner(observed).plan(memory, limit)
     return planned
 
 
@@ -94,21 +113,15 @@ def _with_record(memory: Memory, **changes: object) -> Memory:
 
 
 class _Planner:
-    def __init__(
-        self,
-        work_set: WorkSet,
-        selections: Mapping[str, Selection],
-        works: Iterable[Work],
-        setbacks: Mapping[Task, Setback],
-        contacts: Contacts,
-        now: float,
-    ) -> None:
-        self._set, self._template, self._selections = work_set, work_set.template, selections
-        self._setbacks, self._contacts, self._now = setbacks, contacts, now
-        self._works, self._surplus = _one_for_each_cluster(works, self._template)
+    """Builds one plan. A cluster that several Placements select belongs to the first of them in `placementRefs`."""
+
+    def __init__(self, observed: Observed) -> None:
+        self._set, self._template, self._selections = observed.work_set, observed.work_set.template, observed.selections
+        self._backoffs, self._contacts, self._now = observed.backoffs, observed.contacts, observed.now
+        self._works, self._duplicates = _one_for_each_cluster(observed.works, self._template)
         self._taken: set[str] = set()
         self._writes: list[Write] = []
-        self._standing_setbacks: dict[Task, Setback] = {}
+        self._needed_backoffs: Backoffs = {}
         self._wake_at = math.inf
         self.has_gates = False
 
@@ -124,16 +137,16 @@ class _Planner:
             earlier, unselected, selections, contacts, deadlines=deadlines, template=self._template, now=now
         )
         memory = _with_record(memory, lost_canaries=() if memory.record.completed == self._template.name else lost)
-        standings = [self._roll_out(ref, memory, removal.causes) for ref in refs]
+        rollouts = [self._roll_out(ref, memory, removal.causes) for ref in refs]
         writes = (*self._deletes(removal.causes), *self._writes)
-        due = [write for write in writes if not self._backing_off(write.task)]
+        due = [write for write in writes if not self._backing_off(write.key)]
         return Plan(
             writes=due,
-            standings=standings,
+            rollouts=rollouts,
             removals=removal.causes,
             limit=limit,
             memory=memory,
-            setbacks=self._standing_setbacks,
+            backoffs=self._needed_backoffs,
             wake_at=self._wake_at,
         )
 
@@ -142,25 +155,25 @@ class _Planner:
             if cause.outcome == "deleted":
                 yield Write(action="delete", cluster=cluster, work=self._works[cluster], cause=cause)
         in_doubt = Cause.COLLAPSE in causes.values() or any(each.incomplete for each in self._selections.values())
-        for work in self._surplus:
+        for work in self._duplicates:
             cluster = work.metadata.namespace
             if cluster in causes:
-                goes = causes[cluster].outcome == "deleted"
+                is_due = causes[cluster].outcome == "deleted"
             else:
-                goes = not in_doubt and not self._contacts.is_out_of_touch(cluster)
-            if goes and not work.deleting:
+                is_due = not in_doubt and not self._contacts.is_out_of_touch(cluster)
+            if is_due and not work.deleting:
                 yield Write(action="delete", cluster=cluster, work=work, cause=Cause.DUPLICATE)
 
-    def _roll_out(self, ref: PlacementRef, memory: Memory, causes: Mapping[str, Cause]) -> Standing:
+    def _roll_out(self, ref: PlacementRef, memory: Memory, causes: Mapping[str, Cause]) -> Rollout:
         selection = self._selections[ref.name]
         groups = without_repeats(selection.groups, self._taken)
         if selection.incomplete:
             # The Placement may still want the clusters that it last selected, so no later one takes them over.
-            # If its name is mistyped, their works have one that is in no reference.
+            # If the reference is mistyped, those works name a Placement that is in no reference, so they count too.
             others = {"", *self._selections} - {ref.name}
             self._taken.update(cluster for cluster, work in self._works.items() if work.placement not in others)
         strategy, problem = _strategy_of(ref, selection)
-        progress, tallies = self._survey(groups)
+        progress, tallies = self._progress_in(groups)
         canaries, lost, away = canaries_of(selection, strategy.mandatory), dict[str, str](), dict[str, str]()
         self.has_gates |= bool(strategy.mandatory)
         has_completed = memory.record.completed == self._template.name
@@ -173,14 +186,14 @@ class _Planner:
         step = advance(groups, progress, strategy, self._now)
         self._wake_at = min(self._wake_at, step.wake_at)
         if strategy.type == ALL or selection.groups_are_whole:
-            # While a canary is away, the others may still get the template, which can be the cure.
+            # While a canary is away, the others may still get the template, which may be the fix.
             start = [each for each in step.start if not away or each in canaries]
             if strategy.mandatory and has_completed:
                 start = list(dict.fromkeys(start + self._newcomers(groups, progress, strategy)))
             start = [] if problem or lost else start
             known = None if problem else canaries
             self._write(ref.name, start, progress.keys() - start, known, has_completed=has_completed)
-        return Standing(
+        return Rollout(
             name=ref.name,
             selection=selection,
             states=step.states,
@@ -190,26 +203,26 @@ class _Planner:
         )
 
     def _newcomers(self, groups: Sequence[Group], progress: Mapping[str, Progress], strategy: Strategy) -> list[str]:
-        """The clusters with no work whose turn it would be if there were no canaries."""
+        """The clusters that have no work, and that the rollout would start now if there were no canaries."""
         rest = [group for group in groups if not any(map(group.is_named_by, strategy.mandatory))]
         theirs = {cluster: progress[cluster] for group in rest for cluster in group.clusters}
         return [cluster for cluster in advance(rest, theirs, strategy, self._now).start if cluster not in self._works]
 
-    def _canaries_away(self, placement: str, ceded: Set[str], causes: Mapping[str, Cause]) -> dict[str, str]:
+    def _canaries_away(self, placement: str, taken: Set[str], causes: Mapping[str, Cause]) -> dict[str, str]:
         """The canaries whose works are kept or held, and those that have yet to succeed under an earlier Placement."""
         away = {}
         for cluster, cause in causes.items():
             work = self._works[cluster]
             if work.is_canary and work.placement == placement and cause.outcome != "deleted":
                 away[cluster] = "silent" if self._contacts.is_out_of_touch(cluster) else "not selected"
-        for cluster in ceded:
+        for cluster in taken:
             other = self._works.get(cluster)
             succeeded = other is not None and other.digest == self._template and other.progress.state is State.DONE
             if not succeeded or self._contacts.is_out_of_touch(cluster):
                 away[cluster] = "not done under an earlier Placement"
         return away
 
-    def _survey(self, groups: Sequence[Group]) -> tuple[dict[str, Progress], list[Tally]]:
+    def _progress_in(self, groups: Sequence[Group]) -> tuple[dict[str, Progress], list[Tally]]:
         progress, tallies = {}, []
         for cluster in (cluster for group in groups for cluster in group.clusters):
             work = self._works.get(cluster)
@@ -218,8 +231,8 @@ class _Planner:
                 tallies.append(work.tally)
             elif work is not None and work.deleting:
                 progress[cluster] = work.progress
-            elif setback := self._backing_off(("start", cluster)):
-                progress[cluster] = Progress(state=setback.state)
+            elif backoff := self._backing_off(("start", cluster)):
+                progress[cluster] = Progress(state=backoff.state)
             else:
                 progress[cluster] = _WAITING
         return progress, tallies
@@ -252,35 +265,35 @@ class _Planner:
                 labels = marked if is_canary else plain
                 self._writes.append(Write(action="relabel", cluster=cluster, work=work, labels=labels))
 
-    def _backing_off(self, task: Task) -> Setback | None:
-        """For a task that still needs doing: its setback, if that has yet to run out."""
-        if (setback := self._setbacks.get(task)) is None:
+    def _backing_off(self, key: tuple[Action, str]) -> Backoff | None:
+        """Notes that this write is still needed, and returns its backoff unless that has expired."""
+        if (backoff := self._backoffs.get(key)) is None:
             return None
-        self._standing_setbacks[task] = setback
-        if setback.retry_at <= self._now:
+        self._needed_backoffs[key] = backoff
+        if backoff.retry_at <= self._now:
             return None
-        self._wake_at = min(self._wake_at, setback.retry_at)
-        return setback
+        self._wake_at = min(self._wake_at, backoff.retry_at)
+        return backoff
 
 
 def _one_for_each_cluster(works: Iterable[Work], template: Digest) -> tuple[dict[str, Work], list[Work]]:
-    """The work to keep in each namespace, and the others."""
+    """Returns the work to keep in each cluster's namespace, and the duplicates."""
 
     def rank(work: Work) -> tuple[bool, bool, str, str]:
         return work.deleting, work.digest != template, work.created, work.name
 
     kept: dict[str, Work] = {}
-    surplus = []
+    duplicates = []
     for work in works:
         cluster = work.metadata.namespace
         if (rival := kept.setdefault(cluster, work)) is not work:
             kept[cluster], loser = sorted((work, rival), key=rank)
-            surplus.append(loser)
-    return kept, surplus
+            duplicates.append(loser)
+    return kept, duplicates
 
 
 def _strategy_of(ref: PlacementRef, selection: Selection) -> tuple[Strategy, str]:
-    """The strategy, and why it cannot be followed."""
+    """Returns the strategy, and the reason why it cannot be followed, if there is one."""
     try:
         strategy = parse_strategy(ref.rollout_strategy)
     except ValueError as error:

@@ -21,7 +21,7 @@ RETURN_GRACE_SECONDS = 30
 """The time that the scheduler gets to select a cluster again that is back in touch."""
 
 _PEAK_RESOLUTION_SECONDS = 10  # It bounds the number of peaks that are stored.
-_MOST_PLACELESS = 2000  # They are stored in an annotation. With so many, no cluster counts as replaced.
+_MOST_PLACELESS = 2000  # It bounds `Record.placeless`, which is stored. At the limit, no cluster counts as replaced.
 
 Outcome = Literal["deleted", "kept", "held"]
 
@@ -50,7 +50,7 @@ class Cause(StrEnum):
 
 
 class Limit(Model):
-    """The share of a set's works that may go within the collapse window."""
+    """The share of a set's works that may be removed within the collapse window. Beyond it, removals are held."""
 
     percent: int
     problem: str = ""
@@ -58,8 +58,9 @@ class Limit(Model):
 
 
 class Removal(Model):
+    """The decision on removals, with a cause for each cluster that has a work and is not selected."""
+
     causes: dict[str, Cause]
-    """For each cluster that has a work and is not selected."""
     memory: Memory
     wake_at: float = math.inf
 
@@ -81,7 +82,7 @@ def decide_removal(
     max_removal: int,
     now: float,
 ) -> Removal:
-    """`selections` are by Placement. `works` are by cluster, and leave out those that are being deleted."""
+    """Decides on each unselected work. `works` are by cluster, and leave out those that are being deleted."""
     selected = {cluster for selection in selections.values() for cluster in selection.clusters}
     unselected = {cluster: work for cluster, work in works.items() if cluster not in selected}
     was_held = memory.record.held_at is not None and max_removal <= memory.record.held_at
@@ -111,9 +112,9 @@ def decide_removal(
     if held:
         causes |= dict.fromkeys(undecided, Cause.COLLAPSE)
     else:
-        unseen_returns_until = _unseen_returns_until(selections, contacts, memory)
+        missed_returns_until = _missed_returns_until(selections, contacts, memory)
         for cluster in undecided:
-            causes[cluster], until = _by_contact(contacts.by_cluster.get(cluster), unseen_returns_until, now)
+            causes[cluster], until = _by_contact(contacts.by_cluster.get(cluster), missed_returns_until, now)
             wake_at = min(wake_at, until)
 
     if removed := sum(cause is Cause.NOT_SELECTED for cause in causes.values()):
@@ -147,8 +148,8 @@ def _placeless(silent: Sequence[Work], selections: Mapping[str, Selection], memo
     """The silent clusters that were left out when `numberOfClusters` was lowered or first set."""
     earlier, lowered = set(memory.record.placeless), set()
     for name, before in memory.places.items():
-        wanted = selections[name].number_of_clusters if name in selections else None
-        if wanted is not None and (before is None or wanted < before):
+        desired = selections[name].number_of_clusters if name in selections else None
+        if desired is not None and (before is None or desired < before):
             lowered.add(name)
     return {
         work.metadata.namespace for work in silent if work.placement in lowered or work.metadata.namespace in earlier
@@ -175,7 +176,7 @@ def _filled_places(selected: Set[str], works: Mapping[str, Work], kept_since: st
 
 
 def _recent_peaks(memory: Memory, count: int, now: float) -> tuple[Peak, ...]:
-    """Works that have gone by an instruction or by hand are taken off the peaks, so they add to no collapse."""
+    """The peaks within the window, less the works that were removed on purpose, which never count as a collapse."""
     gone = max(memory.works - count, 0)
     recent = (peak for peak in memory.record.peaks if now < peak.until + COLLAPSE_WINDOW_SECONDS)
     return tuple(replace(peak, works=peak.works - gone) for peak in recent if peak.works > gone)
@@ -187,7 +188,7 @@ def _with_peak(peaks: tuple[Peak, ...], count: int, now: float) -> tuple[Peak, .
     return higher if higher and higher[-1].until >= until else (*higher, Peak(works=count, until=until))
 
 
-def _unseen_returns_until(selections: Mapping[str, Selection], contacts: Contacts, memory: Memory) -> float:
+def _missed_returns_until(selections: Mapping[str, Selection], contacts: Contacts, memory: Memory) -> float:
     """Until this time a cluster may have come back in touch without this process, or the scheduler, acting on it."""
     if not any(selection.may_omit_out_of_touch for selection in selections.values()):
         return -math.inf
@@ -196,11 +197,11 @@ def _unseen_returns_until(selections: Mapping[str, Selection], contacts: Contact
     return memory.since if memory.found_works else -math.inf
 
 
-def _by_contact(contact: Contact | None, unseen_returns_until: float, now: float) -> tuple[Cause, float]:
+def _by_contact(contact: Contact | None, missed_returns_until: float, now: float) -> tuple[Cause, float]:
     """The cause for a cluster that is simply not selected, and when it changes with no further event."""
     if contact is None:
         return Cause.NOT_SELECTED, math.inf
     if contact.out_of_touch:
         return Cause.OUT_OF_TOUCH, math.inf
-    until = max(contact.returned_at, unseen_returns_until) + RETURN_GRACE_SECONDS
+    until = max(contact.returned_at, missed_returns_until) + RETURN_GRACE_SECONDS
     return (Cause.JUST_RETURNED, until) if now < until else (Cause.NOT_SELECTED, math.inf)

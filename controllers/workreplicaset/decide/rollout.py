@@ -1,4 +1,4 @@
-"""The rollout: from progress, a strategy and the time, to the clusters to start. Times are Unix seconds."""
+"""Rollout strategies: which clusters to start next, given the progress of each. Times are Unix seconds."""
 
 from __future__ import annotations
 
@@ -21,17 +21,19 @@ from api.workreplicaset import (
 
 
 class State(StrEnum):
+    """How far one cluster is in a rollout."""
+
     WAITING = auto()
     """The work is missing or outdated."""
     REFUSED = auto()
-    """Waiting, but the server has refused the write, as when the namespace is missing."""
+    """The server has refused to write the work, as when the namespace is missing."""
     PENDING = auto()
-    """Started, and the agent has not reported on this generation yet."""
+    """The work is written, and the agent has not reported on this generation yet."""
     PROGRESSING = auto()
     FAILED = auto()
     TIMED_OUT = auto()
     SILENT = auto()
-    """A canary that is out of touch, whatever it last reported."""
+    """The cluster is a canary and is out of touch, whatever it last reported."""
     SOAKING = auto()
     DONE = auto()
 
@@ -44,18 +46,17 @@ _ON_DEADLINE = {State.PENDING, State.PROGRESSING, State.FAILED}
 
 
 class Progress(Model):
-    """A cluster's state before any clock is applied to it, so never TIMED_OUT or SOAKING, and when it began."""
+    """A cluster's state before timers apply, so never TIMED_OUT or SOAKING. No timer runs if `since` is infinity."""
 
     state: State
     since: float = math.inf
-    """Infinity where no deadline runs."""
 
     def has_failed(self, deadline: float, now: float) -> bool:
         return self.state is State.FAILED or (self.state in _ON_DEADLINE and self.since + deadline <= now)
 
 
 class Group(Model):
-    """A decision group."""
+    """A decision group of a Placement."""
 
     index: int
     names: frozenset[str] = frozenset()
@@ -72,12 +73,14 @@ class Amount(Model):
     percent: bool = False
 
     def of(self, clusters: int, *, fallback: int) -> int:
-        """Rounds up. What comes to nothing, or to more than there are, gives the fallback."""
+        """The amount out of `clusters`, rounded up. It is `fallback` if that is below 1 or above `clusters`."""
         size = (self.number * clusters + 99) // 100 if self.percent else self.number
         return size if 0 < size <= clusters else fallback
 
 
 class Strategy(Model):
+    """A parsed `rolloutStrategy`. `soak` is its minSuccessTime, and `deadline` its progressDeadline."""
+
     type: str = ALL
     soak: float = 0
     deadline: float = math.inf
@@ -87,7 +90,7 @@ class Strategy(Model):
 
 
 class Step(Model):
-    """`states` are as they were before the start. `wake_at` is the next end of a soak or a deadline, or infinity."""
+    """The clusters to start, and the states before that. `wake_at` is when the next soak or deadline ends."""
 
     states: dict[str, State]
     start: list[str]
@@ -95,7 +98,7 @@ class Step(Model):
 
 
 def parse_strategy(written: RolloutStrategy) -> Strategy:
-    """Raises ValueError, with a message that names the field."""
+    """Parses a strategy, or raises ValueError with a message that names the field."""
     by_type = {ALL: written.all, PROGRESSIVE: written.progressive, PER_GROUP: written.progressive_per_group}
     if (settings := by_type.get(written.type)) is None:
         raise ValueError(f"type: {written.type!r} is none of {', '.join(by_type)}")
@@ -125,22 +128,22 @@ def _amount(field: str, value: int | str) -> Amount:
 
 
 def advance(groups: Sequence[Group], progress: Mapping[str, Progress], strategy: Strategy, now: float) -> Step:
-    """`groups` ascend by index, and `progress` has exactly their clusters."""
-    states, wake_at = _apply_clocks(progress, strategy, now)
+    """Decides the next step. `groups` ascend by index, and `progress` has exactly their clusters."""
+    states, wake_at = _apply_timers(progress, strategy, now)
     return Step(states=states, start=list(_starts(groups, states, strategy)), wake_at=wake_at)
 
 
-def _apply_clocks(progress: Mapping[str, Progress], strategy: Strategy, now: float) -> tuple[dict[str, State], float]:
+def _apply_timers(progress: Mapping[str, Progress], strategy: Strategy, now: float) -> tuple[dict[str, State], float]:
     states, wake_at = {}, math.inf
-    for cluster, seen in progress.items():
-        state = seen.state
+    for cluster, observed in progress.items():
+        state = observed.state
         if state in _ON_DEADLINE:
-            if (end := seen.since + strategy.deadline) > now:
+            if (end := observed.since + strategy.deadline) > now:
                 wake_at = min(wake_at, end)
             else:
                 state = State.TIMED_OUT
         # Without a soak time, an agent whose clock runs ahead must not cause one.
-        elif strategy.soak > 0 and state is State.DONE and (end := seen.since + strategy.soak) > now:
+        elif strategy.soak > 0 and state is State.DONE and (end := observed.since + strategy.soak) > now:
             state, wake_at = State.SOAKING, min(wake_at, end)
         states[cluster] = state
     return states, wake_at
@@ -180,5 +183,5 @@ def _waiting(clusters: Iterable[str], states: Mapping[str, State]) -> list[str]:
     return sorted(cluster for cluster in clusters if states[cluster] is State.WAITING)
 
 
-def _count(clusters: Iterable[str], states: Mapping[str, State], wanted: set[State]) -> int:
-    return sum(states[cluster] in wanted for cluster in clusters)
+def _count(clusters: Iterable[str], states: Mapping[str, State], counted: set[State]) -> int:
+    return sum(states[cluster] in counted for cluster in clusters)

@@ -1,4 +1,4 @@
-"""What a Placement selects, read from its decisions."""
+"""Which clusters a Placement selects, and what each ManagedCluster says about removing its works."""
 
 from __future__ import annotations
 
@@ -15,19 +15,19 @@ from controllers.workreplicaset.decide.rollout import Group
 
 
 class Selection(Model):
-    """The default stands for a Placement that does not exist."""
+    """The clusters that one Placement selects. The default value stands for a Placement that does not exist."""
 
     exists: bool = False
     version: str = ""
     """The Placement's resourceVersion."""
     groups: tuple[Group, ...] = ()
-    """By ascending index. No cluster is in two."""
+    """The decision groups, by ascending index. No cluster is in two."""
     clusters: frozenset[str] = frozenset()
     stated_clusters: int = 0
     stated_groups: int = 0
-    """These two are what the Placement's status says, which may be ahead of its decisions or behind them."""
+    """The stated counts come from the Placement's status, which may be ahead of its decisions or behind them."""
     incomplete: str = "it does not exist"
-    """Why a cluster that is not listed may still be wanted. While it is set, no work of the set is deleted."""
+    """Why the decisions may lack a selected cluster. Unless this is empty, no work of the set is deleted."""
     groups_are_whole: bool = False
     """Whether each cluster that is listed is certainly in its own group."""
     problem: str = ""
@@ -45,13 +45,13 @@ def undecodable(problem: str) -> Selection:
 
 
 def selection_of(placement: Placement | None, decisions: Sequence[PlacementDecision]) -> Selection:
-    """A Placement that is deleted in the foreground counts as gone, since its decisions are collected first."""
+    """Reads the decisions. A Placement in foreground deletion counts as gone, since its decisions go first."""
     if placement is None or (placement.deleting and "foregroundDeletion" in placement.metadata.finalizers):
         return Selection()
     spec, status, outside = placement.spec, placement.status, has_outside_scheduler(placement)
     groups, incomplete = _groups(decisions), why_incomplete(placement, decisions)
     clusters = frozenset(chain.from_iterable(group.clusters for group in groups))
-    # The decisions of a misconfigured Placement are what is left of an earlier answer. A lost one stays lost.
+    # The decisions of a misconfigured Placement are left from an earlier schedule, and a lost one is not rewritten.
     misconfigured = not outside and condition_status(status.conditions, MISCONFIGURED)
     misnumbered = next((decision.name for decision in decisions if _index(decision) is None), None)
     declared = () if outside else spec.decision_strategy.group_strategy.decision_groups
@@ -106,6 +106,8 @@ def without_repeats(groups: Iterable[Group], taken: set[str]) -> tuple[Group, ..
 
 
 class Contact(Model):
+    """Whether a ManagedCluster is in touch with the hub, and whether an administrator has asked to empty it."""
+
     out_of_touch: bool = False
     """Available is not True, or the hub's taint is still on."""
     returned_at: float = -math.inf
@@ -120,8 +122,9 @@ UNDECODABLE = Contact(out_of_touch=True)
 
 
 class Contacts(Model):
+    """The contact of every cluster. A name with no ManagedCluster has no entry, and counts as in touch."""
+
     by_cluster: Mapping[str, Contact] = {}
-    """A name with no ManagedCluster has no entry, and counts as in touch."""
     watched_since: float = -math.inf
     """Since when the ManagedClusters have been watched without a break. A return before that may have been missed."""
 

@@ -1,5 +1,9 @@
 """The tours of `watchbill demo`, and the simulated scheduler and agents that they use."""
 
-from controllers.workreplicaset.demo import canary, typo
+from controllers.workreplicaset.demo.tours import play_canary, play_typo
+from manager.sandbox import Tour
 
-TOURS = [canary.TOUR, typo.TOUR]
+TOURS = [
+    Tour("A change reaches the canary first, and a bad one goes no further", play_canary),
+    Tour("A mistyped Placement uninstalls nothing", play_typo),
+]

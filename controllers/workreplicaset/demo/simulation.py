@@ -33,7 +33,7 @@ def place(kube: Kube, namespace: str, name: str, groups: Mapping[str, Sequence[s
 
 
 def works_of(kube: Kube, work_set: Json) -> dict[str, Json]:
-    """By cluster. Raises RuntimeError if one has two."""
+    """Lists a set's works by cluster. Raises RuntimeError if a cluster has two."""
     owner = "{namespace}.{name}".format(**work_set["metadata"])
     works = kube.list("ManifestWork", labels=f"{OWNER_LABEL}={owner}")
     by_cluster = {work["metadata"]["namespace"]: work for work in works}
@@ -43,14 +43,14 @@ def works_of(kube: Kube, work_set: Json) -> dict[str, Json]:
 
 
 def run_agent(kube: Kube, work: Json, *, healthy: bool = True) -> Json:
-    """An agent's three writes: its finalizer, that the objects are applied, and what it then finds of them."""
+    """Makes an agent's three writes: its finalizer, the Applied condition, and the objects' health."""
     work = kube.patch(work, {"metadata": {"finalizers": [AGENT_FINALIZER]}})
     work = kube.set_status(work, _applied(work, work.get("status", {})))
     return kube.set_status(work, _observed(work, work["status"], healthy))
 
 
 def clean_up(kube: Kube, work: Json) -> None:
-    """An agent's writes on a work that is being deleted."""
+    """Makes an agent's writes on a work that is being deleted."""
     conditions = _merged(
         work["status"]["conditions"],
         _condition("Deleting", True, "WorkDeleting", work),
@@ -100,19 +100,13 @@ def _resource_meta(ordinal: int, manifest: Json) -> Json:
 
 
 def _condition(type: str, status: bool, reason: str, work: Json | None = None) -> Json:
+    condition: Json = {"type": type, "status": str(status), "reason": reason, "message": ""}
     generation = {"observedGeneration": work["metadata"]["generation"]} if work else {}
-    now = format_time(datetime.now(UTC))
-    return {
-        "type": type,
-        "status": str(status),
-        "reason": reason,
-        "message": "",
-        "lastTransitionTime": now,
-    } | generation
+    return condition | {"lastTransitionTime": format_time(datetime.now(UTC))} | generation
 
 
 def _merged(conditions: Sequence[Json], *changes: Json) -> list[Json]:
-    """A condition's time moves only with its status."""
+    """Sets the changed conditions. A condition's time moves only with its status."""
     by_type = {condition["type"]: condition for condition in conditions}
     for new in changes:
         old = by_type.get(new["type"], new)

@@ -10,12 +10,11 @@ from api import format_time, replace, with_metadata
 from api.cluster import AVAILABLE, ManagedCluster
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, Placement, PlacementDecision
 from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL, ReplicaSetStatus
-from controllers.workreplicaset.decide.memory import annotations_with
-from controllers.workreplicaset.decide.plan import plan
+from controllers.workreplicaset.decide.memory import annotations_with, backoff_after
+from controllers.workreplicaset.decide.plan import Observed, plan
 from controllers.workreplicaset.decide.selection import Contacts, Selection, contact_after, selection_of
 from controllers.workreplicaset.objects import Work, WorkSet
 from controllers.workreplicaset.status import status_of
-from controllers.workreplicaset.writes import setback_after
 
 NOW = 1_800_000_000
 MISSING = Selection()
@@ -115,15 +114,17 @@ def selects(*groups, **spec):
 
 
 class Outcome:
-    """One pass. `errors` are those with which the start of some clusters has just failed."""
+    """One reconcile. `errors` are those with which the start of some clusters has just failed."""
 
     def __init__(self, owner, selections, *works, now=NOW, errors=None, failed_at=math.inf, **more):
         selections = {"p": selections} if isinstance(selections, Selection) else selections
-        setbacks = {
-            ("start", cluster): setback_after(error, None, min(now, failed_at))
+        backoffs = {
+            ("start", cluster): backoff_after(error, None, min(now, failed_at))
             for cluster, error in (errors or {}).items()
         }
-        self.plan = plan(owner, selections, works, setbacks, now, **more)
+        self.plan = plan(
+            Observed(work_set=owner, selections=selections, works=works, backoffs=backoffs, now=now, **more)
+        )
         self.status = status_of(owner, self.plan, datetime.fromtimestamp(now, UTC))
         self.conditions = {condition.type: condition for condition in self.status.conditions}
         self.reasons = tuple(condition.reason for condition in self.status.conditions)

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from api import parse_time
 from api.workreplicaset import (
     FINALIZER,
     OWNER_LABEL,
@@ -79,9 +80,12 @@ def is_create(request, cluster):
 
 
 def test_a_timer_ends_the_soak_of_a_set_with_a_dot_in_its_name(sandbox, kube):
-    app = App(sandbox, ["c1", "c2"], "app.v1").create(progressive(maxConcurrency=1, minSuccessTime="1.5s"))
-    run_agent(kube, app.works("c1")["c1"])
-    run_agent(kube, app.works("c1", "c2")["c2"])
+    app = App(sandbox, ["c1", "c2"], "app.v1").create(progressive(maxConcurrency=1, minSuccessTime="3s"))
+    reported = run_agent(kube, app.works("c1")["c1"])["status"]["conditions"]
+    succeeded_at = next(parse_time(each["lastTransitionTime"]) for each in reported if each["type"] == "Progressing")
+    second = app.works("c1", "c2")["c2"]
+    assert (parse_time(second["metadata"]["creationTimestamp"]) - succeeded_at).total_seconds() >= 3
+    run_agent(kube, second)
     app.says(ROLLED_OUT, "Complete")
 
 
@@ -136,7 +140,7 @@ def test_foreground_deletion_waits_for_the_agents_so_a_new_set_starts_afresh(san
 
 def test_a_set_whose_name_is_too_long_says_so_and_can_be_deleted(sandbox, kube):
     app = App(sandbox, ["c1"], "x" * 63)
-    app.set["metadata"]["finalizers"] = [FINALIZER]  # As the original leaves it.
+    app.set["metadata"]["finalizers"] = [FINALIZER]  # The upstream controller leaves this finalizer.
     assert list(app.create().says(WORKS_APPLIED, "InvalidManifestWorkName")) == [WORKS_APPLIED]
     kube.delete(app.set)
     wait_for(lambda: not app.exists())
@@ -194,7 +198,7 @@ def test_a_long_run_of_writes_ends_when_the_set_changes(sandbox, kube, network):
     assert sum(request.method == "POST" for request in network.requests[earlier:]) < len(clusters)
 
 
-def test_a_cluster_that_cannot_be_written_is_named_passed_over_and_retried(sandbox, kube, network):
+def test_a_cluster_that_cannot_be_written_is_named_skipped_and_retried(sandbox, kube, network):
     network.intercept = lambda request: Reply(403, b"over quota") if is_create(request, "c1") else None
     homeless = unique("b")
     app = App(sandbox, ["a/b", homeless, "c1", "c2"]).create(progressive(maxConcurrency=3))

@@ -2,13 +2,16 @@
 
 import re
 import string
+from datetime import UTC, datetime
 
 import pytest
 
 from api import replace
 from api.workreplicaset import ROLLED_OUT, Summary
 from controllers.workreplicaset.decide.selection import selection_of
+from controllers.workreplicaset.status import health
 from informers import Conflict, Forbidden
+from manager import Health
 from tests.controllers.workreplicaset.builders import (
     MISSING,
     NOW,
@@ -96,3 +99,35 @@ def test_the_status_stays_as_it_is_while_only_time_passes():
     owner, others = work_set(progressive(progressDeadline="1h")), (selects("ab"), DONE, work("b", failed()))
     first = Outcome(owner, *others).status
     assert Outcome(replace(owner, status=first), *others, now=NOW + 600).status == first
+
+
+TODAY = datetime.fromtimestamp(NOW, UTC)
+
+
+def health_after(selection, *works, **metadata):
+    return health(replace(work_set(**metadata), status=Outcome(work_set(), selection, *works).status), TODAY)
+
+
+@pytest.mark.parametrize(
+    ("selection", "works", "state", "words", "well"),
+    [
+        (selects("a"), [work("a", succeeded())], "Complete", "Every selected cluster", True),
+        (selects("ab"), [work("a", succeeded()), work("b")], "Progressing", "1 of 2 clusters", True),
+        (selects("a"), [work("a", failed())], "In trouble", "a (failed)", False),
+        (selects(""), [], "PlacementDecisionEmpty", "No cluster", True),
+        (MISSING, [], "PlacementDecisionNotFound", "No such Placement: p", False),
+    ],
+)
+def test_a_set_shows_its_progress_and_the_reason_for_any_trouble(selection, works, state, words, well):
+    shown = health_after(selection, *works)
+    assert (shown.state, words in shown.detail, shown.well) == (state, True, well)
+    assert shown.underway == (state == "Progressing")
+
+
+def test_the_last_rollouts_success_is_not_shown_for_a_new_spec():
+    assert health_after(selects("a"), work("a", succeeded()), generation=2).state == "Not seen yet"
+    assert health(work_set(), TODAY) == Health("Not seen yet", well=False)
+
+
+def test_a_set_that_is_being_deleted_says_for_how_long():
+    assert "For 3m" in health(work_set(deletionTimestamp=stamp(NOW - 180)), TODAY).detail

@@ -1,4 +1,4 @@
-"""Which changes to decisions call for a pass, on a manager that never connects."""
+"""Which changes to decisions enqueue a set, on a manager that never connects."""
 
 import msgspec
 import pytest
@@ -40,13 +40,13 @@ class Hub:
 
 
 @pytest.mark.parametrize(("strategy", "for_a_move"), [("All", []), ("ProgressivePerGroup", [SET])])
-async def test_a_move_between_decisions_calls_for_a_pass_only_where_groups_matter(strategy, for_a_move):
+async def test_a_move_between_decisions_enqueues_only_where_groups_matter(strategy, for_a_move):
     hub = Hub(strategy)
     assert hub.decide("first", "a", "b") == for_a_move
     assert hub.decide("second", "c") == for_a_move
 
 
-async def test_a_cluster_that_comes_or_goes_calls_for_a_pass_even_beside_a_move():
+async def test_a_cluster_that_comes_or_goes_enqueues_even_beside_a_move():
     hub = Hub("All")
     assert hub.decide("first", "b") == [SET]
     assert hub.decide("second", "c", "d") == [SET]

@@ -1,13 +1,13 @@
-"""What one pass writes."""
+"""What one reconcile writes."""
 
 import math
 
 import pytest
 
 from api.workreplicaset import OWNER_LABEL, PLACEMENT_NAME_LABEL
+from controllers.workreplicaset.decide.memory import backoff_after
 from controllers.workreplicaset.decide.rollout import Amount
 from controllers.workreplicaset.decide.selection import selection_of
-from controllers.workreplicaset.writes import setback_after
 from informers import ApiError, Conflict, Forbidden, Invalid, NotFound, TooManyRequests, TransportError
 from tests.controllers.workreplicaset.builders import (
     MISSING,
@@ -122,7 +122,7 @@ def test_a_group_index_that_is_no_number_stops_only_the_strategies_that_read_it(
         (Conflict("changed", 409), ""),
     ],
 )
-def test_a_failed_start_is_passed_over_only_where_that_is_safe(error, started):
+def test_a_failed_start_is_skipped_only_where_that_is_safe(error, started):
     groups, errors = selects("a", "b"), {"a": error}
     assert Outcome(ONE_BY_ONE, groups, errors=errors).started == started
     assert Outcome(work_set(per_group()), groups, errors=errors).started == started
@@ -134,15 +134,15 @@ def test_a_failed_start_is_tried_again_when_its_time_comes_and_forgotten_when_it
     errors = {"a": TERMINATING}
     due = Outcome(work_set(), selects("a"), errors=errors).plan.wake_at
     assert Outcome(work_set(), selects("a"), errors=errors, failed_at=NOW, now=due).started == "a"
-    assert not Outcome(work_set(), selects("a"), work("a"), errors=errors).plan.setbacks
+    assert not Outcome(work_set(), selects("a"), work("a"), errors=errors).plan.backoffs
     assert Outcome(work_set(), selects("b"), work("a", spec=template(0)), errors=errors).deleted == "a"
 
 
-def test_the_back_off_grows_from_under_a_second_to_a_minute():
-    setback, delays = None, []
+def test_the_backoff_grows_from_under_a_second_to_a_minute():
+    backoff, delays = None, []
     for _ in range(20):
-        setback = setback_after(TERMINATING, setback, 0)
-        delays.append(setback.retry_at)
+        backoff = backoff_after(TERMINATING, backoff, 0)
+        delays.append(backoff.retry_at)
     assert (delays, delays[0] < 1, delays[-1]) == (sorted(delays), True, 60)
 
 

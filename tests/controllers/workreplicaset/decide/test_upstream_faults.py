@@ -1,4 +1,4 @@
-"""The faults of the original that a single pass shows. Those that need a server are in `test_reconciler.py`."""
+"""The upstream faults that one reconcile shows. Those that need a server are in `test_reconciler.py`."""
 
 from api.workreplicaset import PLACEMENT_NAME_LABEL, ROLLED_OUT, VERIFIED
 from informers import NotFound
