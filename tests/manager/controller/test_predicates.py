@@ -74,3 +74,11 @@ async def test_a_handler_chooses_the_keys_and_their_debounce(sandbox):
         sandbox.admin.create({"kind": "Secret", "metadata": {"name": "a", "namespace": ns}})
         await until(lambda: "soon" in state.runs)
     assert state.runs == ["now", "soon"]
+
+
+def test_a_debounce_by_size_has_a_limit_and_counts_the_time_since_the_last_reconcile():
+    second, elapsed = timedelta(seconds=1), iter([0, 3, 60])
+    debounce = debounce_by_size(
+        lambda: 100, per_object=second, least=second, most=5 * second, elapsed=lambda: next(elapsed) * second
+    )
+    assert [debounce().total_seconds() for _ in range(3)] == [5, 2, 1]
