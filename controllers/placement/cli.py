@@ -1,21 +1,19 @@
-"""What `watchbill status` and `watchbill plan` say about Placements."""
+"""What `watchbill plan` says about Placements: the upstream controller, and the writes that users would feel."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from api import Key
+from api import Key, abridged
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision
 from controllers.placement.status import misconfiguration
 from manager import Original, PlannedWrite
 
-_MOST_NAMES = 10
-
 UPSTREAM = Original(
     name="Open Cluster Management's placement controller",
     lease="placement-lock",
-    # Its operator would restore the Deployment, so the operator goes first.
+    # The cluster-manager operator would restore the Deployment, so the operator is stopped first.
     stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0 && "
     "kubectl --namespace {namespace} scale deployment cluster-manager-placement-controller --replicas=0",
 )
@@ -31,7 +29,7 @@ def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
 
 
 def _evictions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
-    """A cluster that merely moves to another decision is none."""
+    """Names the clusters that each Placement would drop. A move to another of its decisions does not count."""
     before, after = defaultdict[Key, set[str]](set), dict[Key, PlacementDecision | None]()
     for write in writes:
         if write.is_a(PlacementDecision):
@@ -42,5 +40,4 @@ def _evictions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
         before[Key(new.metadata.namespace, new.metadata.labels.get(PLACEMENT_LABEL, ""))] -= set(new.cluster_names)
     for key, leaving in sorted(before.items()):
         if names := sorted(leaving):
-            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
-            yield f"The Placement {key} would drop {', '.join(names[:_MOST_NAMES])}{more}."
+            yield f"The Placement {key} would drop {abridged(names, 10)}."

@@ -1,4 +1,4 @@
-"""The scheduler's metrics. The histograms have Open Cluster Management's names."""
+"""The scheduler's metrics."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ _BUCKETS = tuple(float(f"1e{power}") for power in range(-6, 4))
 
 
 class Metrics:
+    """Four histograms, which have Open Cluster Management's names, and a counter of departures."""
+
     def __init__(self, registry: CollectorRegistry) -> None:
         def histogram(name: str, text: str, *labels: str) -> Histogram:
             full_name = f"scheduling_{name}_duration_seconds"

@@ -1,4 +1,4 @@
-"""Works out what a pass should write, without ever holding up the event loop or another tenant for long."""
+"""Feeds the pure scheduler from the caches and CEL, without blocking the event loop or another tenant for long."""
 
 from __future__ import annotations
 
@@ -24,11 +24,12 @@ from controllers.placement.watches import Watches
 from manager import Setup
 
 _LOST_RETRY_SECONDS = 60
-_LABEL_PATIENCE_SECONDS = 10  # No label comes if the managedcluster controller is off.
+_LABEL_WAIT_SECONDS = 10  # The default set label never comes if the managedcluster controller is off.
+_SECONDS_PER_WAITER = 0.25
 
 
-class Unfinished(Exception):
-    """Nothing may be written yet. Run again after this many seconds at the latest."""
+class Postponed(Exception):
+    """Nothing may be written yet. The Placement must be reconciled again within this many seconds."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
@@ -36,11 +37,13 @@ class Unfinished(Exception):
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
+    """What one reconcile should write, given the `current` decisions."""
+
     current: Sequence[PlacementDecision]
     candidates: Candidates
     layout: Layout
     annotations: dict[str, str]
-    """The Placement's, with what it must remember."""
+    """All of the Placement's annotations, with the new selection remembered."""
     departures: Mapping[str, Departure]
     selection: Selection | None = None
     cel_error: str = ""
@@ -66,30 +69,32 @@ class _Compiled:
 
 
 class Planner:
+    """Makes the Plan for a Placement, and writes nothing."""
+
     def __init__(self, setup: Setup, watches: Watches, metrics: Metrics) -> None:
         self._watches, self._metrics, self._clock = watches, metrics, setup.clock
         self._compiled: dict[Key, _Compiled] = {}
-        self._turns = Turns(setup.enqueue)
+        self._namespace_lock = NamespaceLock(setup.enqueue)
         self._processes = anyio.CapacityLimiter(PROCESSES)
         self._one_at_a_time = anyio.Lock()
 
     def forget(self, key: Key) -> None:
         self._compiled.pop(key, None)
-        self._turns.leave(key)
-        self._watches.triggers.forget(key)
+        self._namespace_lock.withdraw(key)
+        self._watches.subscriptions.unsubscribe(key)
 
     async def plan(self, placement: Placement) -> Plan:
-        """Raises Unfinished."""
+        """Raises Postponed."""
         compiled = self._compile(placement)
         costly = compiled.policy and (compiled.policy.expressions or compiled.policy.constraints)
-        # Taking the lock lets the event loop run. Without it, all workers' passes could add up to one long stall.
+        # Taking the lock yields to the event loop. Otherwise all workers' reconciles could add up to one long stall.
         async with self._one_at_a_time:
             if not costly:
-                self._turns.leave(placement.key)
+                self._namespace_lock.withdraw(placement.key)
                 return await self._plan(placement, compiled)
-        with self._turns.take(placement.key) as granted:
-            if not granted:
-                raise Unfinished(self._turns.patience(placement.key))
+        with self._namespace_lock.try_acquire(placement.key) as acquired:
+            if not acquired:
+                raise Postponed(self._namespace_lock.retry_after(placement.key))
             return await self._plan(placement, compiled)
 
     def _compile(self, placement: Placement) -> _Compiled:
@@ -105,13 +110,13 @@ class Planner:
         memory = recall(placement, listed, watches.fleet.clusters)
         bound = watches.bound_sets(placement.metadata.namespace)
         candidates = candidates_of(placement, bound, watches.fleet, listed, has_default_set=watches.has_default_set)
-        watches.triggers.reading(placement.key, candidates.followed, policy)
+        watches.subscriptions.subscribe(placement.key, candidates.watched_sets, policy)
         if not candidates.awaits_label:
             compiled.awaits_label_until = None
         else:
-            compiled.awaits_label_until = until = compiled.awaits_label_until or began + _LABEL_PATIENCE_SECONDS
+            compiled.awaits_label_until = until = compiled.awaits_label_until or began + _LABEL_WAIT_SECONDS
             if began < until:
-                raise Unfinished(until - began)
+                raise Postponed(until - began)
         balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
         usage = watches.usage.apart_from(current) if balanced else {}
 
@@ -158,7 +163,7 @@ class Planner:
         )
 
     async def _evaluate_cel(self, compiled: _Compiled, candidates: Candidates) -> bool:
-        """False if some verdicts are on older versions, as when clusters change faster than they can be judged."""
+        """Returns False if some verdicts are outdated, as when clusters change faster than CEL can be evaluated."""
         try:
             with self._metrics.cel.time():
                 up_to_date = await compiled.verdicts.update(candidates.clusters)
@@ -168,18 +173,15 @@ class Planner:
                 compiled.valid_until = self._now() + _LOST_RETRY_SECONDS
             return True
         if len(compiled.verdicts.known) < len(candidates.clusters):
-            raise Unfinished(0)
+            raise Postponed(0)
         return up_to_date
 
     def _now(self) -> float:
         return self._clock.now().timestamp()
 
 
-_SECONDS_PER_TURN = 0.25
-
-
-class Turns:
-    """One at a time for each namespace. The others wait in the queue, and not in a worker."""
+class NamespaceLock:
+    """Lets each namespace plan one costly Placement at a time. The others wait in the queue, and hold no worker."""
 
     def __init__(self, enqueue: Callable[[Key], None]) -> None:
         self._enqueue = enqueue
@@ -187,8 +189,8 @@ class Turns:
         self._waiting: dict[str, dict[Key, None]] = {}
 
     @contextmanager
-    def take(self, key: Key) -> Iterator[bool]:
-        """False if another key has the turn. Then this one is enqueued when it is next."""
+    def try_acquire(self, key: Key) -> Iterator[bool]:
+        """Yields False if another key holds the lock. This key is then enqueued when it is next in line."""
         namespace = key.namespace
         if namespace in self._busy:
             self._waiting.setdefault(namespace, {})[key] = None
@@ -199,10 +201,10 @@ class Turns:
             yield True
         finally:
             self._busy.remove(namespace)
-            self.leave(key)
+            self.withdraw(key)
 
-    def leave(self, key: Key) -> None:
-        """For a key that needs no turn now. It may be the one that was called, so the next is called in its place."""
+    def withdraw(self, key: Key) -> None:
+        """Takes a key out of the line. It may already have been woken, so the next waiter is woken too."""
         line = self._waiting.pop(key.namespace, {})
         line.pop(key, None)
         if line and key.namespace not in self._busy:
@@ -211,6 +213,6 @@ class Turns:
         if line:
             self._waiting[key.namespace] = line
 
-    def patience(self, key: Key) -> float:
-        """Seconds after which a key that waits should ask again, in case one that was called never comes."""
-        return _SECONDS_PER_TURN * len(self._waiting[key.namespace])
+    def retry_after(self, key: Key) -> float:
+        """The seconds after which a waiter should try again, in case a key that was woken never takes the lock."""
+        return _SECONDS_PER_WAITER * len(self._waiting[key.namespace])

@@ -9,7 +9,7 @@ from controllers.placement.status import health
 from manager import Controller, Plugin, Report
 
 plugin = Plugin(
-    # A failing pass sets no timer for its tolerations, so it must come back soon.
+    # A reconcile that fails sets no timer for expiring tolerations, so its backoff must be short.
     controllers=[Controller("placement", PlacementReconciler, workers=16, max_backoff=timedelta(seconds=30))],
     crds=[
         Placement,

@@ -1,11 +1,11 @@
-"""A Placement's status, which describes its decisions and says why they fall short."""
+"""A Placement's status, which describes its decisions and says why they fall short, and its health."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from api import find_condition, replace, with_condition
+from api import Finding, find_condition, replace, with_condition, with_conditions
 from api.decisions import has_outside_scheduler, is_unfinished, signed, unsigned
 from api.placement import (
     GROUP_INDEX_LABEL,
@@ -30,9 +30,9 @@ def status_of(
     candidates: Candidates,
     layout: Layout,
     selection: Selection | None,
-    *,
     problem: str = "",
     cel_error: str = "",
+    *,
     now: datetime,
 ) -> PlacementStatus:
     """The status once the decisions are written. A misconfigured Placement has a `problem` and no `selection`."""
@@ -43,26 +43,22 @@ def status_of(
         layout.decisions,
         omits_out_of_touch=selection is None or selection.omits_out_of_touch,
     )
-    conditions, generation = placement.status.conditions, placement.metadata.generation
-    for type, status, reason, message in (
-        (MISCONFIGURED, True, "Misconfigured", problem)
-        if problem
-        else (MISCONFIGURED, False, "Succeedconfigured", "The configuration is valid."),
-        (SATISFIED, verdict == _SCHEDULED, verdict, explanation),
-    ):
-        conditions = with_condition(
-            conditions, type, status, reason=reason, message=message, now=now, observed_generation=generation
-        )
+    valid = Finding(MISCONFIGURED, False, "Succeedconfigured", "The configuration is valid.")
+    findings = [
+        Finding(MISCONFIGURED, True, "Misconfigured", problem) if problem else valid,
+        Finding(SATISFIED, verdict == _SCHEDULED, verdict, explanation),
+    ]
+    generation = placement.metadata.generation
     return PlacementStatus(
         number_of_selected_clusters=selected,
         decision_groups=_groups(layout.decisions),
-        conditions=conditions,
+        conditions=with_conditions(placement.status.conditions, findings, now=now, observed_generation=generation),
         last_score_update_time=layout.scores_changed_at,
     )
 
 
 def unfinished(placement: Placement, now: datetime) -> PlacementStatus:
-    """The status while the decisions are being rewritten. One that was never written says as much already."""
+    """The status while the decisions are being rewritten. An empty status already tells consumers to wait."""
     if placement.status.number_of_selected_clusters is None:
         return placement.status
     conditions = with_condition(
@@ -80,25 +76,25 @@ def unfinished(placement: Placement, now: datetime) -> PlacementStatus:
 def _satisfaction(
     placement: Placement, candidates: Candidates, selected: int, lost: Mapping[str, int], problem: str
 ) -> tuple[str, str]:
-    if not candidates.bound:
+    if not candidates.has_binding:
         return "NoManagedClusterSetBindings", "No ManagedClusterSet that exists is bound to this namespace."
     if not candidates.sets:
         return "NoIntersection", "None of spec.clusterSets is bound to this namespace."
     if not candidates.clusters:
         return "AllManagedClusterSetsEmpty", f"These ManagedClusterSets have no clusters: {', '.join(candidates.sets)}."
-    wanted = placement.spec.number_of_clusters
-    if selected and selected >= (wanted or 0) and not problem:
+    desired = placement.spec.number_of_clusters
+    if selected and selected >= (desired or 0) and not problem:
         return _SCHEDULED, "All wanted clusters are selected."
     reason = "NotAllDecisionsScheduled" if selected else "NoManagedClusterMatched"
     if problem:
         return reason, "No cluster is added while the Placement is misconfigured."
-    if wanted == 0:
+    if desired == 0:
         return reason, "spec.numberOfClusters is 0."
     counts = [
         f"Candidates: {len(candidates.clusters)}",
         *(f"lost to {cause}: {count}" for cause, count in lost.items()),
     ]
-    return reason, f"Selected {f'{selected} of {wanted}' if wanted else 'none'}. {'; '.join(counts)}."
+    return reason, f"Selected {f'{selected} of {desired}' if desired else 'none'}. {'; '.join(counts)}."
 
 
 def _groups(decisions: Sequence[PlacementDecision]) -> tuple[DecisionGroupStatus, ...]:
@@ -123,6 +119,7 @@ def is_scheduled(placement: Placement) -> bool:
 
 
 def health(placement: Placement, _: datetime) -> Health:
+    """The Placement's line in `watchbill status`."""
     status = placement.status
     satisfied = find_condition(status.conditions, SATISFIED)
     if not is_scheduled(placement):

@@ -1,4 +1,4 @@
-"""Writes a Placement's decisions, and records the Events."""
+"""Writes a Placement's decisions, and reports the writes and the clusters that have left."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import structlog
 
-from api import LabelSelector, metadata_only
+from api import LabelSelector, abridged, metadata_only
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision, PlacementDecisionStatus
 from controllers.placement.decide.layout import write_order
 from controllers.placement.decide.scheduler import Departure, Selection
@@ -14,10 +14,14 @@ from controllers.placement.metrics import Metrics
 from informers import AlreadyExists, Conflict, Scope
 from manager import Children, Recorder, Writer, adopt
 
+log = structlog.get_logger()
+
 _LONGEST_SCORES = 1000
 
 
 class Binder:
+    """Writes PlacementDecisions. As in kube-scheduler, to bind is to store what was chosen."""
+
     def __init__(self, decisions: Children[PlacementDecision], client: Writer, events: Recorder) -> None:
         self._decisions, self._client, self._events = decisions, client, events
 
@@ -25,20 +29,20 @@ class Binder:
         self,
         placement: Placement,
         current: Sequence[PlacementDecision],
-        wanted: Sequence[PlacementDecision],
+        desired: Sequence[PlacementDecision],
         selection: Selection | None,
         unlisted: Callable[[Iterable[str]], None],
     ) -> None:
-        """Stops at the first failed write, so that every later one can rely on those before it.
+        """Writes the desired decisions. It stops at the first failure, since each write relies on those before it.
 
-        `unlisted` is given the clusters that each write has taken out of a decision.
+        `unlisted` is called with the clusters that each write has taken out of a decision.
         """
         live = {decision.name: decision for decision in current}
-        if len(current) > 1 and _lists(current) != _lists(wanted):
+        if len(current) > 1 and _lists(current) != _lists(desired):
             await self._confirm(placement, current)
         record = self._events.warning if selection and selection.expired_scores else self._events.normal
         totals = selection.totals if selection else {}
-        for version in write_order(current, wanted):
+        for version in write_order(current, desired):
             stored = live.get(version.name) or await self._claim(placement, version)
             if stored.status != version.status:
                 before, stored = stored, await self._client.patch_status(stored, version.status)
@@ -50,14 +54,14 @@ class Binder:
                     totals = {}
             # The label comes after the list, so that consumers never see the old list of a decision that is taken over.
             live[version.name] = await self._client.patch(stored, adopt(stored, version))
-        for name in sorted(live.keys() - {decision.name for decision in wanted}):
+        for name in sorted(live.keys() - {decision.name for decision in desired}):
             await self._remove(placement, live[name])
             unlisted(live[name].cluster_names)
 
     async def _confirm(self, placement: Placement, current: Sequence[PlacementDecision]) -> None:
-        """A resourceVersion guards the decision that a cluster leaves, but not the one that is to keep it.
+        """Raises Conflict if the cache lacks a write, such as one whose reply was lost, or a former leader's last.
 
-        The cache may lack a write to that one: one whose reply was lost, or the last of a former leader.
+        A resourceVersion guards the decision that a cluster leaves, but not the decision that is to keep it.
         """
         labels = LabelSelector(match_labels={PLACEMENT_LABEL: placement.name})
         stored = await self._client.list(Scope(metadata_only(PlacementDecision), placement.metadata.namespace, labels))
@@ -66,7 +70,7 @@ class Binder:
             raise Conflict("the cache has yet to hear of a write to the decisions", 409)
 
     async def _remove(self, placement: Placement, surplus: PlacementDecision) -> None:
-        if surplus.metadata.finalizers:  # It will linger, and must not hold on to clusters meanwhile.
+        if surplus.metadata.finalizers:  # The decision will linger, and must list no clusters meanwhile.
             surplus = await self._client.patch_status(surplus, PlacementDecisionStatus(decisions=()))
         if not surplus.deleting and await self._client.delete(surplus):
             self._events.normal(
@@ -74,7 +78,7 @@ class Binder:
             )
 
     async def _claim(self, placement: Placement, version: PlacementDecision) -> PlacementDecision:
-        """The decision of this name that lacks the Placement's label, or a new and empty one."""
+        """Returns the decision of this name that lacks the Placement's label, or else creates an empty one."""
         if stored := self._decisions.get(version.key):
             return stored
         try:
@@ -100,12 +104,9 @@ def _pairs(totals: Mapping[str, int]) -> str:
     return text.rstrip()[:_LONGEST_SCORES]
 
 
-log = structlog.get_logger()
-
-_MOST_NAMES = 10
-
-
-def report(placement: Placement, departed: Mapping[str, Departure], metrics: Metrics, events: Recorder) -> None:
+def report_departures(
+    placement: Placement, departed: Mapping[str, Departure], metrics: Metrics, events: Recorder
+) -> None:
     if not departed:
         return
     named = []
@@ -113,5 +114,4 @@ def report(placement: Placement, departed: Mapping[str, Departure], metrics: Met
         log.info("cluster left the Placement", cluster=cluster, cause=cause, **({"taint": detail} if detail else {}))
         metrics.departures.labels(cause).inc()
         named.append(f"{cluster} ({cause} {detail})" if detail else f"{cluster} ({cause})")
-    more = f" and {len(named) - _MOST_NAMES} more" if len(named) > _MOST_NAMES else ""
-    events.normal(placement, "ClustersLeft", f"No longer selected: {', '.join(named[:_MOST_NAMES])}{more}.")
+    events.normal(placement, "ClustersLeft", f"No longer selected: {abridged(named, 10)}.")

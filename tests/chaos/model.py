@@ -107,7 +107,7 @@ class Hub(Clock):
     def restart(self):
         """A new process knows only what is stored."""
         self.watched_since, self._memories, self._contacts = None, {}, {}
-        self._silence, self._fleet = Silence(Settings(), self, lambda: self.watched_since), Fleet(lambda old, new: None)
+        self._silence, self._fleet = Silence(Settings(), self, lambda: self.watched_since), Fleet()
         self.placements.delayed = self.decisions.delayed = False
         for cluster in self.clusters.values():
             self.store(cluster)

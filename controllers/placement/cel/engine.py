@@ -35,7 +35,7 @@ def _compiled(expression: str) -> cel.Expression:
 
 
 def mistake_in(expression: str) -> str:
-    """Why it does not compile, or nothing."""
+    """Why the expression does not compile, or "" if it does."""
     try:
         _compiled(expression)
     except RuntimeError as error:
@@ -46,7 +46,7 @@ def mistake_in(expression: str) -> str:
 
 
 def verdict(alternatives: Sequence[Sequence[str]], cluster: bytes, scores: bytes) -> bool | None:
-    """True if all expressions of some alternative are. Otherwise None if an error stood in the way, or False."""
+    """True if all expressions of some alternative are true. Otherwise it is None after an error, and else False."""
     outcome = _evaluate(alternatives, cluster, scores)
     return outcome if isinstance(outcome, bool) else None
 
@@ -84,7 +84,7 @@ def _outcome(expression: str, activation: cel.Activation) -> bool | str:
 
 
 def _document(encoded: bytes) -> Json:
-    """Our types leave out what is at its default, which an expression expects to find."""
+    """Builds `managedCluster`. Our encoding omits fields at their defaults, so those are put back for expressions."""
     cluster: Json = msgspec.json.decode(encoded)
     status = {"version": {}} | cluster.get("status", {})
     for amounts in (status.get("capacity", {}), status.get("allocatable", {})):

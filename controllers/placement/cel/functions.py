@@ -94,11 +94,11 @@ def _find_all(text: str, pattern: str, most: int = -1) -> list[str]:
     return [match.group() for match in islice(re2.finditer(pattern, text, _QUIET), None if most < 0 else most)]
 
 
-def _positions(items: list[Any], wanted: Any) -> list[int]:
-    """[-1] if there are none."""
+def _positions(items: list[Any], sought: Any) -> list[int]:
+    """The indexes at which the value occurs, or [-1] if it does not."""
 
     def equal(item: Any) -> bool:  # Python takes `True` for 1, and CEL does not.
-        return item == wanted and isinstance(item, bool) == isinstance(wanted, bool)
+        return item == sought and isinstance(item, bool) == isinstance(sought, bool)
 
     return [position for position, item in enumerate(items) if equal(item)] or [-1]
 
@@ -108,7 +108,7 @@ def _sum(items: list[Any]) -> Any:
 
 
 def _reducer(reduce: Callable[[list[Any]], Any]) -> Callable[[list[Any]], Any]:
-    """Where the result's type is dynamic, the library takes a time only as a protobuf message."""
+    """Wraps times in protobuf messages, the only form that the library accepts for a result of dynamic type."""
 
     def reduced(items: list[Any]) -> Any:
         match result := reduce(items):
@@ -140,8 +140,8 @@ _METHODS: _Overloads = [
     ("sum", [_LIST], _DYN, _reducer(_sum)),
     ("min", [_LIST], _DYN, _reducer(min)),
     ("max", [_LIST], _DYN, _reducer(max)),
-    ("indexOf", [_LIST, _DYN], _INT, lambda items, wanted: _positions(items, wanted)[0]),
-    ("lastIndexOf", [_LIST, _DYN], _INT, lambda items, wanted: _positions(items, wanted)[-1]),
+    ("indexOf", [_LIST, _DYN], _INT, lambda items, sought: _positions(items, sought)[0]),
+    ("lastIndexOf", [_LIST, _DYN], _INT, lambda items, sought: _positions(items, sought)[-1]),
     ("compareTo", [_OPAQUE, _OPAQUE], _INT, _compare),
     ("isGreaterThan", [_OPAQUE, _OPAQUE], _BOOL, lambda left, right: _compare(left, right) > 0),
     ("isLessThan", [_OPAQUE, _OPAQUE], _BOOL, lambda left, right: _compare(left, right) < 0),
@@ -159,7 +159,7 @@ _METHODS: _Overloads = [
 
 
 def extension() -> cel.CelExtension:
-    """List it after the strings extension, or the library refuses the second `indexOf`."""
+    """The functions above. List this after the strings extension, or the library refuses the second `indexOf`."""
     # `scores` gets its body with each evaluation, from `scores_function`.
     overloads = {"scores": [cel.Overload("scores", _LIST, [_MAP, _STRING], is_member=True)]}
     for table in (_FUNCTIONS, _METHODS):
@@ -170,7 +170,7 @@ def extension() -> cel.CelExtension:
 
 
 def scores_function(scores: dict[str, Any]) -> cel.Function:
-    """`managedCluster.scores(name)`, given one cluster's lists by object name."""
+    """Implements `managedCluster.scores(name)`, given one cluster's scores by AddOnPlacementScore name."""
 
     def scores_named(_: object, name: str) -> Any:
         if name not in scores:

@@ -19,15 +19,15 @@ T = TypeVar("T")
 
 PROCESSES = 2
 _BATCH, _BATCH_BYTES = 250, 4 << 20
-_BATCHES_PER_PASS = 10
+_BATCHES_PER_RECONCILE = 10
 
 
 class WorkersLost(Misconfigured):
-    """One worker after another ended without a verdict. That may be the machine's fault, so it evicts nothing."""
+    """Several workers in a row ended without a verdict. That may be the machine's fault, so it evicts nothing."""
 
 
 class Verdicts:
-    """`processes` limits the workers of all Placements together, to PROCESSES."""
+    """A cache of one Placement's CEL results. All Placements share `processes`, which limits the workers."""
 
     def __init__(self, policy: Policy, processes: anyio.CapacityLimiter) -> None:
         self._policy, self._processes = policy, processes
@@ -35,13 +35,13 @@ class Verdicts:
         self._over_budget = False
         self._judged: dict[str, Cluster] = {}
         self.known: dict[str, bool | None] = {}
-        """By cluster name. None is an evaluation error."""
+        """Whether each cluster matches, by name. None is an evaluation error."""
         self.error = ""
         """The first cluster by name that has an evaluation error, and the error's text."""
         self._explained: Cluster | None = None
 
     async def update(self, candidates: Mapping[str, Cluster]) -> bool:
-        """Does a bounded amount of work. False if it must be called again. Raises Misconfigured."""
+        """Evaluates a bounded number of changed clusters, and returns False if some are left. Raises Misconfigured."""
         if self._mistake is None:
             self._mistake = await self._run(worker.first_mistake, self._policy.expressions)
         if self._mistake:
@@ -49,8 +49,8 @@ class Verdicts:
         for name in self.known.keys() - candidates.keys():
             del self.known[name], self._judged[name]
         due = self._unjudged(candidates.values())
-        due.sort(key=lambda cluster: cluster.name in self.known)  # No pass can finish without the new ones.
-        for _ in range(_BATCHES_PER_PASS):
+        due.sort(key=lambda cluster: cluster.name in self.known)  # A reconcile cannot finish without the new clusters.
+        for _ in range(_BATCHES_PER_RECONCILE):
             await self._judge(batch := due[:_BATCH])
             due[:_BATCH] = self._unjudged(batch)
             if self._over_budget:  # Each cluster may take a second, and the namespace's other Placements are waiting.
@@ -80,7 +80,7 @@ class Verdicts:
         return [cluster for cluster in clusters if self._judged.get(cluster.name) is not cluster]
 
     async def _judge(self, clusters: Iterable[Cluster]) -> None:
-        """As many of the first as one worker gets through in one go."""
+        """Evaluates the clusters in order, as far as one call to a worker gets."""
         asked, questions, size = [], [], 0
         for cluster in clusters:
             alternatives = self._alternatives(cluster)
@@ -103,7 +103,7 @@ class Verdicts:
         return verdicts
 
     async def _run(self, job: Callable[[A], T], argument: A) -> T:
-        for _ in range(PROCESSES + 1):  # Each idle worker may have been ended from outside, or worn out by others.
+        for _ in range(PROCESSES + 1):  # Each idle worker may have been killed, or left short of memory by others.
             with suppress(anyio.BrokenWorkerProcess, worker.Lost):
                 return await self._run_once(job, argument)
         raise WorkersLost("spec.predicates: every process that compiled or evaluated the CEL ended without an answer")

@@ -1,8 +1,8 @@
 """What runs in a worker process, under limits that the kernel enforces.
 
 The library counts iterations, but not time or memory, and it cannot be interrupted. A short expression can
-double a string forty times, so it needs a process that can be lost. When one is, the questions are asked again with a
-child process for each predicate, whose exit status tells an exhausted budget from an accident.
+double a string forty times, so it runs in a process that may be killed. If that happens, each predicate is evaluated
+again in a child process of its own, whose exit status tells an exhausted budget from an accident.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ class Lost(Exception):
 
 
 class _Exit(IntEnum):
+    """The exit status with which a child process answers."""
+
     MATCH = 10
     NO_MATCH = 11
     ERROR = 12
@@ -45,13 +47,14 @@ class Question(NamedTuple):
 
 
 class Answers(NamedTuple):
+    """The verdicts of `answer_in_isolation`, and whether some predicate used up its budget."""
+
     verdicts: list[bool | None]
     exhausted: bool
-    """Some predicate used up its budget."""
 
 
 def first_mistake(expressions: Mapping[str, str]) -> str:
-    """Given expressions by field, the field and the cause for one that does not compile, or nothing."""
+    """Given expressions by field path, names the first that does not compile and says why. Returns "" if all do."""
     from controllers.placement.cel import engine
 
     with _limits():
@@ -76,7 +79,7 @@ def error_in(question: Question) -> str:
 
 
 def answer_in_isolation(questions: Sequence[Question]) -> Answers:
-    """Slower, but a predicate that uses up its budget is only an evaluation error. Raises Lost."""
+    """A slower `answer`, in which a predicate that uses up its budget is only an evaluation error. Raises Lost."""
     from controllers.placement.cel import engine
 
     engine.mistake_in("true")  # Builds the environment, which every child would otherwise do anew.
@@ -89,7 +92,7 @@ def answer_in_isolation(questions: Sequence[Question]) -> Answers:
 
 
 def _slice_of(questions: Sequence[Question]) -> Iterator[Question]:
-    """As many of the first as are answered in a slice of time, and at least one."""
+    """Yields questions until a slice of time is used up, and at least one."""
     ends = time.monotonic() + _SLICE_SECONDS
     for question in questions:
         yield question
@@ -98,7 +101,7 @@ def _slice_of(questions: Sequence[Question]) -> Iterator[Question]:
 
 
 def _exits(question: Question) -> Iterator[_Exit]:
-    """One for each alternative, up to the first that matches."""
+    """Yields a child's exit status for each alternative, up to the first that matches."""
     spent = 0.0
     for expressions in question.alternatives:
         if spent >= _SECONDS_PER_CLUSTER:
@@ -114,7 +117,7 @@ def _exits(question: Question) -> Iterator[_Exit]:
 
 
 def _fork(question: Question) -> int:
-    """The ID of a child that answers with its exit status."""
+    """Starts a child that answers with its exit status, and returns its process ID."""
     from controllers.placement.cel import engine
 
     if child := os.fork():
@@ -128,7 +131,7 @@ def _fork(question: Question) -> int:
 
 @contextmanager
 def _limits(*, on_top: bool = False) -> Iterator[None]:
-    """`on_top` leaves out the memory already in use, so that one tenant's leftovers cannot cost another a match."""
+    """Limits CPU time and memory. `on_top` excludes memory in use, so one tenant's leftovers cannot fail another."""
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     if sys.platform == "linux":  # Elsewhere this limit does not cover mapped memory.
         used = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize() if on_top else 0

@@ -1,4 +1,7 @@
-"""The scheduler counts time in seconds since the epoch: `tolerationSeconds` can overflow a datetime."""
+"""The pure part. `candidates_of` finds clusters, `schedule` selects some, and `lay_out` puts them into decisions.
+
+Times are Unix seconds here, because `tolerationSeconds` can overflow a datetime.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ NEVER = math.inf
 
 
 def seconds_of(timestamp: Timestamp | None, *, default: float) -> float:
-    """`default` stands for a time that is missing, or that only the API server accepts, such as the year 0."""
+    """Returns `default` for a time that is missing, or that only the API server accepts, such as the year 0."""
     try:
         return parse_time(timestamp).timestamp() if timestamp else default
     except ValueError:

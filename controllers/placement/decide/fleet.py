@@ -1,9 +1,9 @@
-"""One version of a cluster, as the scheduler sees it."""
+"""The hub's clusters as the scheduler sees them, in indexes that are updated one change at a time."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 
@@ -13,6 +13,9 @@ from api.cluster import AVAILABLE, BY_LABELS, SET_LABEL, ManagedCluster, Managed
 from api.placement import AddOnPlacementScore, PlacementDecision
 
 DEFAULT_SET = "default"
+EVERYTHING = "*"
+"""Stands for a ManagedClusterSet whose members are unknown. No real one can have this name."""
+_NO_SCORES: Mapping[str, AddOnPlacementScore] = {}
 
 
 @lru_cache(1024)
@@ -21,20 +24,20 @@ def _as_float(quantity: int | str) -> float:
 
 
 class Cluster:
-    """A ManagedCluster with its scores by object name. It never changes, so its identity is its version.
+    """One version of a ManagedCluster, with its scores by object name. It never changes, so `is` compares versions.
 
-    One that is not `readable` has only its metadata. Those who hold it keep it, and nobody else picks it.
+    An undecodable cluster has only its metadata. Placements that have selected it keep it, and no other picks it.
     """
 
     def __init__(
-        self, object: ManagedCluster, scores: Mapping[str, AddOnPlacementScore], *, readable: bool = True
+        self, object: ManagedCluster, scores: Mapping[str, AddOnPlacementScore], *, decodable: bool = True
     ) -> None:
-        self.object, self.scores, self.readable = object, scores, readable
+        self.object, self.scores, self.decodable = object, scores, decodable
         self.name, self.labels, self.taints = object.name, object.metadata.labels, object.spec.taints
 
     @cached_property
     def has_reported(self) -> bool:
-        """For a restored cluster: False until its agent has reported and its taint is off, or the hub gives it up."""
+        """After a restore, this is False until the agent has reported and the taint is off, or the hub gives up."""
         available = find_condition(self.object.status.conditions, AVAILABLE)
         return available is not None and not any(
             taint.is_the_hubs and (available.status == "True" or taint.effect == "NoSelectIfNew")
@@ -45,7 +48,7 @@ class Cluster:
     def in_default_set(self) -> Cluster:
         """The cluster as it will be once the hub has given it the default set label."""
         labelled = with_metadata(self.object, labels=self.labels | {SET_LABEL: DEFAULT_SET})
-        return Cluster(labelled, self.scores, readable=self.readable)
+        return Cluster(labelled, self.scores, decodable=self.decodable)
 
     @cached_property
     def claims(self) -> dict[str, str]:
@@ -62,33 +65,30 @@ class Cluster:
         return amounts
 
     def differs_from(self, other: Cluster) -> bool:
-        """In anything that a Placement without CEL can depend on."""
+        """Whether the two differ in anything that a Placement without CEL can depend on."""
         return self._facts() != other._facts()
 
     def _facts(self) -> tuple[object, ...]:
         status = self.object.status
         reported = status.cluster_claims, status.allocatable, status.capacity
-        return self.labels, self.taints, reported, self.scores, self.readable, self.has_reported
+        return self.labels, self.taints, reported, self.scores, self.decodable, self.has_reported
 
 
-EVERYTHING = "*"
-"""Stands for a set whose members are unknown. No real set can have this name."""
-
-_NO_SCORES: Mapping[str, AddOnPlacementScore] = {}
+Versions = tuple[Cluster | None, Cluster | None]
+"""A cluster before and after a change."""
 
 
 class Fleet:
-    """The clusters that are not being deleted, with their scores and sets. `changed` gets each old and new version."""
+    """The clusters that are not being deleted, with their scores and sets."""
 
-    def __init__(self, changed: Callable[[Cluster | None, Cluster | None], None]) -> None:
-        self._changed = changed
+    def __init__(self) -> None:
         self.clusters: dict[str, Cluster] = {}
         self._scores: dict[str, Mapping[str, AddOnPlacementScore]] = {}
         self._by_label: dict[str | None, dict[str, Cluster]] = {}
         self._by_selector: dict[str, tuple[LabelSelector, dict[str, Cluster]]] = {}
 
     def members(self, cluster_set: ManagedClusterSet) -> Mapping[str, Cluster]:
-        """Raises InvalidSelector. A set with a selector is followed from its first use until `forget_set`."""
+        """Raises InvalidSelector. The members of a set with a selector are indexed from now until `forget_set`."""
         name = cluster_set.name
         if cluster_set.spec.cluster_selector.selector_type != BY_LABELS:
             return self._by_label.get(name, {})
@@ -107,7 +107,7 @@ class Fleet:
         self._by_selector.pop(name, None)
 
     def sets_of(self, cluster: Cluster | None) -> set[str]:
-        """Of the sets in use, those that hold this version of a cluster."""
+        """The names of the ManagedClusterSets in use that contain this version of a cluster."""
         if cluster is None:
             return set()
         names = {name for name, (selector, _) in self._by_selector.items() if selector.matches(cluster.labels)}
@@ -115,11 +115,11 @@ class Fleet:
             names.add(label)
         return names | {EVERYTHING}
 
-    def put_cluster(self, name: str, cluster: ManagedCluster | None, *, readable: bool = True) -> None:
-        """None removes it."""
+    def put_cluster(self, name: str, cluster: ManagedCluster | None, *, decodable: bool = True) -> Versions:
+        """Stores the cluster, or removes it if given None."""
         old, new = self.clusters.get(name), None
         if cluster and not cluster.deleting:
-            self.clusters[name] = new = Cluster(cluster, self._scores.get(name, _NO_SCORES), readable=readable)
+            self.clusters[name] = new = Cluster(cluster, self._scores.get(name, _NO_SCORES), decodable=decodable)
             self._by_label.setdefault(new.labels.get(SET_LABEL), {})[name] = new
         else:
             self.clusters.pop(name, None)
@@ -132,21 +132,22 @@ class Fleet:
                 members[name] = new
             else:
                 members.pop(name, None)
-        self._changed(old, new)
+        return old, new
 
-    def put_score(self, key: Key, score: AddOnPlacementScore | None) -> None:
-        """None removes it."""
+    def put_score(self, key: Key, score: AddOnPlacementScore | None) -> Versions:
+        """Stores the score, or removes it if given None. That makes a new version of its cluster."""
         scores = {name: each for name, each in self._scores.pop(key.namespace, {}).items() if name != key.name}
         if score:
             scores[key.name] = score
         if scores:
             self._scores[key.namespace] = scores
         if cluster := self.clusters.get(key.namespace):
-            self.put_cluster(cluster.name, cluster.object, readable=cluster.readable)
+            return self.put_cluster(cluster.name, cluster.object, decodable=cluster.decodable)
+        return None, None
 
 
 class DroppedLabels:
-    """A sync that drops a cluster's set label drops its add-on labels too. They count until they are back."""
+    """Keeps a cluster's add-on labels until they are back, when a GitOps sync drops them along with its set label."""
 
     def __init__(self) -> None:
         self._dropped: dict[str, dict[str, str]] = {}
@@ -176,7 +177,7 @@ class Usage:
         self._counts = Counter[str]()
 
     def put(self, key: Key, decision: PlacementDecision | None) -> None:
-        """None removes it."""
+        """Counts the decision in place of its last version, or stops counting it if given None."""
         old = self._counted.pop(key, None)
         if decision:
             self._counted[key] = decision
@@ -187,7 +188,7 @@ class Usage:
                 del self._counts[name]
 
     def apart_from(self, own: Sequence[PlacementDecision]) -> Mapping[str, int]:
-        """A snapshot."""
+        """A copy of the counts that leaves out a Placement's own decisions."""
         counts = self._counts.copy()
         for decision in own:
             counts.subtract(decision.cluster_names)

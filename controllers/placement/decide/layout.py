@@ -1,4 +1,4 @@
-"""The PlacementDecisions that hold a selection."""
+"""The PlacementDecisions that hold a selection, and the order in which to write them."""
 
 from __future__ import annotations
 
@@ -29,10 +29,12 @@ NAME_INFIX = "-decision-"
 
 @dataclass(frozen=True)
 class Layout:
+    """The desired decisions of a Placement."""
+
     decisions: Sequence[PlacementDecision]
     scores_changed_at: Timestamp | None = None
     deadline: float = NEVER
-    """When scores that are held back become due."""
+    """When the scores that `scoreRateLimit` holds back may be published."""
 
 
 def listed_in(decisions: Sequence[PlacementDecision]) -> Set[str]:
@@ -57,7 +59,7 @@ def lay_out(
 
 
 def preserve(placement: Placement, current: Sequence[PlacementDecision], candidates: Container[str]) -> Layout:
-    """For a misconfigured Placement: what it has, without the clusters that its namespace can no longer reach."""
+    """A misconfigured Placement keeps its decisions, and loses only the clusters that are no longer candidates."""
     if not current:
         return Layout([_decision(placement, 1, 0, "", ())] if is_label_value(placement.name) else [])
     decisions = []
@@ -85,7 +87,7 @@ def _decisions(
     pages = [
         (index, name, page) for index, (name, group) in enumerate(groups) for page in _cut(group, MOST_PER_DECISION)
     ]
-    # An empty decision tells consumers "none" from "not yet".
+    # An empty decision lets consumers tell "no clusters" from "not scheduled yet".
     return [_decision(placement, number, *page) for number, page in enumerate(pages or [(0, "", ())], start=1)]
 
 
@@ -115,16 +117,16 @@ def takes_several_writes(current: Sequence[PlacementDecision], desired: Sequence
 
 
 def write_order(
-    current: Sequence[PlacementDecision], wanted: Sequence[PlacementDecision]
+    current: Sequence[PlacementDecision], desired: Sequence[PlacementDecision]
 ) -> Iterator[PlacementDecision]:
-    """The versions to write, ending for each decision with the wanted one. Delete surplus decisions afterwards.
+    """The versions to write, ending for each decision with the desired one. Delete surplus decisions afterwards.
 
-    A decision waits for those that take over its clusters. Where decisions wait for each other, one of
-    them first gets its new clusters beside its old ones.
+    Consumers delete the workload of a cluster that no decision lists, however briefly. So a decision waits for those
+    that take over its clusters. Where they wait for each other, one first lists its new clusters beside its old ones.
     """
-    old, new = ({decision.name: decision for decision in each} for each in (current, wanted))
+    old, new = ({decision.name: decision for decision in each} for each in (current, desired))
     changing = [decision for name, decision in new.items() if name not in old or old[name].status != decision.status]
-    arriving: dict[str, str] = {}  # A cluster, and the decision that does not list it yet.
+    arriving: dict[str, str] = {}  # For each cluster, the decision that should list it and does not yet.
     for decision in changing:
         present = old[decision.name].cluster_names if decision.name in old else ()
         arriving |= dict.fromkeys(set(decision.cluster_names).difference(present), decision.name)

@@ -1,4 +1,4 @@
-"""What a Placement remembers of its choice, in annotations, which outlive its decisions and a backup without status."""
+"""The annotations in which a Placement remembers its selection. They outlive lost decisions and a lost status."""
 
 from __future__ import annotations
 
@@ -22,14 +22,16 @@ _MOST_DIGESTS = 12_000
 
 @dataclass(frozen=True)
 class Memory:
+    """The clusters that a Placement has selected, by name."""
+
     held: Set[str]
     """The current selection: what the decisions list, and what they would list if none had been lost."""
     awaited: Set[str]
-    """Those of them whose agents have not reported since a restore. Without a status they cannot be judged."""
+    """The clusters whose agents have not reported since a restore. Without a status they cannot be judged."""
 
 
 def recall(placement: Placement, listed: Set[str], clusters: Mapping[str, Cluster]) -> Memory:
-    """`listed` is what the decisions list, and `clusters` has the whole hub's."""
+    """Reads the annotations. `listed` is what the decisions list, and `clusters` is every cluster of the hub."""
     annotations, desired = placement.metadata.annotations, placement.spec.number_of_clusters
     chosen = _decode(annotations.get(CHOSEN_ANNOTATION, ""), clusters)
     lost = chosen - listed if desired is None or len(listed) < desired else set()
@@ -45,11 +47,11 @@ def annotations_for(placement: Placement, memory: Memory, selection: Selection) 
     """The Placement's annotations, with the new selection remembered. Store them before the decisions."""
     desired = placement.spec.number_of_clusters
     if desired is None and not placement.spec.spread_policy.spread_constraints:
-        # The scheduler would choose every other cluster again without being reminded.
+        # Only cordoned clusters need remembering, since the scheduler would choose all the others again.
         chosen = [cluster.name for cluster in selection.clusters if cluster.taints and _is_cordoned(cluster)]
     else:
         chosen = [cluster.name for cluster in selection.clusters]
-        # A place that nobody has filled stays its last holder's, so a corrected typo brings the same clusters back.
+        # A cluster is remembered until its place is filled, so that correcting a typo brings the same clusters back.
         vacant = sorted(memory.held - set(chosen) - selection.evicted)
         chosen += vacant[: max((desired or 0) - len(chosen), 0)]
     ours = {CHOSEN_ANNOTATION: _encode(chosen), AWAITED_ANNOTATION: _encode(memory.awaited & set(chosen))}

@@ -14,7 +14,7 @@ from controllers.placement.decide.spread import domains_of
 
 
 class Misconfigured(Exception):
-    """The message names the field at fault."""
+    """A Placement cannot be scheduled as written. The message names the field at fault."""
 
 
 @dataclass(frozen=True)
@@ -29,14 +29,14 @@ class Matcher:
         return self.labels.matches(cluster.labels) and (self.claims is None or self.claims.matches(cluster.claims))
 
     def among(self, clusters: Iterable[Cluster]) -> list[Cluster]:
-        """Those that match. `matchLabels` rules out most of a fleet, so it goes first and costs no call."""
+        """The clusters that match. `matchLabels` rules out most of a fleet, so it is tested first, and inline."""
         required = self.labels.match_labels.items()
         matching = [cluster for cluster in clusters if required <= cluster.labels.items()]
         return list(filter(self.matches, matching)) if self.labels.match_expressions or self.claims else matching
 
 
 class Policy:
-    """Raises Misconfigured, for every mistake that can be found without the CEL library."""
+    """A validated spec. Building it raises Misconfigured for any mistake that shows without the CEL library."""
 
     def __init__(self, placement: Placement) -> None:
         if not is_label_value(placement.name):
@@ -62,7 +62,7 @@ class Policy:
         prioritizers = _prioritizers(spec.prioritizer_policy)
         order_matters = spec.number_of_clusters is not None or self.constraints or self.sorts_by_score
         self.prioritizers = prioritizers if order_matters else []
-        """Empty if the result cannot depend on scores."""
+        """The list is empty if the result cannot depend on scores."""
         named = {entry.score_coordinate.built_in for entry in spec.prioritizer_policy.configurations}
         is_steady = any(source == "Steady" and weight > 0 for source, weight in prioritizers)
         self.rebalances = "Balance" in named or not is_steady
@@ -78,13 +78,13 @@ class Policy:
             raise Misconfigured(f"{path}.clustersPerDecisionGroup: write a number without quotes, or a percentage")
 
     def admitted(self, clusters: Sequence[Cluster]) -> Sequence[Cluster]:
-        """Those that pass the predicates, CEL aside."""
+        """The clusters that pass the predicates' label and claim selectors. CEL is not evaluated."""
         if not self.predicates:
             return clusters
         return list(dict.fromkeys(cluster for predicate in self.predicates for cluster in predicate.among(clusters)))
 
     def group_of(self, cluster: Cluster) -> int:
-        """An index into `group_names`."""
+        """The cluster's decision group, as an index into `group_names`."""
         for index, group in enumerate(self._groups):
             if group.matches(cluster):
                 return index
@@ -92,15 +92,15 @@ class Policy:
 
     def group_size(self, selected: int) -> int:
         size = self._group_size
-        if isinstance(size, str):  # In doubles, so that an adopted hub keeps its groups: 28% of 25 is 8.
+        if isinstance(size, str):  # Floats round as upstream does, so a migrated hub keeps its groups: 28% of 25 is 8.
             size = math.ceil(int(size[:-1]) / 100 * selected)
         return size if 1 <= size <= selected else selected
 
-    def notices(self, old: Cluster, new: Cluster) -> bool:
+    def is_affected_by(self, old: Cluster, new: Cluster) -> bool:
         """Whether this change to a candidate can change the result."""
         admitted = self.admitted((old, new))
         before, after = old in admitted, new in admitted
-        if before != after or old.readable != new.readable:
+        if before != after or old.decodable != new.decodable:
             return True
         if not after:
             return False

@@ -22,18 +22,20 @@ from controllers.placement.decide.spread import spread
 Stopwatch = Callable[[str, str], AbstractContextManager[object]]
 """Times one step, given its type and its name."""
 
-_by_name, _readable = attrgetter("name"), attrgetter("readable")
+_by_name, _decodable = attrgetter("name"), attrgetter("decodable")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Observed:
+    """What the scheduler knows beside the policy."""
+
     candidates: Collection[Cluster]
     """The members of the eligible sets, in any order."""
     now: float
     held: Set[str] = frozenset()
     """The current selection."""
     awaited: Set[str] = frozenset()
-    """Those of it whose agents have not had the time to report since a restore."""
+    """The selected clusters whose agents have not had the time to report since a restore."""
     usage: Mapping[str, int] = field(default_factory=dict)
     """How often the decisions of other Placements list each cluster."""
     verdicts: Mapping[str, bool | None] = field(default_factory=dict)
@@ -42,10 +44,11 @@ class Observed:
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
+    """The chosen clusters, sorted by name, and why the others were left out."""
+
     clusters: Sequence[Cluster]
-    """By name."""
     totals: Mapping[str, int]
-    """Of the feasible clusters, by name. Empty if the result cannot depend on scores."""
+    """The total score of each feasible cluster. It is empty if the result cannot depend on scores."""
     lost: Mapping[str, int]
     """How many candidates each cause has ruled out."""
     evicted: Set[str]
@@ -91,8 +94,8 @@ def schedule(policy: Policy, observed: Observed, timed: Stopwatch = lambda *_: n
             handicaps = [best - value if cluster.name in observed.held else 0 for cluster, value in pairs]
 
     avoided = {name for name, effect in effects.items() if effect.avoided}
-    # Any comparison is unsound while a selected cluster is unreadable, so then none may displace a selected one.
-    pinned = observed.awaited & observed.held if all(map(_readable, feasible)) else observed.held
+    # Scores cannot be compared while a selected cluster is undecodable, so then no selected cluster is displaced.
+    pinned = observed.awaited & observed.held if all(map(_decodable, feasible)) else observed.held
     picks = _pick(policy, feasible, totals, handicaps, avoided, pinned)
     if policy.constraints:
         lost["spread"] = len(feasible) - len(picks)
@@ -108,21 +111,21 @@ def schedule(policy: Policy, observed: Observed, timed: Stopwatch = lambda *_: n
 
 
 def _matching(policy: Policy, observed: Observed, lost: Counter[str]) -> list[Cluster]:
-    """By name."""
-    readable = list(filter(_readable, observed.candidates))
+    """The candidates that pass the predicates, sorted by name. The others are counted in `lost`."""
+    decodable = list(filter(_decodable, observed.candidates))
     if policy.expressions:
-        verdicts = [observed.verdicts[cluster.name] for cluster in readable]
-        matching, errors = list(compress(readable, verdicts)), verdicts.count(None)
+        verdicts = [observed.verdicts[cluster.name] for cluster in decodable]
+        matching, errors = list(compress(decodable, verdicts)), verdicts.count(None)
     else:
-        matching, errors = list(policy.admitted(readable)), 0
+        matching, errors = list(policy.admitted(decodable)), 0
     # Claims and most of what CEL reads are in the status, so until that is back only the labels can rule a cluster out.
     if awaited := (observed.awaited & observed.held) - set(map(_by_name, matching)):
-        for cluster in (each for each in readable if each.name in awaited):
+        for cluster in (each for each in decodable if each.name in awaited):
             if any(predicate.labels.matches(cluster.labels) for predicate in policy.predicates):
                 matching.append(cluster)
                 errors -= bool(policy.expressions) and observed.verdicts[cluster.name] is None
-    lost.update({"predicates": len(readable) - len(matching) - errors, "CEL errors": errors})
-    for cluster in filterfalse(_readable, observed.candidates) if len(readable) < len(observed.candidates) else ():
+    lost.update({"predicates": len(decodable) - len(matching) - errors, "CEL errors": errors})
+    for cluster in filterfalse(_decodable, observed.candidates) if len(decodable) < len(observed.candidates) else ():
         if cluster.name in observed.held:
             matching.append(cluster)
         else:
@@ -138,9 +141,9 @@ def _pick(
     avoided: Set[str],
     pinned: Set[str],
 ) -> list[Cluster]:
-    """Takes and gives clusters by name. A handicap adds to a cluster's total for the ranking alone."""
-    wanted = len(feasible) if policy.spec.number_of_clusters is None else policy.spec.number_of_clusters
-    if wanted >= len(feasible) and not policy.constraints:
+    """Picks the best of `feasible`, which is sorted by name. A handicap adds to a total for the ranking alone."""
+    desired = len(feasible) if policy.spec.number_of_clusters is None else policy.spec.number_of_clusters
+    if desired >= len(feasible) and not policy.constraints:
         return feasible
     # The sorts are stable, so names break ties.
     order = sorted(range(len(feasible)), key=totals.__getitem__, reverse=True)
@@ -148,14 +151,16 @@ def _pick(
         order.sort(key=lambda index: totals[index] + handicaps[index], reverse=True)
     ranked = [feasible[index] for index in order]
     ranked.sort(key=lambda cluster: (cluster.name in avoided) - (cluster.name in pinned))
-    picks = spread(ranked, policy.constraints, avoided, wanted, pinned) if policy.constraints else ranked[:wanted]
+    picks = spread(ranked, policy.constraints, avoided, desired, pinned) if policy.constraints else ranked[:desired]
     return sorted(picks, key=_by_name)
 
 
 class Effect(NamedTuple):
+    """What a cluster's taints mean for one Placement."""
+
     removed: bool
     avoided: bool
-    """Picked only when the others do not suffice."""
+    """The cluster is picked only when the others do not suffice."""
     evicted_at: float
     """When the cluster must leave a selection that holds it."""
 
@@ -168,7 +173,7 @@ def effect_of(
     for taint in taints:
         if held and awaited and taint.is_the_hubs:
             continue
-        # A taint that has lost its time may be about to get an old one back, so it neither evicts nor admits.
+        # A taint that has lost its `timeAdded` may be about to get it back, so it neither evicts nor admits.
         until = tolerated_until(taint, tolerations, unstamped=now if held or taint.time_added else -NEVER)
         if until <= now:
             in_force.add(taint.effect)
@@ -182,8 +187,9 @@ def effect_of(
 
 
 class Departure(NamedTuple):
+    """Why a cluster leaves a Placement. `cause` is one of a few words, fit for a metric's label."""
+
     cause: str
-    """One of a few words, fit for a metric's label."""
     detail: str = ""
 
 
@@ -196,7 +202,7 @@ def departures_of(
     verdicts: Mapping[str, bool | None],
     now: float,
 ) -> dict[str, Departure]:
-    """The first step of the scheduler that rules out each cluster. `clusters` has the whole hub's."""
+    """Finds the first step of the scheduler that rules out each cluster. `clusters` is every cluster of the hub."""
 
     def departure(name: str) -> Departure:
         if (cluster := candidates.get(name)) is None or policy is None:

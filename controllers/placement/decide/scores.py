@@ -14,6 +14,8 @@ BUILT_IN = ("Steady", "Balance", *RESOURCES, "Spread")
 
 
 class Prioritizer(NamedTuple):
+    """The name of a built-in prioritizer, or an add-on's score, with its weight."""
+
     source: str | AddOnScore
     weight: int
 
@@ -24,10 +26,11 @@ class Prioritizer(NamedTuple):
 
 
 class Scores(NamedTuple):
+    """One prioritizer's scores, in the order of the clusters."""
+
     values: list[int]
-    """In the order of the clusters."""
     expired: bool = False
-    """An add-on's score counted as 0 for its age."""
+    """Whether an add-on's score was past its `validUntil`, and so counted as 0."""
     valid_until: float = NEVER
 
 

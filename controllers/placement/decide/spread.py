@@ -1,7 +1,7 @@
 """Picking clusters one at a time, so that the picks stay even over zones, regions or clouds.
 
-A pick changes the standing of every cluster that shares a domain with it. So clusters are never compared one by one.
-A set of them is an integer with a bit for each rank, and a pick is a few intersections and then the lowest bit.
+A domain is one value of a topology key. A pick affects every cluster in its domain, so comparing clusters one by one
+would be slow. A set of clusters is an integer with a bit for each rank, and a pick is a few ANDs and the lowest bit.
 """
 
 from __future__ import annotations
@@ -40,8 +40,8 @@ class _Tally:
         for rank, domain in domains.items():
             self._members[domain] |= 1 << rank
         self._picks = Counter[str]()
-        homeless = self._members.get(None, 0)
-        levels = {0: _set_of(domains) ^ homeless, math.inf: homeless}
+        without_domain = self._members.get(None, 0)
+        levels = {0: _set_of(domains) ^ without_domain, math.inf: without_domain}
         self._by_picks = {picks: clusters for picks, clusters in levels.items() if clusters}
         """The clusters, picked or not, whose domain has had that many picks."""
 
@@ -51,7 +51,7 @@ class _Tally:
         return reduce(or_, (clusters for picks, clusters in self._by_picks.items() if picks < limit), 0)
 
     def best(self, among: int) -> int:
-        """Those that would exceed `maxSkew` least."""
+        """The clusters of `among` that would exceed `maxSkew` least."""
         levels = (among & self._by_picks[picks] for picks in sorted(self._by_picks))
         return among & self.within_skew() or next(filter(None, levels))
 
@@ -69,12 +69,12 @@ def spread(
     ranked: Sequence[Cluster],
     constraints: Sequence[SpreadConstraint],
     avoided: Set[str],
-    wanted: int,
+    desired: int,
     pinned: Set[str] = frozenset(),
 ) -> list[Cluster]:
-    """Up to `wanted` clusters: the pinned, and then each time the least by (avoided, excess per constraint, rank)."""
+    """Picks up to `desired` clusters. The pinned come first, then the least by (avoided, skew per constraint, rank)."""
     strict = [index for index, each in enumerate(constraints) if each.when_unsatisfiable == "DoNotSchedule"]
-    if not strict and wanted >= len(ranked):
+    if not strict and desired >= len(ranked):
         return list(ranked)
     known: dict[int, Domains] = {}
     for rank, cluster in enumerate(ranked):
@@ -89,20 +89,20 @@ def spread(
     for rank in taken:
         for tally in tallies:
             tally.count(rank)
-    welcome = _set_of(rank for rank in known if ranked[rank].name not in avoided)
-    order = _picking_order(_set_of(known) ^ _set_of(taken), welcome, tallies, strict)
-    return [ranked[rank] for rank in (*taken, *islice(order, max(wanted - len(taken), 0)))][:wanted]
+    preferred = _set_of(rank for rank in known if ranked[rank].name not in avoided)
+    order = _picking_order(_set_of(known) ^ _set_of(taken), preferred, tallies, strict)
+    return [ranked[rank] for rank in (*taken, *islice(order, max(desired - len(taken), 0)))][:desired]
 
 
-def _picking_order(left: int, welcome: int, tallies: Sequence[_Tally], strict: Sequence[int]) -> Iterator[int]:
-    """Ranks, until no cluster qualifies."""
+def _picking_order(left: int, preferred: int, tallies: Sequence[_Tally], strict: Sequence[int]) -> Iterator[int]:
+    """Yields the rank of each next pick, until no cluster qualifies."""
     while left:
         allowed = left
         for index in strict:
             allowed &= tallies[index].within_skew()
         if not allowed:
             return
-        best = allowed & welcome or allowed
+        best = allowed & preferred or allowed
         for tally in tallies:
             best = tally.best(best)
         rank = (best & -best).bit_length() - 1

@@ -1,4 +1,4 @@
-"""Objects as users write them, and a whole pass on them with no cluster."""
+"""Objects as users write them, and the scheduler run on them with no cluster."""
 
 from types import SimpleNamespace
 

@@ -1,4 +1,4 @@
-"""Placements as the original leaves them."""
+"""Placements as the upstream controller leaves them."""
 
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, PLACEMENT_LABEL, SATISFIED
 from tests.controllers.managedcluster.original import HUB

@@ -176,7 +176,7 @@ def test_a_typo_in_a_predicate_a_group_or_a_set_evicts_nothing(team):
     team.await_lists("abc")
 
 
-def test_placements_that_break_the_original_get_a_status(team):
+def test_placements_that_break_upstream_get_a_status(team):
     named = team.place("named", clusterSets=["absent"])
     team.await_reason(named, SATISFIED, "NoManagedClusterSetBindings")
     team.bind()
@@ -231,21 +231,21 @@ def test_a_costly_expression_matches_nothing_and_holds_up_no_other_tenant(sandbo
     team.await_reason(costly, MISCONFIGURED, "Succeedconfigured")
 
 
-def test_an_irrelevant_update_runs_no_pass_and_a_restart_writes_nothing(sandbox, hub, team):
+def test_an_irrelevant_update_causes_no_reconcile_and_a_restart_writes_nothing(sandbox, hub, team):
     team.bind(), team.place()
     (a,) = team.join("a")
     team.await_lists("a")
     hub.replica.wait_until_idle()
     writes = len(sandbox.writes(hub.replica))
     hub.replica.restart().wait_until_idle()
-    passes = hub.replica.metric("controller_runtime_reconcile_total")
+    reconciles = hub.replica.metric("controller_runtime_reconcile_total")
     team.kube.patch(a, {"metadata": {"annotations": {"note": "1"}, "labels": {"unused": "1"}}})
     hub.replica.wait_until_idle()
-    assert hub.replica.metric("controller_runtime_reconcile_total") == passes
+    assert hub.replica.metric("controller_runtime_reconcile_total") == reconciles
     assert len(sandbox.writes(hub.replica)) == writes
 
 
-def test_nothing_unreadable_evicts_not_even_after_a_restart(hub, team):
+def test_nothing_undecodable_evicts_not_even_after_a_restart(hub, team):
     cluster_set, binding = team.bind()
     a, b, c = team.join("abc")
     web = team.place()

@@ -1,19 +1,11 @@
-"""Groups, decisions, published scores and the status."""
+"""Groups, decisions, published scores and the order of writes."""
 
-from datetime import UTC, datetime
-
-import msgspec
 import pytest
 
-from api import find_condition, manifest
-from api.decisions import unsigned
-from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, SATISFIED
-from controllers.placement.cli import disruptions
+from api import manifest
+from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL
 from controllers.placement.decide import timestamp_of
-from controllers.placement.decide.candidates import Candidates
 from controllers.placement.decide.layout import preserve, write_order
-from controllers.placement.status import status_of
-from manager import PlannedWrite
 from tests.controllers.placement.builders import (
     NOW,
     add_on,
@@ -24,8 +16,6 @@ from tests.controllers.placement.builders import (
     placement,
     requiring,
     run,
-    taint,
-    where,
 )
 
 
@@ -126,52 +116,3 @@ def test_a_trade_first_lists_old_and_new_together():
         decisionStrategy=groups(xs={"labelSelector": requiring("x", "Exists")}),
     )
     assert [each.cluster_names for each in write_order(before, after.decisions)] == [["a", "b"], ["b"], ["a"]]
-
-
-def satisfied(clusters, *, bound=True, sets=("s",), problem="", **spec):
-    result = run(clusters, **spec)
-    candidates = Candidates(
-        bound=bound, sets=sets, followed=set(sets), clusters={c.name: c for c in clusters}, problem=""
-    )
-    status = status_of(
-        placement(**spec), candidates, result.layout, result.selection, problem=problem, now=datetime.now(UTC)
-    )
-    return find_condition(status.conditions, SATISFIED), status
-
-
-@pytest.mark.parametrize(
-    ("names", "options", "reason"),
-    [
-        ("", {"bound": False, "sets": ()}, "NoManagedClusterSetBindings"),
-        ("", {"sets": ()}, "NoIntersection"),
-        ("", {}, "AllManagedClusterSetsEmpty"),
-        ("a", {"numberOfClusters": 0}, "NoManagedClusterMatched"),
-        ("a", {"numberOfClusters": 2}, "NotAllDecisionsScheduled"),
-        ("a", {"problem": "a typo"}, "NotAllDecisionsScheduled"),
-        ("a", {}, "AllDecisionsScheduled"),
-    ],
-)
-def test_the_reason_names_the_first_thing_that_is_missing(names, options, reason):
-    condition, _ = satisfied(fleet(names), **options)
-    assert (condition.reason, condition.observed_generation) == (reason, 1)
-    assert condition.status == str(reason == "AllDecisionsScheduled")
-
-
-def test_an_unsatisfied_placement_counts_what_it_lost():
-    clusters = [cluster("a"), cluster("b", taints=[taint()]), cluster("c", labels={"dev": ""})]
-    condition, status = satisfied(
-        clusters, numberOfClusters=2, predicates=where(labelSelector=requiring("dev", "DoesNotExist"))
-    )
-    assert unsigned(condition.message) == "Selected 1 of 2. Candidates: 3; lost to predicates: 1; lost to taints: 1."
-    assert msgspec.json.decode(msgspec.json.encode(status.decision_groups)) == [
-        {"decisionGroupIndex": 0, "decisionGroupName": "", "clusterCount": 1, "decisions": ["web-decision-1"]}
-    ]
-
-
-def test_a_plan_warns_of_clusters_that_leave_and_not_of_those_that_move():
-    before, after = (run(fleet(names), decisionStrategy=groups(2)).decisions for names in ("abc", "bc"))
-    planned = [
-        PlannedWrite(controller="placement", before=manifest(before[0]), after=manifest(after[0])),
-        PlannedWrite(controller="placement", before=manifest(before[1]), after=None),
-    ]
-    assert list(disruptions(planned)) == ["The Placement team/web would drop a."]

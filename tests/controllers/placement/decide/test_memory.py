@@ -123,7 +123,7 @@ def test_a_taint_that_has_lost_its_time_neither_evicts_nor_admits():
 
 @pytest.mark.parametrize(("has_default_set", "candidates"), [(True, ["a"]), (False, [])])
 def test_a_selected_cluster_stays_in_the_default_set_until_the_hub_labels_it_again(has_default_set, candidates):
-    hub = Fleet(lambda *_: None)
+    hub = Fleet()
     for each in (cluster("a"), cluster("b"), cluster("c", labels={SET_LABEL: "other"})):
         hub.put_cluster(each.name, each.object)
     bound = {"default": ManagedClusterSet(metadata=ObjectMeta(name="default"))}
@@ -134,7 +134,7 @@ def test_a_selected_cluster_stays_in_the_default_set_until_the_hub_labels_it_aga
 
 @pytest.mark.parametrize(("stated", "waits"), [(None, True), (1, True), (0, False)])
 def test_lost_decisions_are_not_made_again_while_a_cluster_awaits_the_default_set_label(stated, waits):
-    hub = Fleet(lambda *_: None)
+    hub = Fleet()
     hub.put_cluster("a", cluster("a").object)
     bound = {"default": ManagedClusterSet(metadata=ObjectMeta(name="default"))}
     candidates = candidates_of(

@@ -101,7 +101,7 @@ def test_a_cluster_outside_the_bound_sets_is_never_selected(earlier, clusters, s
         name: msgspec.convert({"metadata": {"name": name}, "spec": by_zone if name == "z" else {}}, ManagedClusterSet)
         for name in bound
     }
-    hub, asking = Fleet(lambda *_: None), placement(clusterSets=named)
+    hub, asking = Fleet(), placement(clusterSets=named)
     for generation in (earlier, clusters):  # The second time, the indexes have to follow changes.
         present = {each.name: each.object for each in generation}
         for name in NAMES:
@@ -120,7 +120,7 @@ def test_a_cluster_outside_the_bound_sets_is_never_selected(earlier, clusters, s
 @given(st.lists(st.lists(some(NAMES), unique=True, max_size=4), max_size=5), fleets(least=4), specs)
 def test_a_cluster_that_stays_selected_is_in_some_decision_after_every_write(lists, clusters, spec):
     blanks = run(fleet(NAMES), decisionStrategy=groups(1)).decisions
-    current = [  # Anything at all, since the last pass may have died half-way.
+    current = [  # Anything at all, since the last reconcile may have died half-way.
         replace(
             blank,
             status=PlacementDecisionStatus(
@@ -129,35 +129,35 @@ def test_a_cluster_that_stays_selected_is_in_some_decision_after_every_write(lis
         )
         for blank, listed in zip(blanks, lists, strict=False)
     ]
-    wanted = run(clusters, current=current, **spec).decisions
-    stored, staying = {each.name: each for each in current}, listed_in(current) & listed_in(wanted)
-    for version in write_order(current, wanted):
+    desired = run(clusters, current=current, **spec).decisions
+    stored, staying = {each.name: each for each in current}, listed_in(current) & listed_in(desired)
+    for version in write_order(current, desired):
         stored[version.name] = version
         assert staying <= listed_in(stored.values())
-    assert [stored[each.name] for each in wanted] == wanted
+    assert [stored[each.name] for each in desired] == desired
 
 
 @given(fleets(least=1), specs, names, st.data())
-def test_a_change_that_starts_no_pass_would_have_changed_nothing(clusters, spec, held, data):
+def test_a_change_that_causes_no_reconcile_would_have_changed_nothing(clusters, spec, held, data):
     old, *others = clusters
     new = data.draw(a_cluster(old.name))
-    if not (old.differs_from(new) and Policy(placement(**spec)).notices(old, new)):
+    if not (old.differs_from(new) and Policy(placement(**spec)).is_affected_by(old, new)):
         before, after = (run([each, *others], held=held, **spec) for each in (old, new))
         assert (before.layout, before.selection.lost) == (after.layout, after.selection.lost)
 
 
 @given(fleets(least=3), specs, st.data())
-def test_a_selected_cluster_that_turns_unreadable_evicts_nothing(clusters, spec, data):
+def test_a_selected_cluster_that_turns_undecodable_evicts_nothing(clusters, spec, data):
     held = run(clusters, **spec).names
     broken = data.draw(some(held)) if held else ""
     after = [
-        Cluster(ManagedCluster(metadata=each.object.metadata), {}, readable=False) if each.name == broken else each
+        Cluster(ManagedCluster(metadata=each.object.metadata), {}, decodable=False) if each.name == broken else each
         for each in clusters
     ]
     assert set(run(after, held=held, **spec).names) >= set(held)
 
 
-def spread_slowly(ranked, rules, avoided, wanted):
+def spread_slowly(ranked, rules, avoided, desired):
     strict = [index for index, rule in enumerate(rules) if rule.when_unsatisfiable == "DoNotSchedule"]
     pool = [each for each in ranked if all(domains_of(each, rules)[index] for index in strict)]
     picks = []
@@ -169,7 +169,7 @@ def spread_slowly(ranked, rules, avoided, wanted):
         fewest = min(counts[value] for each in pool if (value := domains_of(each, rules)[index]))
         return max(0, counts[domain] + 1 - fewest - rules[index].max_skew)
 
-    while len(picks) < wanted:
+    while len(picks) < desired:
         allowed = [each for each in pool if each not in picks and not any(excess(each, index) for index in strict)]
         if not allowed:
             break
@@ -180,9 +180,9 @@ def spread_slowly(ranked, rules, avoided, wanted):
 
 
 @given(fleets(least=5), constraints, names, st.integers(0, 10))
-def test_spread_picks_what_looking_at_every_cluster_each_time_would(clusters, wire, avoided, wanted):
+def test_spread_picks_what_looking_at_every_cluster_each_time_would(clusters, wire, avoided, desired):
     rules = msgspec.convert(wire, list[SpreadConstraint])
-    assert set(spread(clusters, rules, avoided, wanted)) == set(spread_slowly(clusters, rules, avoided, wanted))
+    assert set(spread(clusters, rules, avoided, desired)) == set(spread_slowly(clusters, rules, avoided, desired))
 
 
 def zoned_fleet(racks):
@@ -190,6 +190,6 @@ def zoned_fleet(racks):
 
 
 @given(st.lists(st.integers(0, 12), min_size=20, max_size=25), constraints, st.integers(0, 20))
-def test_spread_does_so_too_over_few_zones_and_many_racks(racks, wire, wanted):
+def test_spread_does_so_too_over_few_zones_and_many_racks(racks, wire, desired):
     clusters, rules = zoned_fleet(racks), msgspec.convert(wire, list[SpreadConstraint])
-    assert set(spread(clusters, rules, set(), wanted)) == set(spread_slowly(clusters, rules, set(), wanted))
+    assert set(spread(clusters, rules, set(), desired)) == set(spread_slowly(clusters, rules, set(), desired))

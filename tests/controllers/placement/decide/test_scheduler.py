@@ -137,7 +137,7 @@ def spread_over(key="zone", **fields):
 
 
 @pytest.mark.parametrize(
-    ("wanted", "fields", "picks"),
+    ("desired", "fields", "picks"),
     [
         (2, {}, "ad"),
         (3, {}, "abd"),
@@ -147,16 +147,16 @@ def spread_over(key="zone", **fields):
         (None, {"whenUnsatisfiable": "DoNotSchedule"}, "abd"),
     ],
 )
-def test_spread_evens_out_the_picks(wanted, fields, picks):
+def test_spread_evens_out_the_picks(desired, fields, picks):
     clusters = [*(cluster(name, labels={"zone": "west" if name == "d" else "east"}) for name in "abcd"), cluster("e")]
-    result = run(clusters, numberOfClusters=wanted, prioritizerPolicy=EXACT, spreadPolicy=spread_over(**fields))
+    result = run(clusters, numberOfClusters=desired, prioritizerPolicy=EXACT, spreadPolicy=spread_over(**fields))
     assert result.names == list(picks)
 
 
-def test_an_unreadable_cluster_is_kept_by_its_holder_and_picked_by_nobody():
+def test_an_undecodable_cluster_is_kept_by_its_holder_and_picked_by_nobody():
     clusters = [
         cluster("a", labels={"zone": "x"}, scores={"free": 100}),
-        Cluster(cluster("b").object, {}, readable=False),
+        Cluster(cluster("b").object, {}, decodable=False),
     ]
     spec = {
         "numberOfClusters": 1,
