@@ -23,8 +23,8 @@ UNDECODABLE = "watchbill_informer_undecodable_objects instance=a kind=Pod"
 LAG = "watchbill_event_loop_lag_seconds instance=a"
 LOST = "watchbill_managedclusters instance=a accepted=true available=unknown"
 OVERDUE, MASS = "watchbill_managedclusters_overdue instance=a", "watchbill_mass_silence instance=a"
-UNWELL = "watchbill_unwell_objects instance=a"
-PLUGINS = f"{UNWELL} group=deviceplugin.intel.com kind=GpuDevicePlugin"
+UNHEALTHY = "watchbill_unwell_objects instance=a"
+PLUGINS = f"{UNHEALTHY} group=deviceplugin.intel.com kind=GpuDevicePlugin"
 REBOOTING = "watchbill_remediations instance=a phase=Pre-Reboot-Completed"
 RELEASES_HELD = "watchbill_remediation_held_releases instance=a"
 INCAPABLE = "watchbill_remediation_incapable_nodes instance=a"
@@ -47,7 +47,7 @@ WELL = {
     MASS: 0,
     "watchbill_managedclusters instance=a accepted=false available=unknown": 50,
     PLUGINS: 0,
-    f"{UNWELL} kind=ManagedCluster": 55,
+    f"{UNHEALTHY} kind=ManagedCluster": 55,
     "watchbill_remediations instance=a phase=Fencing-Completed": 1,
     INCAPABLE: 0,
     RELEASES_HELD: 0,
@@ -164,12 +164,12 @@ TROUBLE = {
         "2 GpuDevicePlugin objects are not ready.",
     ),
     "Placements find nothing": (
-        {f"{UNWELL} kind=Placement": 2, "watchbill_unwell_objects instance=b kind=Placement": 2},
+        {f"{UNHEALTHY} kind=Placement": 2, "watchbill_unwell_objects instance=b kind=Placement": 2},
         "PlacementUnsatisfied",
         "2 Placements are misconfigured or short of clusters.",
     ),
     "rollouts have failed": (
-        {f"{UNWELL} kind=ManifestWorkReplicaSet": 2},
+        {f"{UNHEALTHY} kind=ManifestWorkReplicaSet": 2},
         "RolloutInTrouble",
         "2 ManifestWorkReplicaSets have failed clusters, are held, or lack their Placement's answer.",
     ),

@@ -37,7 +37,7 @@ def commands(*headings):
 
 
 class Migration:
-    """An administrator with one guide. The test plays the kubelet, and the original's end."""
+    """An administrator with one guide. The test plays the kubelet, and the upstream operator's end."""
 
     def __init__(self, sandbox, folder, project):
         (folder / "charts").symlink_to(CHART.parent)
@@ -70,7 +70,7 @@ class Migration:
             manager.wait_until_ready()
             for lease in leases:
                 release(self._kube, lease)
-            wait_for(lambda: all(self._holder(lease) for lease in leases), "the manager to hold the original's Leases")
+            wait_for(lambda: all(self._holder(lease) for lease in leases), "the manager to hold the upstream Leases")
             wait_for(lambda: manager.metric("controller_runtime_reconcile_total"))
             manager.wait_until_idle()
             yield manager

@@ -81,10 +81,12 @@ def granted(objects):
 
 
 def test_the_chart_is_up_to_date():
-    wanted = generated_files()
+    desired = generated_files()
     present = {str(path.relative_to(CHART)) for path in (CHART / "generated").rglob("*") if path.is_file()}
-    stale = [name for name, text in wanted.items() if not (CHART / name).exists() or (CHART / name).read_text() != text]
-    assert [*stale, *present.difference(wanted)] == [], "run `make chart`"
+    stale = [
+        name for name, text in desired.items() if not (CHART / name).exists() or (CHART / name).read_text() != text
+    ]
+    assert [*stale, *present.difference(desired)] == [], "run `make chart`"
 
 
 def test_helm_lint_finds_nothing():

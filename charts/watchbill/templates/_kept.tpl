@@ -4,7 +4,7 @@ The objects that outlive the release: the CRDs, and the accounts that Pods on th
 since Helm would refuse to install over them.
 */}}
 {{- define "watchbill.kept" -}}
-{{- $wanted := dict -}}
+{{- $desired := dict -}}
 {{- range $name, $declared := include "watchbill.enabled" . | fromJson -}}
   {{- $objects := list -}}
   {{- range $declared.crds -}}
@@ -16,7 +16,7 @@ since Helm would refuse to install over them.
     {{- if and (eq .kind "ServiceAccount") $.Values.imagePullSecrets -}}
       {{- $_ := set . "imagePullSecrets" $.Values.imagePullSecrets -}}
     {{- end -}}
-    {{- $_ := set $wanted (list .apiVersion .kind (.metadata.namespace | default "") .metadata.name | join " ") . -}}
+    {{- $_ := set $desired (list .apiVersion .kind (.metadata.namespace | default "") .metadata.name | join " ") . -}}
   {{- end -}}
 {{- end -}}
 
@@ -29,19 +29,19 @@ looking foreign, and refuse to drop one that has lost its protection.
 {{- $before := dig "data" "objects" "" $record | splitList "\n" | compact -}}
 {{- $kept := dict -}}
 {{- $foreign := list -}}
-{{- range $id := concat (keys $wanted) $before | uniq | sortAlpha -}}
+{{- range $id := concat (keys $desired) $before | uniq | sortAlpha -}}
   {{- $part := splitn " " 4 $id -}}
   {{- $live := lookup $part._0 $part._1 $part._2 $part._3 -}}
   {{- $notes := dig "metadata" "annotations" dict $live -}}
   {{- $ours := and (eq (get $notes "meta.helm.sh/release-name") $.Release.Name)
     (eq (get $notes "meta.helm.sh/release-namespace") $.Release.Namespace) -}}
-  {{- if not (hasKey $wanted $id) -}}
+  {{- if not (hasKey $desired $id) -}}
     {{- if and $live (ne (get $notes "helm.sh/resource-policy") "keep") -}}
       {{- fail (printf "this upgrade would delete the %s %s: annotate it with helm.sh/resource-policy=keep first"
         $part._1 $part._3) -}}
     {{- end -}}
   {{- else if or (not $live) $ours $.Values.takeOver (has $id $before) -}}
-    {{- $_ := set $kept $id (get $wanted $id) -}}
+    {{- $_ := set $kept $id (get $desired $id) -}}
   {{- else -}}
     {{- $foreign = append $foreign (print $part._1 " " $part._3) -}}
   {{- end -}}

@@ -147,3 +147,24 @@ def test_a_flag_wins_over_a_variable_and_an_empty_variable_is_unset():
 
 def test_text_that_kubernetes_would_read_as_a_number_or_a_boolean_is_quoted():
     assert as_yaml([{"a": ["1e3", "y", "0o7", "True"]}]).split()[3::2] == ['"1e3"', '"y"', '"0o7"', "'True'"]
+
+
+def imported_by(*arguments):
+    """The modules that a command has imported by the time it ends."""
+    listing = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
+    program = f"{listing}; from manager.cli import main; main()"
+    done = subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True, check=True)
+    return set(done.stderr.split())
+
+
+def test_rbac_reads_the_declarations_without_a_manager():
+    modules = imported_by("rbac")
+    assert "manager.plugin.declarations" in modules
+    assert "manager.manager" not in modules
+
+
+def test_run_imports_nothing_of_plan_the_sandbox_or_the_demo():
+    modules = imported_by("run", "--help")
+    assert {"manager.manager", "controllers.placement.plugin"} <= modules
+    ours = (name for name in modules if name.startswith(("manager.", "controllers.")))
+    assert [name for name in ours if {"plan", "sandbox", "demo"} & set(name.split("."))] == []

@@ -172,17 +172,17 @@ steps = st.one_of(
 @on_virtual_time
 async def test_against_a_model_no_key_is_lost_runs_early_or_runs_twice_at_once(script):
     queue, _ = new_queue()
-    wanted, processing, held, gets = {}, set(), set(), 0  # wanted: key -> (time, priority)
+    expected, processing, held, gets = {}, set(), set(), 0  # expected: key -> (time, priority)
     for step, *arguments in script:
         now = clock.monotonic()
         if step == "add":
             key, priority, after = arguments
             queue.add(key, priority=priority, after=after)
-            time, old = wanted.get(key, (now + after, priority))
-            wanted[key] = (min(time, now + after), max(old, priority))
+            time, old = expected.get(key, (now + after, priority))
+            expected[key] = (min(time, now + after), max(old, priority))
         elif step == "get":
             ready = {
-                key: level for key, (time, level) in wanted.items() if time <= now and key not in processing | held
+                key: level for key, (time, level) in expected.items() if time <= now and key not in processing | held
             }
             taken = await poll(queue)
             assert bool(taken) == bool(ready)
@@ -190,7 +190,7 @@ async def test_against_a_model_no_key_is_lost_runs_early_or_runs_twice_at_once(s
                 gets += 1
                 assert taken[1] == ready[taken[0]]
                 assert gets % 10 == 0 or taken[1] == max(ready.values())
-                del wanted[taken[0]]
+                del expected[taken[0]]
                 processing.add(taken[0])
         elif step == "done" and arguments[0] in processing:
             queue.done(arguments[0], hold=arguments[1])
@@ -206,4 +206,4 @@ async def test_against_a_model_no_key_is_lost_runs_early_or_runs_twice_at_once(s
     for key in held:
         queue.release(key)
     await asyncio.sleep(10)
-    assert sorted(await drain(queue)) == sorted(wanted)
+    assert sorted(await drain(queue)) == sorted(expected)

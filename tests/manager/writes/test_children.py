@@ -43,9 +43,9 @@ async def tools(sandbox):
         tools.namespaces = setup.owns(Namespace, fields={"metadata.name": ns})
         return Idle()
 
-    async def write(children, wanted, **options):
-        ensured = await children.ensure(wanted, **options)
-        await until(lambda: children.get(wanted.key) == ensured.object)
+    async def write(children, desired, **options):
+        ensured = await children.ensure(desired, **options)
+        await until(lambda: children.get(desired.key) == ensured.object)
         return ensured.action
 
     async def seen(children, stored):
@@ -78,7 +78,7 @@ def warnings(tools):
     return [event["message"] for event in events if (event["type"], event["reason"]) == ("Warning", "NotOurs")]
 
 
-@pytest.mark.parametrize("options", [{}, {"replace_if": lambda live, wanted: True}])
+@pytest.mark.parametrize("options", [{}, {"replace_if": lambda live, desired: True}])
 @pytest.mark.parametrize("controlled", [False, True])
 async def test_a_strangers_object_is_left_alone_with_a_warning_on_the_owner(tools, controlled, options):
     theirs = strangers_page(tools, tools.rival, OURS) if controlled else strangers_page(tools)
@@ -134,19 +134,19 @@ async def test_an_orphan_is_not_adopted_for_an_owner_that_the_cache_has_yet_to_l
 
 
 async def test_a_child_with_neither_owner_nor_labels_is_known_by_its_maker(tools):
-    wanted = ConfigMap(metadata=ObjectMeta(name="loose", namespace=tools.ns))
-    assert [await tools.write(tools.unlabelled, wanted) for _ in range(2)] == ["created", None]
-    assert await tools.unlabelled.ensure_absent(wanted.key, owner=tools.owner)
+    desired = ConfigMap(metadata=ObjectMeta(name="loose", namespace=tools.ns))
+    assert [await tools.write(tools.unlabelled, desired) for _ in range(2)] == ["created", None]
+    assert await tools.unlabelled.ensure_absent(desired.key, owner=tools.owner)
     theirs = config_map("theirs", tools.ns)
     theirs["metadata"]["annotations"] = {"watchbill.io/made-by": "another", "watchbill.io/fields": "{}"}
     tools.kube.create(theirs)
     with pytest.raises(NotOurs):
-        await tools.unlabelled.ensure(with_metadata(wanted, name="theirs"))
+        await tools.unlabelled.ensure(with_metadata(desired, name="theirs"))
 
 
 async def test_a_narrow_adopt_if_does_not_disown_what_we_made(tools):
-    wanted = ConfigMap(metadata=ObjectMeta(name="loose", namespace=tools.ns))
-    actions = [await tools.write(tools.unlabelled, wanted, adopt_if=lambda live: "old" in live.data) for _ in range(2)]
+    desired = ConfigMap(metadata=ObjectMeta(name="loose", namespace=tools.ns))
+    actions = [await tools.write(tools.unlabelled, desired, adopt_if=lambda live: "old" in live.data) for _ in range(2)]
     assert actions == ["created", None]
 
 
@@ -155,15 +155,15 @@ async def test_deleting_a_child_is_slowed_when_others_bring_it_back_and_not_when
         assert await tools.pages.ensure_absent(key, owner=tools.owner)
         await until(lambda: tools.pages.get(key) is None)
 
-    wanted = page(tools.owner)
+    desired = page(tools.owner)
     for _ in range(8):
-        assert await tools.write(tools.pages, wanted) == "created"
-        await delete(wanted.key)
+        assert await tools.write(tools.pages, desired) == "created"
+        await delete(desired.key)
 
     async def fight():
         for _ in range(8):
             await tools.seen(tools.pages, strangers_page(tools, labels=OURS))
-            await delete(wanted.key)
+            await delete(desired.key)
 
     with pytest.raises(WriteSlowed):
         await fight()
@@ -174,28 +174,28 @@ def test_the_items_of_an_untyped_list_keep_what_others_gave_them():
         spec: Json
 
     stored = {"named": [{"name": "a", "x": 1}, {"name": "b", "x": 2}], "bare": [{"to": 1, "x": 1}, {"to": 2, "x": 2}]}
-    wanted = Blob(spec={"named": [{"name": "b"}, {"name": "c"}], "bare": [{"to": 2}, {"to": 3}]})
-    assert manifest(restore(msgspec.convert({"spec": stored}, Blob), wanted))["spec"] == {
+    desired = Blob(spec={"named": [{"name": "b"}, {"name": "c"}], "bare": [{"to": 2}, {"to": 3}]})
+    assert manifest(restore(msgspec.convert({"spec": stored}, Blob), desired))["spec"] == {
         "named": [{"name": "b", "x": 2}, {"name": "c"}],
         "bare": [{"to": 2, "x": 2}, {"to": 3}],
     }
 
 
 async def test_our_child_gets_its_labels_back(tools):
-    await tools.write(tools.pages, wanted := page(tools.owner))
+    await tools.write(tools.pages, desired := page(tools.owner))
     tools.kube.patch(tools.kube.get("ConfigMap", "page", tools.ns), {"metadata": {"labels": None}})
     await until(lambda: not tools.pages.all())
-    assert await tools.write(tools.pages, wanted) == "updated"
+    assert await tools.write(tools.pages, desired) == "updated"
 
 
 async def test_a_child_that_we_could_not_keep_is_refused_before_it_is_written(tools):
-    wanted = page(tools.owner)
+    desired = page(tools.owner)
     with pytest.raises(ValueError, match="namespace of its owner"):
         child_of(tools.owner, "page", namespace="default")
     with pytest.raises(ValueError, match="declared namespace"):
-        await tools.pages.ensure(with_metadata(wanted, namespace="default"))
+        await tools.pages.ensure(with_metadata(desired, namespace="default"))
     with pytest.raises(ValueError, match="declared labels ours=yes"):
-        await tools.pages.ensure(with_metadata(wanted, labels={}))
+        await tools.pages.ensure(with_metadata(desired, labels={}))
     with pytest.raises(ValueError, match="cluster-scoped"):
         await tools.namespaces.ensure(Namespace(metadata=child_of(tools.owner, tools.ns)))
     with pytest.raises(ValueError, match="declared name"):
@@ -230,8 +230,8 @@ def patches(tools, monkeypatch):
 
 
 async def test_what_was_never_set_is_left_to_the_server_and_to_others(tools, patches):
-    wanted = deployment(tools, template({"resources": Resources(requests={"cpu": "0.5"}, limits={"cpu": 1})}))
-    await tools.write(tools.deployments, wanted)
+    desired = deployment(tools, template({"resources": Resources(requests={"cpu": "0.5"}, limits={"cpu": 1})}))
+    await tools.write(tools.deployments, desired)
     edits = [
         {"op": "add", "path": "/spec/replicas", "value": 7},
         {"op": "add", "path": f"{POD}/priorityClassName", "value": "high"},
@@ -239,7 +239,7 @@ async def test_what_was_never_set_is_left_to_the_server_and_to_others(tools, pat
         {"op": "add", "path": "/spec/template/metadata/annotations", "value": {"restarted/at": "now"}},
     ]
     await tools.seen(tools.deployments, tools.kube.patch(web(tools), edits))
-    assert await tools.write(tools.deployments, wanted) is None
+    assert await tools.write(tools.deployments, desired) is None
     assert patches == []
 
 
@@ -251,10 +251,10 @@ async def test_a_job_can_be_ensured_twice(tools, patches):
 
 
 async def test_a_value_that_equals_the_types_default_is_kept_once_it_is_set(tools):
-    await tools.write(tools.deployments, wanted := deployment(tools, template(host_pid=False), replicas=1))
+    await tools.write(tools.deployments, desired := deployment(tools, template(host_pid=False), replicas=1))
     edit = {"spec": {"replicas": 7, "template": {"spec": {"hostPID": True}}}}
     await tools.seen(tools.deployments, tools.kube.patch(web(tools), edit))
-    await tools.write(tools.deployments, wanted)
+    await tools.write(tools.deployments, desired)
     assert web(tools)["spec"]["replicas"] == 1
     assert "hostPID" not in web(tools)["spec"]["template"]["spec"]
 
@@ -276,7 +276,7 @@ async def test_what_is_no_longer_set_is_removed(tools):
 
 async def test_what_is_set_to_empty_is_removed_and_a_selector_is_ours_whole(tools):
     pods = template({"args": ()}, node_selector={"disk": "ssd"}, priority_class_name="")
-    await tools.write(tools.deployments, wanted := deployment(tools, pods))
+    await tools.write(tools.deployments, desired := deployment(tools, pods))
     before = web(tools)
     edits = [
         {"op": "add", "path": f"{POD}/containers/0/args", "value": ["-x"]},
@@ -285,7 +285,7 @@ async def test_what_is_set_to_empty_is_removed_and_a_selector_is_ours_whole(tool
         {"op": "add", "path": f"{POD}/priorityClassName", "value": "high"},
     ]
     await tools.seen(tools.deployments, tools.kube.patch(before, edits))
-    await tools.write(tools.deployments, wanted)
+    await tools.write(tools.deployments, desired)
     assert web(tools)["spec"] == before["spec"]
 
 
@@ -313,8 +313,8 @@ async def test_a_users_template_reaches_the_deployment_whole(tools, patches):
     cpu = {"name": "CPU", "valueFrom": {"resourceFieldRef": {"resource": "limits.cpu"}}}
     pod = {"containers": [{"name": "a", "image": "a", "env": [cpu]}], "initContainers": [sidecar], "volumes": volumes}
     users = {"metadata": {"labels": OURS}, "spec": pod}
-    wanted = deployment(tools, msgspec.convert(users, PodTemplate))
-    assert [await tools.write(tools.deployments, wanted) for _ in range(2)] == ["created", None]
+    desired = deployment(tools, msgspec.convert(users, PodTemplate))
+    assert [await tools.write(tools.deployments, desired) for _ in range(2)] == ["created", None]
     spec = {"selector": {"matchLabels": OURS}, "template": users}
     direct = tools.kube.create({"kind": "Deployment", "metadata": {"name": "b", "namespace": tools.ns}, "spec": spec})
     assert web(tools)["spec"] == direct["spec"]
@@ -322,13 +322,13 @@ async def test_a_users_template_reaches_the_deployment_whole(tools, patches):
 
 
 async def test_overwrite_removes_what_others_add(tools):
-    wanted = deployment(tools, template({"image_pull_policy": "Never"}))
-    await tools.write(tools.deployments, wanted, update=overwrite)
+    desired = deployment(tools, template({"image_pull_policy": "Never"}))
+    await tools.write(tools.deployments, desired, update=overwrite)
     before = web(tools)
     assert "annotations" not in before["metadata"]
     edit = [{"op": "add", "path": f"{POD}/containers/0/command", "value": ["sh"]}]
     await tools.seen(tools.deployments, tools.kube.patch(before, edit))
-    assert await tools.write(tools.deployments, wanted, update=overwrite) == "updated"
+    assert await tools.write(tools.deployments, desired, update=overwrite) == "updated"
     assert web(tools)["spec"] == before["spec"]
 
 

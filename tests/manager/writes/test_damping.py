@@ -178,7 +178,7 @@ async def test_a_tool_that_undoes_a_child_is_named_on_the_owner_and_an_edit_stil
 async def test_a_child_that_is_replaced_without_end_is_left_standing(sandbox):
     ns = new_namespace(sandbox)
     page = sandbox.admin.create(config_map("a", ns, text="ours"))
-    async with running(sandbox, with_child(ns, replace_if=lambda live, wanted: True)[0]):
+    async with running(sandbox, with_child(ns, replace_if=lambda live, desired: True)[0]):
         assert "the whole object" in (await until(lambda: warnings(sandbox, page, "WriteDoesNotStick")))[0][1]
     assert sandbox.admin.get("Secret", "a", ns)
 

@@ -1,4 +1,4 @@
-"""The shared ways of writing: a patch under the resourceVersion, finalizers, and children kept as wanted."""
+"""The shared ways of writing: a patch under the resourceVersion, finalizers, and children kept as desired."""
 
 from types import SimpleNamespace
 
@@ -57,18 +57,18 @@ async def test_a_list_is_never_patched_over_someone_elses_change(sandbox, tools)
 async def test_an_object_outside_the_cache_is_adopted_and_keeps_what_is_not_ours(sandbox, tools):
     theirs = config_map("a", tools.ns, labels={"team": "blue"}, text="old") | {"binaryData": {"logo": "AA=="}}
     sandbox.admin.create(theirs)
-    wanted = ConfigMap(metadata=ObjectMeta(name="a", namespace=tools.ns, labels=OURS), data={"text": "new"})
-    assert (await tools.pages.ensure(wanted, adopt_if=uncontrolled)).action == "updated"
+    desired = ConfigMap(metadata=ObjectMeta(name="a", namespace=tools.ns, labels=OURS), data={"text": "new"})
+    assert (await tools.pages.ensure(desired, adopt_if=uncontrolled)).action == "updated"
     stored = sandbox.admin.refresh(theirs)
     assert stored["metadata"]["labels"] == {"team": "blue", **OURS}
     assert (stored["data"], stored["binaryData"]) == ({"text": "new"}, {"logo": "AA=="})
 
 
 async def test_server_defaults_are_no_drift_and_real_drift_is_repaired_in_place(sandbox, tools):
-    wanted = daemon_set(tools.ns)
-    assert (await tools.daemons.ensure(wanted)).action == "created"
+    desired = daemon_set(tools.ns)
+    assert (await tools.daemons.ensure(desired)).action == "created"
     stored = sandbox.admin.get("DaemonSet", "daemons", tools.ns)
-    assert (await cached(tools.daemons, stored)).spec == wanted.spec
+    assert (await cached(tools.daemons, stored)).spec == desired.spec
 
     pod = "/spec/template/spec"
     drift = [
@@ -78,13 +78,13 @@ async def test_server_defaults_are_no_drift_and_real_drift_is_repaired_in_place(
         {"op": "add", "path": "/spec/template/metadata/annotations", "value": {"restarted/at": "now"}},
     ]
     await cached(tools.daemons, sandbox.admin.patch(stored, drift))
-    assert (await tools.daemons.ensure(wanted, update=overwrite)).action == "updated"
+    assert (await tools.daemons.ensure(desired, update=overwrite)).action == "updated"
     template = (repaired := sandbox.admin.refresh(stored))["spec"]["template"]
     expected = stored["spec"]["template"]["spec"]
     assert template["spec"] == expected
     assert template["metadata"]["annotations"] == {"restarted/at": "now"}
     await cached(tools.daemons, repaired)
-    assert (await tools.daemons.ensure(wanted, update=overwrite)).action is None
+    assert (await tools.daemons.ensure(desired, update=overwrite)).action is None
 
 
 async def test_an_immutable_difference_replaces_the_child_and_an_unwanted_one_goes(sandbox, tools):
