@@ -22,7 +22,7 @@ GATES_FLIPPED = {"DefaultClusterSet": False, "ResourceCleanup": False, "ManagedC
 IMAGES = "provisioner csiProvisioner nodeDriverReg livenessProbe csiSigStorageProvisioner csiSnapshot operator"
 EVERY_SETTING = only(
     "placement",
-    "workreplicaset",
+    workreplicaset={"maxRemoval": "20%"},
     deviceplugin={"namespace": "plugins", "secret": "pull", "devices": ["gpu", "sgx"]},
     hostpath={
         **{f"{name}Image": name for name in IMAGES.split()},
@@ -41,6 +41,8 @@ EVERY_SETTING = only(
         "autoApprovedCsrUsers": ["ann", "system:serviceaccount:a:b"],
         "gcResourceList": ["v1/configmaps", "/v1/services", "apps/v1/deployments"],
         "labels": {"team": "fleet", "example.test/empty": ""},
+        "massSilenceShare": "70%",
+        "massSilenceHold": "10m",
     },
     remediation={"namespace": "123", "agentImage": "agent:1"},
 )
@@ -128,7 +130,7 @@ def test_by_default_all_but_remediation_run_with_the_programs_own_defaults():
     assert settings == {name: plugin.settings() for name, plugin in load("*,-remediation").items()}
 
 
-def test_no_right_is_a_wildcard_or_reads_secrets_everywhere():
+def test_no_permission_is_a_wildcard_or_reads_secrets_everywhere():
     grants = granted(render(only(*CONTROLLERS) | {"metrics": {"secure": True}}))
     assert [grant for grant in grants if "*" in grant] == []
     assert {where for _, _, where, _, resource, _, _ in grants if resource == "secrets"} == {"home"}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -166,5 +167,5 @@ def test_rbac_reads_the_declarations_without_a_manager():
 def test_run_imports_nothing_of_plan_the_sandbox_or_the_demo():
     modules = imported_by("run", "--help")
     assert {"manager.manager", "controllers.placement.plugin"} <= modules
-    ours = (name for name in modules if name.startswith(("manager.", "controllers.")))
-    assert [name for name in ours if {"plan", "sandbox", "demo"} & set(name.split("."))] == []
+    unwanted = r"manager\.(plan|sandbox)\b|controllers\.\w+\.(demo|cli)\b"
+    assert [name for name in modules if re.match(unwanted, name)] == []
