@@ -22,10 +22,8 @@ def demo(*, controllers: Chosen) -> None:
 
     Exits with 0 only if everything that it set out to show has happened.
     """
-    tours = sorted(
-        (tour for plugin in controllers.plugins.values() for tour in resolved(plugin.tours)),
-        key=lambda tour: tour.position,
-    )
+    tours = [tour for plugin in controllers.plugins.values() for tour in resolved(plugin.tours)]
+    tours.sort(key=lambda tour: tour.position)
     if not tours:
         raise ConfigError("these controllers have no tour")
     began = time.monotonic()

@@ -43,14 +43,9 @@ class Process:
 
     def start(self) -> None:
         """Starts it, or after it has ended starts it again."""
-        with self.log.open("ab") as output:
+        with self.log.open("ab") as log:
             self._child = subprocess.Popen(
-                self.argv,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env=self._env,
-                process_group=self._group,
+                self.argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self._env, process_group=self._group
             )
 
     @property

@@ -123,9 +123,8 @@ class Children(Cache[R]):
             stored = await self._client.patch(live, changed)
         except WriteSlowed:  # The rest of the reconcile goes on, with the child as it is.
             return Ensured(live, None)
-        return Ensured(
-            stored, "updated" if stored.metadata.resource_version != live.metadata.resource_version else None
-        )
+        updated = stored.metadata.resource_version != live.metadata.resource_version
+        return Ensured(stored, "updated" if updated else None)
 
     async def ensure_absent(
         self, key: Key, *, owner: Resource | None = None, adopt_if: Callable[[R], bool] | None = None
