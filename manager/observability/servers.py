@@ -16,7 +16,6 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry
 from prometheus_client.exposition import choose_encoder
 
-from api.rbac import NonResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec, TokenReview, TokenReviewSpec
 from informers.auth.credentials import load_key_pair
 from informers.client.client import Client
 from informers.client.errors import ApiError, ConfigError
@@ -127,17 +126,19 @@ class ScrapeAuthorizer:
         self._allowed_until[digest] = now + _ALLOWED_SECONDS
 
     async def _review(self, token: str) -> None:
-        identity = (await self._client.create(TokenReview(spec=TokenReviewSpec(token=token)))).status
+        from api import rbac  # Node-side programs import this module for `serve`, and need none of these types.
+
+        identity = (await self._client.create(rbac.TokenReview(spec=rbac.TokenReviewSpec(token=token)))).status
         if not identity.authenticated:
             raise web.HTTPUnauthorized(headers={"WWW-Authenticate": "Bearer"})
-        question = SubjectAccessReviewSpec(
+        question = rbac.SubjectAccessReviewSpec(
             user=identity.user.username,
             uid=identity.user.uid,
             groups=identity.user.groups,
             extra=identity.user.extra,
-            non_resource_attributes=NonResourceAttributes(verb="get", path="/metrics"),
+            non_resource_attributes=rbac.NonResourceAttributes(verb="get", path="/metrics"),
         )
-        if not (await self._client.create(SubjectAccessReview(spec=question))).status.allowed:
+        if not (await self._client.create(rbac.SubjectAccessReview(spec=question))).status.allowed:
             raise web.HTTPForbidden
 
 
