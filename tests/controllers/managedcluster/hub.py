@@ -105,7 +105,7 @@ def binding_of(kube, stored, role):
     return kube.find("RoleBinding", f"{ROLE}{name_of(stored)}:{role}", name_of(stored))
 
 
-def rights_of(kube, stored):
+def rbac_of(kube, stored):
     """The role and the three bindings, as far as they exist."""
     own = [kube.find(kind, ROLE + name_of(stored)) for kind in ("ClusterRole", "ClusterRoleBinding")]
     return [obj for obj in (*own, binding_of(kube, stored, "registration"), binding_of(kube, stored, "work")) if obj]

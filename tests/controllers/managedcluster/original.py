@@ -1,4 +1,4 @@
-"""A hub as the original leaves it."""
+"""A hub as upstream leaves it."""
 
 from api.cluster import AVAILABLE, BY_LABELS, GROUP, HUB_ACCEPTED, SET_LABEL
 from controllers.managedcluster.names import NAME_LABEL, REGISTER_GROUP

@@ -13,9 +13,9 @@ from tests.controllers.managedcluster.hub import (
     binding_of,
     condition_of,
     name_of,
+    rbac_of,
     release,
     renew,
-    rights_of,
     work,
 )
 from tests.support.live import unique
@@ -144,7 +144,7 @@ def test_a_cluster_that_is_deleted_by_force_while_no_manager_runs_still_loses_it
     release(kube, stored)
     kube.delete(stored)
     replica.restart()
-    wait_for(lambda: not rights_of(kube, stored) and not kube.list("ManifestWork", name_of(stored)))
+    wait_for(lambda: not rbac_of(kube, stored) and not kube.list("ManifestWork", name_of(stored)))
     wait_for(lambda: replica.metric("watchbill_swept_works_total") == 1)
 
 

@@ -16,9 +16,9 @@ from tests.controllers.managedcluster.hub import (
     await_reason,
     condition_of,
     name_of,
+    rbac_of,
     refusal,
     release,
-    rights_of,
     signing_request,
     work,
 )
@@ -100,7 +100,7 @@ def test_creating_a_cluster_in_a_set_needs_the_join_permission(editor):
 
 
 @pytest.mark.parametrize("name", ["a.b", "n" * 64, "managed-clusters", "registration"])
-def test_a_name_that_cannot_have_a_namespace_or_rights_of_its_own_is_refused(kube, name):
+def test_a_name_that_cannot_have_a_namespace_or_permissions_of_its_own_is_refused(kube, name):
     assert "name" in refusal(kube.create, cluster(name)).partition("denied request")[2]
 
 
@@ -184,7 +184,7 @@ def test_with_other_gates_a_bootstrap_user_joins_unattended_and_nothing_is_swept
         metadata = kube.refresh(stored)["metadata"]
         assert (metadata["finalizers"], metadata.get("labels", {})) == ([ACCESS_FINALIZER], {})
         assert kube.list("ManagedClusterSet") == []
-        made = [kube.get("Namespace", "unattended"), kube.get("ClusterRole", f"{ROLE}work"), *rights_of(kube, stored)]
+        made = [kube.get("Namespace", "unattended"), kube.get("ClusterRole", f"{ROLE}work"), *rbac_of(kube, stored)]
         assert [obj["metadata"]["labels"]["a"] for obj in made] == ["b"] * 6
 
         app = kube.create(work("app", "unattended"))

@@ -24,10 +24,10 @@ from tests.controllers.managedcluster.hub import (
     lease_of,
     name_of,
     pem,
+    rbac_of,
     refusal,
     release,
     renew,
-    rights_of,
     signing_request,
     work,
 )
@@ -86,11 +86,13 @@ def test_the_clean_up_of_a_cluster_that_vanishes_goes_on_to_the_end_even_after_a
     wait_for(lambda: not kube.find("ClusterRole", f"{ROLE}work"))
     assert not is_terminating(kube.refresh(last))
     release(kube, first)
-    wait_for(lambda: not rights_of(kube, stored) and not kube.list("ManifestWork", name_of(stored)))
+    wait_for(lambda: not rbac_of(kube, stored) and not kube.list("ManifestWork", name_of(stored)))
     assert kube.refresh(untouched) == untouched
 
 
-def test_an_agent_joins_and_renews_with_an_agents_rights_and_reaches_no_other_cluster(sandbox, kube, replica, tmp_path):
+def test_an_agent_joins_and_renews_with_an_agents_permissions_and_reaches_no_other_cluster(
+    sandbox, kube, replica, tmp_path
+):
     other, verbs = accepted(kube), "create get list watch"
     rules = rule(verbs, "certificates.k8s.io", "certificatesigningrequests"), rule(verbs, GROUP, "managedclusters")
     bootstrap = permit(sandbox, "bootstrap", *rules)
@@ -213,7 +215,7 @@ def test_renewals_run_no_reconciles(kube, replica):
 
 def test_an_all_digit_name_stays_a_string(kube):
     stored = accepted(kube, "12345")
-    assert [obj["metadata"]["labels"][NAME_LABEL] for obj in rights_of(kube, stored)] == ["12345"] * 4
+    assert [obj["metadata"]["labels"][NAME_LABEL] for obj in rbac_of(kube, stored)] == ["12345"] * 4
 
 
 def test_a_denial_shows_at_once_and_the_work_binding_goes_with_the_last_work(kube, replica):
@@ -222,7 +224,7 @@ def test_a_denial_shows_at_once_and_the_work_binding_goes_with_the_last_work(kub
     kube.patch(stored, DENY)
     await_reason(kube, stored, HUB_ACCEPTED, "HubClusterAdminDenied")
     replica.wait_until_idle()
-    role, _, work_binding = rights_of(kube, stored)
+    role, _, work_binding = rbac_of(kube, stored)
     assert [(each["verbs"], each["resourceNames"]) for each in role["rules"]] == [
         (["get", "list", "watch"], [name_of(stored)])
     ]
@@ -238,18 +240,18 @@ def test_a_refused_binding_is_an_error_and_a_denial_then_revokes_what_was_grante
     assert binding_of(kube, stored, "registration")
     kube.patch(stored, DENY)
     await_reason(kube, stored, HUB_ACCEPTED, "HubClusterAdminDenied")
-    role, _ = rights_of(kube, stored)
+    role, _ = rbac_of(kube, stored)
     assert len(role["rules"]) == 1
 
 
 def test_a_denial_finds_bindings_that_lost_their_label_while_the_manager_was_away(kube, replica):
     stored = accepted(kube)
     replica.process.stop()
-    for obj in rights_of(kube, stored):
+    for obj in rbac_of(kube, stored):
         kube.patch(obj, {"metadata": {"labels": None}})
     kube.patch(stored, DENY)
     replica.restart()
-    wait_for(lambda: [len(obj.get("rules", ())) for obj in rights_of(kube, stored)] == [1, 0])
+    wait_for(lambda: [len(obj.get("rules", ())) for obj in rbac_of(kube, stored)] == [1, 0])
 
 
 def test_accepting_into_a_terminating_namespace_is_an_error(kube):
@@ -305,10 +307,10 @@ def test_a_refused_delete_shows_in_the_condition_and_is_retried(kube, network):
     assert await_reason(kube, stored, "Deleting", "DeletingError")["message"] == "refused by the test"
     network.intercept = lambda seen: None
     wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
-    assert rights_of(kube, stored) == []
+    assert rbac_of(kube, stored) == []
 
 
-def test_a_kind_that_cannot_be_listed_shows_in_the_condition_and_keeps_no_rights_alive(kube, network, replica):
+def test_a_kind_that_cannot_be_listed_shows_in_the_condition_and_keeps_no_permissions_alive(kube, network, replica):
     stored = accepted(kube)
     app = kube.create(work("app", name_of(stored)))
     replica.process.stop()
@@ -316,7 +318,7 @@ def test_a_kind_that_cannot_be_listed_shows_in_the_condition_and_keeps_no_rights
     replica.process.start()
     kube.delete(stored)
     assert await_reason(kube, stored, "Deleting", "DeletingError")["message"] == "refused by the test"
-    assert [is_terminating(obj) for obj in rights_of(kube, stored)] == [True]  # The work binding.
+    assert [is_terminating(obj) for obj in rbac_of(kube, stored)] == [True]  # The work binding.
     assert not is_terminating(kube.refresh(app))
     assert [replica.probe(f"/readyz/managedcluster{part}")[0] == 200 for part in ("", "-cleanup")] == [True, False]
     network.intercept = lambda seen: None
@@ -340,8 +342,8 @@ def test_an_invalid_selector_harms_no_other_set_and_the_agents_conditions_surviv
     kube.set_status(stored, {"managedNamespaces": [entry]})
     kube.patch(stored, {"metadata": {"labels": {SET_LABEL: "other"}}})
     kube.patch(sound, {"spec": {"managedNamespaces": [{"name": "web"}, {"name": "db"}]}})
-    wanted = [{"clusterSet": "sound", "name": "db"}, entry]
-    wait_for(lambda: kube.refresh(stored)["status"]["managedNamespaces"] == wanted)
+    desired = [{"clusterSet": "sound", "name": "db"}, entry]
+    wait_for(lambda: kube.refresh(stored)["status"]["managedNamespaces"] == desired)
 
 
 def test_a_built_in_set_that_opts_out_keeps_its_selector(kube):

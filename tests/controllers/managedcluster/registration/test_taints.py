@@ -24,7 +24,7 @@ HOLDING, UPKEEP = Taint(key=UNREACHABLE_TAINT, effect="NoSelectIfNew"), Taint(ke
 LATER = EPOCH + timedelta(hours=1)
 
 
-def wanted(available, *taints):
+def desired(available, *taints):
     return desired_taints(
         msgspec.convert(cluster("a", available=available, taints=msgspec.to_builtins(taints)), ManagedCluster)
     )
@@ -35,7 +35,7 @@ def wanted(available, *taints):
     ("available", "after"), [(None, (UNREACHABLE,)), ("Unknown", (UNREACHABLE,)), (False, (UNAVAILABLE,)), (True, ())]
 )
 def test_the_hubs_taints_follow_the_available_condition(before, available, after):
-    assert wanted(available, *before) == after
+    assert desired(available, *before) == after
 
 
 def test_a_taint_with_another_value_or_effect_is_a_users_and_stays_in_order():
@@ -43,7 +43,7 @@ def test_a_taint_with_another_value_or_effect_is_a_users_and_stays_in_order():
         Taint(key=UNAVAILABLE_TAINT, value="x", effect="NoSelect"),
         Taint(key=UNREACHABLE_TAINT, effect="PreferNoSelect"),
     )
-    assert wanted(False, users[0], UNREACHABLE, users[1]) == (*users, UNAVAILABLE)
+    assert desired(False, users[0], UNREACHABLE, users[1]) == (*users, UNAVAILABLE)
 
 
 def tainted(cluster, *taints):
