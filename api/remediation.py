@@ -43,7 +43,7 @@ class RemediationSpec(Model):
 class RemediationStatus(Model):
     phase: Annotated[str, "Pre-Reboot-Completed, then Reboot-Completed, then Fencing-Completed."] = ""
     time_assumed_rebooted: Annotated[Timestamp | None, "No workload is released before this moment."] = None
-    last_error: Annotated[str, "What stopped the last pass, if anything did."] = ""
+    last_error: Annotated[str, "What stopped the last reconcile, if anything did."] = ""
     conditions: Conditions = ()
 
 

@@ -20,7 +20,7 @@ class Metrics:
 
         self.scheduling = histogram("scheduling", "Time to choose a Placement's clusters.").labels(_NAME)
         self.bind = histogram("bind", "Time to write a Placement's decisions.").labels(_NAME)
-        self.cel = histogram("cel_runtime", "Time that a pass waited for CEL.").labels(_NAME)
+        self.cel = histogram("cel_runtime", "Time that a reconcile waited for CEL.").labels(_NAME)
         self._steps = histogram("plugin", "Time in one filter or prioritizer.", "plugin_type", "plugin_name")
         self.departures = Counter(
             "watchbill_placement_departures", "Clusters that have left a Placement.", ["cause"], registry=registry

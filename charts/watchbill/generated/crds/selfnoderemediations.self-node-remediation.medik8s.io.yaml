@@ -54,7 +54,7 @@ spec:
                 description: No workload is released before this moment.
               lastError:
                 type: string
-                description: What stopped the last pass, if anything did.
+                description: What stopped the last reconcile, if anything did.
               conditions:
                 type: array
                 items:
