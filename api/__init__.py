@@ -30,7 +30,7 @@ from api.machinery.model import (
     replace,
     with_metadata,
 )
-from api.machinery.quantity import Quantity, canonical_quantity, parse_quantity
+from api.machinery.quantity import Quantity, canonical_quantity, parse_percentage, parse_quantity
 from api.machinery.schema import AGE, Column, Int32, Int64, Rule, Schema, condition_column
 from api.machinery.selectors import (
     InvalidSelector,
@@ -50,6 +50,7 @@ from api.machinery.times import (
     format_time,
     parse_duration,
     parse_time,
+    unix_seconds,
 )
 
 __all__ = [
@@ -94,9 +95,11 @@ __all__ = [
     "metadata_only",
     "owned_by",
     "parse_duration",
+    "parse_percentage",
     "parse_quantity",
     "parse_time",
     "replace",
+    "unix_seconds",
     "with_condition",
     "with_conditions",
     "with_metadata",

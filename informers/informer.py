@@ -68,7 +68,7 @@ class Informer(Generic[R]):
             self._notify([handler], Change(None, obj, is_sync=True))
 
     def on_unreadable(self, handler: Callable[[SetAside, bool], None]) -> None:
-        """Adds a handler that gets True for each undecodable version, and False when that is fixed or deleted."""
+        """Calls `handler(item, True)` for an undecodable version, and with False once it is fixed or deleted."""
         self._unreadable_handlers.append(handler)
 
     def on_state(self, handler: Callable[[], None]) -> None:
@@ -92,7 +92,7 @@ class Informer(Generic[R]):
         old = self.store.peek(item.key)
         if old is not None and old == item:
             return old
-        self._share_with_last(item.metadata)
+        self._reuse_equal_metadata(item.metadata)
         return item
 
     async def replace(self, items: list[R | SetAside]) -> None:
@@ -127,7 +127,7 @@ class Informer(Generic[R]):
             self._state = state
             self._notify(self._state_handlers)
 
-    def _share_with_last(self, metadata: ObjectMeta) -> None:
+    def _reuse_equal_metadata(self, metadata: ObjectMeta) -> None:
         """Saves memory by reusing the previous object's labels, finalizers and the like where they are equal."""
         for name in ("labels", "annotations", "finalizers", "owner_references"):
             if getattr(metadata, name) == (last := getattr(self._last_metadata, name)):

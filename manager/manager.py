@@ -23,7 +23,8 @@ from informers.clock import Clock
 from informers.informer import Informer
 from informers.shared import SharedInformers
 from manager.controller.reconcile import current_reconcile
-from manager.election.election import Election, LeaseLock
+from manager.election.fence import Election
+from manager.election.lease import LeaseLock
 from manager.events.recorder import EventSink, Recorder
 from manager.observability.metrics import Metrics, count_unhealthy
 from manager.observability.servers import ScrapeAuthorizer, ServingCertificate, metrics_app, probes_app, serve

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from api.machinery.model import Key
-from manager.election.election import Timing
+from manager.election.lease import Timing
 
 
 class Address(NamedTuple):

@@ -15,7 +15,7 @@ import structlog
 
 from informers.client.errors import ConfigError
 from manager.controller.workers import leaves
-from manager.election.election import LeadershipLost
+from manager.election.lease import LeadershipLost
 
 if TYPE_CHECKING:
     from manager.manager import Manager

@@ -52,3 +52,10 @@ def canonical_quantity(quantity: int | str) -> str:
     while digits % 1000 == 0 and (match["exponent"] or exponent < max(_DECIMAL)):
         digits, exponent = digits // 1000, exponent + 3
     return f"{digits}e{exponent}" if match["exponent"] and exponent else f"{digits}{_DECIMAL[exponent]}"
+
+
+def parse_percentage(text: str) -> int:
+    """Parses `50%`, or raises ValueError. A bare number is refused, since it could be a count or a fraction."""
+    if (match := re.fullmatch(r"\s*([0-9]{1,3})\s*%\s*", text)) and int(match[1]) <= 100:
+        return int(match[1])
+    raise ValueError(f"{text[:40]!r} is not a whole percentage from 0% to 100%, such as 50%")

@@ -56,3 +56,11 @@ def age(since: Timestamp, now: datetime) -> str:
     seconds = int(abs((now - parse_time(since)).total_seconds()))
     size, unit = next((each for each in ((86400, "d"), (3600, "h"), (60, "m")) if seconds >= 2 * each[0]), (1, "s"))
     return f"{seconds // size}{unit}"
+
+
+def unix_seconds(timestamp: Timestamp | None, *, default: float) -> float:
+    """Returns `default` for a time that is missing, or that only the API server accepts, such as the year 0."""
+    try:
+        return parse_time(timestamp).timestamp() if timestamp else default
+    except ValueError:
+        return default

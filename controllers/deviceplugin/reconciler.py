@@ -10,11 +10,11 @@ from api import Key, replace, with_metadata
 from api.workloads import DaemonSet
 from controllers.deviceplugin.accounts import Accounts
 from controllers.deviceplugin.adapter import Adapter, P
+from controllers.deviceplugin.crdschema import ConditionSupport
 from controllers.deviceplugin.decide.daemonset import daemon_set_for, is_matching_orphan, preferred, updated
 from controllers.deviceplugin.decide.images import Images, replacements
 from controllers.deviceplugin.metrics import ResourceCounts
 from controllers.deviceplugin.overlap import Overlaps
-from controllers.deviceplugin.pruning import ConditionSupport
 from controllers.deviceplugin.settings import PluginSettings
 from controllers.deviceplugin.status import (
     IMAGE_UPGRADED,

@@ -29,7 +29,7 @@ class Watches(Generic[P]):
             self._keys_of_pod,
             labels=LabelSelector(match_expressions=(Requirement(key="app", operator="In", values=tuple(apps)),)),
             when=fields_changed(lambda pod: (pod.spec.node_name, pod.metadata.controller)),
-            # Each change to `nodeNames` writes the whole list, so a longer list takes more Pods in one write.
+            # `status.nodeNames` is written whole, so with more Pods we wait longer and batch more changes.
             delay=debounce_by_size(
                 lambda: len(self.pods), per_object=timedelta(milliseconds=0.5), least=timedelta(milliseconds=250)
             ),

@@ -6,6 +6,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+from api import abridged
 from api.core import ServiceAccount
 from api.hostpath import HostPathProvisioner
 from api.workloads import DaemonSet, Job
@@ -14,7 +15,7 @@ from controllers.hostpath.desired.install import REMADE
 from controllers.hostpath.desired.pools import node_of, target_of
 from controllers.hostpath.names import OPERATOR, OPERATOR_LEASE
 from controllers.hostpath.settings import Settings
-from controllers.hostpath.status import is_downgrade, some_of
+from controllers.hostpath.status import is_downgrade
 from informers import Client, NotFound, Scope
 from manager import Blocker, Original, PlannedWrite
 
@@ -72,4 +73,4 @@ def disruptions(writes: Sequence[PlannedWrite]) -> Iterator[str]:
             ):
                 yield "The driver would restart so that from then on it waits for the pools that have a pvcTemplate."
     for target, nodes in sorted(unmounts.items()):
-        yield f"The pool at {target} would be unmounted on {some_of(sorted(nodes), 5)}, with the volumes in it."
+        yield f"The pool at {target} would be unmounted on {abridged(sorted(nodes), 5)}, with the volumes in it."

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
-from api import Key, owned_by, replace
+from api import Key, abridged, owned_by, replace
 from api.hostpath import HostPathProvisioner, HostPathProvisionerSpec, PoolStatus
 from controllers.hostpath import status
 from controllers.hostpath.decide.observed import Observed, active_resource
@@ -14,7 +14,7 @@ from controllers.hostpath.desired.install import Install, RemadeAccounts
 from controllers.hostpath.metrics import Metrics
 from controllers.hostpath.names import FINALIZER
 from controllers.hostpath.settings import Settings
-from controllers.hostpath.status import Facts, is_downgrade, some_of, user_names
+from controllers.hostpath.status import Facts, is_downgrade, user_names
 from controllers.hostpath.watches import Watches
 from controllers.hostpath.writes.batch import Writes
 from controllers.hostpath.writes.driver import DriverWriter
@@ -25,7 +25,7 @@ _SUCCESSES = {"created": "CreateResourceSuccess", "updated": "UpdateResourceSucc
 _FAILURES = {"create": "CreateResourceFailed", "update": "UpdateResourceFailed"}
 
 
-def _is_mounted(observed: Observed) -> bool:
+def _has_mounters_or_jobs(observed: Observed) -> bool:
     return bool(observed.mounters) or not all(job.deleting for job in observed.jobs)
 
 
@@ -76,7 +76,7 @@ class HostPathReconciler:
             self._metrics.ready.set(ready)
 
     async def _apply(self, resource: HostPathProvisioner, observed: Observed, writes: Writes) -> HostPathProvisioner:
-        """Installs or updates the driver and the pools. Returns the resource as it now is, as do the next two."""
+        """Installs or updates the driver and the pools. Returns the updated resource."""
         resource = await self._client.add_finalizer(resource, FINALIZER)
         version, installed = self._settings.version, resource.status.observed_version
         if is_downgrade(installed, version):
@@ -117,8 +117,8 @@ class HostPathReconciler:
         install, _ = self._served_install(resource, observed)
         users = user_names(observed.users, [site for site in observed.users if site.pool in install.leaving])
         lost = lost_sites(install.spec, resource.status, observed)
-        # This uses the snapshot: by now the caches may show a mounter's deletion, and not yet the Job made before it.
-        if not (users or lost or _is_mounted(observed)):
+        # Use `observed`: the live caches may show a mounter gone but not yet its clean-up Job, as if unmounted.
+        if not (users or lost or _has_mounters_or_jobs(observed)):
             await self._pools.protect(install, observed, writes)
             await self._driver.remove(install, writes)
             self._record_events(resource, writes)
@@ -127,14 +127,14 @@ class HostPathReconciler:
         driver = self._watches.driver()
         frozen = resource.spec.problem() or is_downgrade(resource.status.observed_version, self._settings.version)
         await self._driver.keep_account(install, writes)
-        # The kubelet needs the driver to end a Pod that has one of its volumes. Without such Pods it is not updated.
+        # Pods with our volumes cannot end without the driver. Create it if it is gone, but update it only for them.
         if driver is None or (users and not frozen):
             driver = (await self._driver.converge(install, writes))[0]
         await self._pools.converge(install, observed, driver, writes, lost)
         self._record_events(resource, writes)
         if writes.only_conflicts:
             return resource
-        # The pools leave the status once their lost sites have mounters, so that none counts as lost a second time.
+        # `lost_sites` reads these counts. Keep them only to retry a failed write, or it finds the same sites again.
         pools = resource.status.storage_pool_statuses if lost and writes.failures else ()
         return await self._report(resource, Facts(deleting=True, failures=writes.messages(), users=users), pools)
 
@@ -142,7 +142,7 @@ class HostPathReconciler:
         """Retires the mounters that have outlived a resource whose finalizer someone removed by hand."""
         self._metrics.waiting.set(0)
         install, observed = self._install(None), self._watches.observe("")
-        if _is_mounted(observed):
+        if _has_mounters_or_jobs(observed):
             await self._driver.keep_account(install, writes)
             await self._pools.converge(install, observed, None, writes)
         elif self._driver.has_stand_ins() and not observed.users and not self._watches.other_install():
@@ -169,12 +169,12 @@ class HostPathReconciler:
         """Records one Event for all that was written, since one for each mounter would hit the Event rate limit."""
         for action, subjects in writes.done.items():
             if subjects:
-                self._events.normal(resource, _SUCCESSES[action], f"{action.title()} {some_of(subjects, 16)}")
+                self._events.normal(resource, _SUCCESSES[action], f"{action.title()} {abridged(subjects, 16)}")
         actions = [each.action.split(" ", 1) for each in writes.failures]
         for verb, reason in _FAILURES.items():
             # The Event names only the objects, since a server's error may vary each time. The status has the error.
             if failed := sorted(subject for tried, subject in actions if tried == verb):
-                self._events.warn_once(resource, reason, f"Cannot {verb} {some_of(failed, 3)}")
+                self._events.warn_once(resource, reason, f"Cannot {verb} {abridged(failed, 3)}")
             else:
                 self._events.forget(resource.key, reason)
 

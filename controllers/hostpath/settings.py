@@ -5,18 +5,12 @@ from __future__ import annotations
 import re
 from typing import Annotated
 
-from api import Model, is_dns_label, is_label_value
+from api import Model, is_label_value
 from api.hostpath import clean_path
 from controllers.hostpath.names import KUBELET_ROOT
-from manager import Setting
+from manager import Setting, namespace_name
 
 _SIDECARS = "registry.k8s.io/sig-storage"
-
-
-def _namespace(text: str) -> str:
-    if not is_dns_label(text):
-        raise ValueError(f"{text!r} cannot be the name of a namespace")
-    return text
 
 
 def _label_value(text: str) -> str:
@@ -47,7 +41,7 @@ class Settings(Model):
 
     version: Annotated[str, Setting(env="HOSTPATH_VERSION", help="The driver's version.")] = "v0.25.2"
     namespace: Annotated[
-        str, Setting(env="HOSTPATH_NAMESPACE", parse=_namespace, help="The driver's, if not the manager's.")
+        str, Setting(env="HOSTPATH_NAMESPACE", parse=namespace_name, help="The driver's, if not the manager's.")
     ] = ""
     legacy_image: Annotated[
         str, Setting(env="PROVISIONER_IMAGE", help="The legacy provisioner, if not KubeVirt's of that version.")
@@ -76,7 +70,7 @@ class Settings(Model):
         str, Setting(env="INSTALLER_VERSION_LABEL", parse=_label_value, help="For app.kubernetes.io/version.")
     ] = ""
     monitoring_namespace: Annotated[
-        str, Setting(env="MONITORING_NAMESPACE", parse=_namespace, help="Where Prometheus's account is.")
+        str, Setting(env="MONITORING_NAMESPACE", parse=namespace_name, help="Where Prometheus's account is.")
     ] = "monitoring"
     runbook_template: Annotated[
         str, Setting(env="RUNBOOK_URL_TEMPLATE", parse=_runbook_template, help="The address of an alert's runbook.")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from semver import Version
 
-from api import format_time, replace
+from api import abridged, format_time, replace
 from api.hostpath import (
     HeartbeatCondition,
     HostPathProvisioner,
@@ -81,7 +81,7 @@ def judge(facts: Facts, observed_version: str, version: str) -> Verdict:
     verdict = _first_that_applies(facts, observed_version, version)
     if not facts.users:
         return verdict
-    waiting = f"Pools stay as they are until these Pods are gone: {some_of(facts.users, MOST_PODS_NAMED)}"
+    waiting = f"Pools stay as they are until these Pods are gone: {abridged(facts.users, MOST_PODS_NAMED)}"
     if verdict.state is State.HEALTHY:
         return Verdict(State.POSTPONED, POOL_IN_USE, waiting)
     return verdict._replace(message=f"{verdict.message}. {waiting}")
@@ -98,26 +98,22 @@ def _first_that_applies(facts: Facts, observed_version: str, version: str) -> Ve
     if facts.spec_problem:
         return Verdict(State.FAILED, "InvalidSpec", facts.spec_problem)
     if facts.failures:
-        return Verdict(State.HEALING, RECONCILE_FAILED, some_of(sorted(facts.failures), 1))
+        return Verdict(State.HEALING, RECONCILE_FAILED, abridged(sorted(facts.failures), 1))
     if facts.deleting:
         return Verdict(State.PROGRESSING, DELETING, "Waiting for the pools to be released and unmounted")
     if facts.pool_problems:
-        return Verdict(State.HEALING, POOL_NOT_READY, some_of(facts.pool_problems, 3))
+        return Verdict(State.HEALING, POOL_NOT_READY, abridged(facts.pool_problems, 3))
     if facts.unbound_claims:
-        return Verdict(State.HEALING, POOL_NOT_READY, f"Not bound: {some_of(sorted(facts.unbound_claims), 5)}")
+        return Verdict(State.HEALING, POOL_NOT_READY, f"Not bound: {abridged(sorted(facts.unbound_claims), 5)}")
     if not ready and not observed_version:
         return Verdict(State.PROGRESSING, "DeployStarted", "Waiting for the driver's Pods")
     if facts.unmounted_pools and serving:
-        return Verdict(State.HEALING, POOL_NOT_READY, f"Mounted on no node: {some_of(facts.unmounted_pools, 5)}")
+        return Verdict(State.HEALING, POOL_NOT_READY, f"Mounted on no node: {abridged(facts.unmounted_pools, 5)}")
     if is_upgrade(observed_version, version) and not rolled_out and serving:
         return Verdict(State.UPGRADING, "UpgradeStarted", f"Rolling out {version}")
     if not ready:
         return Verdict(State.FAILED, "Degraded", "The driver is not ready on every node, or runs on none")
     return Verdict(State.HEALTHY, "Complete", "The driver is ready on every node")
-
-
-def some_of(items: Sequence[str], most: int) -> str:
-    return ", ".join(items[:most]) + (f" (and {len(items) - most} more)" if len(items) > most else "")
 
 
 def _ready(daemon_set: DaemonSet) -> bool:

@@ -60,14 +60,14 @@ def the_install(changed: Resource) -> tuple[Key]:
 def _urgent_fields(resource: HostPathProvisioner) -> object:
     """The fields whose change is reconciled at once: all but the conditions' messages and times, and the pools' status.
 
-    Otherwise an error whose text varies would defeat the backoff, and each count we report would skip the debounce.
+    We write those ourselves. If they were urgent, each status write would bypass the backoff or the debounce.
     """
     conditions = [(each.type, each.status, each.reason) for each in resource.status.conditions]
     metadata = replace(resource.metadata, resource_version="", generation=0)
     return metadata, resource.spec, replace(resource.status, conditions=(), storage_pool_statuses=()), conditions
 
 
-def _placement(pod: Pod) -> object:
+def _scheduling_fields(pod: Pod) -> object:
     return pod.spec, pod.deleting, pod.metadata.controller
 
 
@@ -113,7 +113,12 @@ class Watches:
     def _watch_pools(self, setup: Setup, namespace: str, debounce: Callable[[], timedelta]) -> None:
         self._nodes = setup.watches(NodeView, the_install, delay=debounce, when=_node_changed)
         self.driver_pods = setup.watches(
-            Pod, the_install, delay=debounce, namespace=namespace, labels=_NOT_MOUNTERS, when=fields_changed(_placement)
+            Pod,
+            the_install,
+            delay=debounce,
+            namespace=namespace,
+            labels=_NOT_MOUNTERS,
+            when=fields_changed(_scheduling_fields),
         )
         self._mounter_pods = setup.watches(
             MounterPod,
@@ -121,7 +126,7 @@ class Watches:
             delay=debounce,
             namespace=namespace,
             labels=_MOUNTERS,
-            when=fields_changed(lambda pod: (_placement(pod), pod.failure, pod.metadata.labels)),
+            when=fields_changed(lambda pod: (_scheduling_fields(pod), pod.failure, pod.metadata.labels)),
             writes="patch",
         )
         # The claims have no selector, because one that has lost its labels is still in use.
@@ -139,16 +144,16 @@ class Watches:
         ours = APP_LABEL | MANAGED_LABEL
         self.jobs = setup.owns(Job, the_install, delay=debounce, namespace=namespace, labels=ours)
         self.budgets = setup.owns(PodDisruptionBudget, the_install, delay=debounce, namespace=namespace, labels=ours)
-        self._pods = setup.watches(UserPod, self._if_user, delay=debounce, when=_use_changed)
+        self._pods = setup.watches(UserPod, self._keys_if_uses_pool, delay=debounce, when=_use_changed)
         self._pods_by_claim = self._pods.index("claim", claims_used)
         self._volumes_by_claim = self._volumes.index("hostpath-claim", claims_served)
 
         # `observe` reuses its last answer until one of these changes.
         for cache in (self.claims, self._volumes, self.classes, self.deployments, self.jobs, self.budgets):
-            cache.on_change(self._forget)
-        self._mounter_pods.on_change(self._forget)
-        self._pods.on_change(self._forget_if_user)
-        self._nodes.on_change(self._forget_if_node_changed)
+            cache.on_change(self._drop_snapshot)
+        self._mounter_pods.on_change(self._drop_snapshot)
+        self._pods.on_change(self._drop_snapshot_if_user)
+        self._nodes.on_change(self._drop_snapshot_if_node_changed)
 
     def _watch_driver(self, setup: Setup, namespace: str, debounce: Callable[[], timedelta]) -> None:
         self.api_servers = setup.watches(APIServer, the_install, fields={"metadata.name": "cluster"}, optional=True)
@@ -233,18 +238,18 @@ class Watches:
     def _size(self) -> int:
         return len(self._nodes) + len(self.deployments)
 
-    def _if_user(self, pod: UserPod) -> list[Key]:
+    def _keys_if_uses_pool(self, pod: UserPod) -> list[Key]:
         uses = any(claim == INLINE or self._volumes_by_claim.keys(claim) for claim in claims_used(pod))
         return [INSTALL] if uses else []
 
-    def _forget(self, change: Change[Any]) -> None:
+    def _drop_snapshot(self, change: Change[Any]) -> None:
         self._last = None
 
-    def _forget_if_node_changed(self, change: Change[NodeView]) -> None:
+    def _drop_snapshot_if_node_changed(self, change: Change[NodeView]) -> None:
         if change.old and change.new and _node_changed(change.old, change.new):
             self._last = None
 
-    def _forget_if_user(self, change: Change[UserPod]) -> None:
+    def _drop_snapshot_if_user(self, change: Change[UserPod]) -> None:
         same = change.old and change.new and not _use_changed(change.old, change.new)
-        if not same and any(self._if_user(pod) for pod in (change.old, change.new) if pod):
+        if not same and any(self._keys_if_uses_pool(pod) for pod in (change.old, change.new) if pod):
             self._last = None

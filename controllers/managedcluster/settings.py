@@ -5,7 +5,16 @@ from __future__ import annotations
 from datetime import timedelta
 from typing import Annotated
 
-from api import Model, Resource, is_dns_label, is_dns_subdomain, is_label_key, is_label_value, parse_duration
+from api import (
+    Model,
+    Resource,
+    is_dns_label,
+    is_dns_subdomain,
+    is_label_key,
+    is_label_value,
+    parse_duration,
+    parse_percentage,
+)
 from api.addon import ManagedClusterAddOn
 from api.work import ManifestWork
 from manager import Setting, boolean, comma_list
@@ -79,14 +88,6 @@ def _kind(text: str) -> type[Resource]:
     return Listed
 
 
-def parse_share(text: str) -> int:
-    """The percent sign is required, since `0.55` and `1` could each be read in two ways."""
-    number = text.removesuffix("%").strip()
-    if not (text.endswith("%") and number.isascii() and number.isdigit() and int(number) <= 100):
-        raise ValueError(f"{text!r} is not a whole percentage from 0% to 100%, such as 55%")
-    return int(number)
-
-
 def parse_hold(text: str) -> timedelta:
     if (duration := parse_duration(text)) < timedelta():
         raise ValueError(f"{text!r} is negative")
@@ -137,7 +138,7 @@ class Settings(Model):
         Setting(
             help="Silent clusters are not evicted while more than this share is overdue. 100% switches that off.",
             flags=("--mass-silence-share",),
-            parse=parse_share,
+            parse=parse_percentage,
         ),
     ] = 55
     mass_silence_hold: Annotated[

@@ -117,7 +117,7 @@ class Watches:
             self._enqueue(key, after=delay)
 
     def _score_undecodable(self, item: SetAside, present: bool) -> None:
-        if not present:  # While a score is undecodable its last good version counts, since a 0 could evict.
+        if not present:  # An undecodable score keeps its last value, since 0 could deselect the cluster.
             for key, delay in self.subscriptions.keys_for(*self.fleet.put_score(item.key, None)):
                 self._enqueue(key, after=delay)
 
@@ -136,7 +136,10 @@ class Subscriptions:
         self._subscribers: dict[str, set[Key]] = {}
         self._due: dict[Key, float] = {}  # When each queued key is due, so that a burst need not add it again.
         # Taints have their own debounce, so that a stream of scores or labels does not hold up a failover.
-        self._taints, self._others = BurstDebounce(clock, allowance=20), BurstDebounce(clock, allowance=5)
+        self._taint_debounce, self._other_debounce = (
+            BurstDebounce(clock, allowance=20),
+            BurstDebounce(clock, allowance=5),
+        )
 
     def subscribe(self, key: Key, sets: Set[str], policy: Policy | None) -> None:
         """Call it with no await after reading the sets' members. Without a policy, only joining and leaving count."""
@@ -169,7 +172,7 @@ class Subscriptions:
                     affected.add(key)
         if not affected:
             return []
-        debounce = self._taints if old and (not new or old.taints != new.taints) else self._others
+        debounce = self._taint_debounce if old and (not new or old.taints != new.taints) else self._other_debounce
         delay = debounce()
         debounce.count()
         due = self._clock.monotonic() + delay.total_seconds()
@@ -178,8 +181,8 @@ class Subscriptions:
         return [(key, delay) for key in keys]
 
     def own_write_debounce(self) -> timedelta:
-        """The wait after a change that is nearly always our own write. With none, a burst could not merge."""
-        return max(timedelta(seconds=0.25), self._taints(), self._others())
+        """The delay for echoes of our writes, which would otherwise be reconciled at once and defeat the debounce."""
+        return max(timedelta(seconds=0.25), self._taint_debounce(), self._other_debounce())
 
     def _subscribers_of(self, sets: Iterable[str]) -> set[Key]:
         return {key for name in sets for key in self._subscribers.get(name, ())}

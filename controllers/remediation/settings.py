@@ -4,14 +4,8 @@ from __future__ import annotations
 
 from typing import Annotated
 
-from api import Model, is_dns_label
-from manager import Setting, Setup
-
-
-def _namespace(text: str) -> str:
-    if not is_dns_label(text):
-        raise ValueError(f"{text!r} cannot be the name of a namespace")
-    return text
+from api import Model
+from manager import Setting, Setup, namespace_name
 
 
 class RemediationSettings(Model):
@@ -21,7 +15,7 @@ class RemediationSettings(Model):
         str,
         Setting(
             env="REMEDIATION_NAMESPACE",
-            parse=_namespace,
+            parse=namespace_name,
             help="Where the remediation config and agents live. By default the manager's namespace.",
         ),
     ] = ""

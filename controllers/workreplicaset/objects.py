@@ -6,7 +6,6 @@ import base64
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -15,7 +14,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import force_setattr
 
-from api import Json, Key, Model, ObjectMeta, Resource, parse_time
+from api import Json, Key, Model, ObjectMeta, Resource, Timestamp, unix_seconds
 from api.work import APPLIED, AVAILABLE, DEGRADED, PROGRESSING, ManifestWork
 from api.workreplicaset import (
     BACKGROUND,
@@ -257,11 +256,8 @@ def _invites_pruning(label: str) -> bool:
 
 def _seconds(*timestamps: str | None) -> float:
     """The latest of the timestamps that can be parsed, in Unix seconds, or infinity."""
-    times = []
-    for timestamp in filter(None, timestamps):
-        with suppress(ValueError):
-            times.append(parse_time(timestamp).timestamp())
-    return max(times, default=math.inf)
+    latest = max(unix_seconds(Timestamp(timestamp or ""), default=-math.inf) for timestamp in timestamps)
+    return latest if latest > -math.inf else math.inf
 
 
 def owner_of(work: ObjectMeta) -> Key:

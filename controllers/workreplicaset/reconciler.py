@@ -8,13 +8,13 @@ from itertools import takewhile
 
 import anyio
 
-from api import Key, is_label_value, with_metadata
+from api import Key, is_label_value, parse_percentage, with_metadata
 from api.workreplicaset import FINALIZER, FOREGROUND, ReplicaSetStatus
 from controllers.workreplicaset.decide.memory import Backoffs, Memory, annotations_with
 from controllers.workreplicaset.decide.plan import Observed, Plan, plan
 from controllers.workreplicaset.metrics import RemovalReporter
 from controllers.workreplicaset.objects import WorkSet
-from controllers.workreplicaset.settings import Settings, parse_percentage
+from controllers.workreplicaset.settings import Settings
 from controllers.workreplicaset.status import name_too_long, status_of
 from controllers.workreplicaset.watches import LatestReconcile, Watches
 from controllers.workreplicaset.writes import WorkWriter
@@ -108,7 +108,7 @@ class WorkSetReconciler:
         if is_label_value(work_set.owner_label):
             waits = work_set.spec.cascade_deletion_policy == FOREGROUND
             works = list(self._watches.works(work_set).values())
-            if not (waits and works):  # The finalizer may go now, so a work that the cache lacks would stay for ever.
+            if not (waits and works):  # List live before the finalizer goes, or a work that is not cached would leak.
                 works = await self._watches.live_works(work_set)
             await self._writer.delete_all(work_set, works)
             if waits and works:

@@ -29,8 +29,7 @@ from informers import Change, Conflict, Scope, SetAside, Unreadable
 from manager import Setup, debounce_by_size
 
 _LEAST_DEBOUNCE, _DEBOUNCE_PER_WORK = timedelta(seconds=0.01), timedelta(seconds=0.0003)
-# Debounce for a change that the scheduler will answer. Its finished status enqueues the set at once, and a reconcile
-# that ran before it would find nothing to do and stand in the way.
+# This debounce waits for the scheduler's final status write, which enqueues the set at once. Sooner is wasted work.
 _SCHEDULER_DEBOUNCE = timedelta(seconds=0.25)
 
 
@@ -158,7 +157,7 @@ class Watches:
                     yield key, _SCHEDULER_DEBOUNCE if follows else timedelta()
 
     def _status_follows(self, key: Key, *, waits: bool) -> bool:
-        """Whether the Placement's status will change after its decision. If the set `waits`, it may have already."""
+        """Whether a status write will follow this decision's change. If the set `waits`, it may have come first."""
         with suppress(Unreadable):
             if placement := self._placements.get(key):
                 return is_unfinished(placement) or (is_signed(placement) and not waits)

@@ -14,7 +14,7 @@ from informers.client.transport import Transport
 from informers.clock import Clock
 from manager.cli import flags
 from manager.cli.plugins import Chosen, PluginCommand
-from manager.election.election import Timing
+from manager.election.lease import Timing
 from manager.manager import Manager
 from manager.observability.logs import configure_logs
 from manager.options import Address, Options

@@ -17,7 +17,7 @@ from manager.controller.expectations import OwnWrites
 from manager.controller.reconcile import Reconcile, Reconciler, TerminalError, current_reconcile
 from manager.controller.sources import Sources
 from manager.controller.workqueue import WorkQueue
-from manager.election.election import NotLeading
+from manager.election.fence import NotLeading
 from manager.events.recorder import Recorder
 from manager.observability.metrics import ControllerMetrics
 from manager.plugin.plugin import Controller
@@ -40,7 +40,7 @@ class Workers:
     metrics: ControllerMetrics
     clock: Clock
     _stopping: bool = False
-    _pauses: set[anyio.CancelScope] = field(default_factory=set)
+    _pause_scopes: set[anyio.CancelScope] = field(default_factory=set)
 
     async def run(self) -> None:
         """Returns once `stop` has been called and the running reconciles have ended."""
@@ -54,7 +54,7 @@ class Workers:
     def stop(self) -> None:
         self._stopping = True
         self.queue.shut_down()
-        for pause in self._pauses:
+        for pause in self._pause_scopes:
             pause.cancel()
 
     async def _work(self) -> None:
@@ -74,9 +74,9 @@ class Workers:
 
     async def _pause(self) -> None:
         with anyio.CancelScope() as pause:
-            self._pauses.add(pause)
+            self._pause_scopes.add(pause)
             await self.sources.wait_until_usable()
-        self._pauses.discard(pause)
+        self._pause_scopes.discard(pause)
 
     async def _reconcile(self, reconcile: Reconcile, priority: int) -> None:
         token, began = current_reconcile.set(reconcile), self.clock.monotonic()

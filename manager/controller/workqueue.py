@@ -67,7 +67,7 @@ class WorkQueue(Generic[K]):
             if priority > entry.priority:
                 self._metrics.depth(entry.priority).dec()
                 self._join_level(key, _Entry(priority, True, entry.time, next(self._tickets)))
-                self._supersede()
+                self._count_stale_item()
             return
         priority = max(priority, entry.priority) if entry else priority
         due = self._clock.monotonic() + after
@@ -79,7 +79,7 @@ class WorkQueue(Generic[K]):
         else:
             self._wait(key, _Entry(priority, False, due, next(self._tickets)))
         if entry:
-            self._supersede()
+            self._count_stale_item()
 
     def retry(self, key: K, *, priority: int = 0) -> None:
         """Adds the key after a delay that doubles with each call, until `forget`."""
@@ -193,7 +193,7 @@ class WorkQueue(Generic[K]):
         entry = self._entries.get(key)
         return entry is not None and entry.ticket == ticket
 
-    def _supersede(self) -> None:
+    def _count_stale_item(self) -> None:
         """Counts a stale item. A heap cannot drop one from its middle, so it is rebuilt once half may be stale."""
         self._superseded += 1
         if self._superseded > max(len(self._entries), 64):

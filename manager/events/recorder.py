@@ -19,7 +19,7 @@ from api.machinery.times import format_time
 from informers.client.client import Client
 from informers.client.errors import AlreadyExists, ApiError, NotFound, TransportError
 from informers.clock import Clock
-from manager.election.election import NotLeading
+from manager.election.fence import NotLeading
 
 log = structlog.get_logger()
 

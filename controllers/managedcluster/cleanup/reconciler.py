@@ -47,12 +47,12 @@ class Cleanup:
         return suspected and await self._client.get(ManagedCluster, key) is None
 
     def _was_deleted(self, name: str) -> bool:
-        """Whether a missing cluster is known to have been on this hub. Otherwise a restore may not have reached it."""
+        """Whether a missing cluster was deleted here, rather than not yet restored from a backup."""
         binding, unfinished = self._access.work_binding(name), self._watches.unfinished
         return name in unfinished or bool(binding and binding.deleting) or self._access.was_granted_here(name)
 
     async def _revoke_only(self, name: str) -> None:
-        """Removes the agent's permissions, which return with the cluster, and leaves the namespace's contents."""
+        """Revokes the agent's permissions, which can be granted again, but deletes no works."""
         if works := await self._works.of(name):
             log.warning(
                 "works are kept though their cluster is missing; restore it, or delete its work RoleBinding",

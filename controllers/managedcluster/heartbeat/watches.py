@@ -58,7 +58,7 @@ class Watches:
         with suppress(Unreadable):
             if (cluster := self.clusters.get(key)) and is_monitored(cluster):
                 clock = judge_clock(cluster, lease.spec.renew_time, self._clock.now())
-                # An unreported condition may be being written, so it is replaced even by one that the cache shows.
+                # A pending write may overwrite the cached condition, so this one is queued even if the two match.
                 if clock and (key in self.unreported_clocks or not has_finding(cluster.status.conditions, clock)):
                     self.unreported_clocks[key] = clock
                     yield key

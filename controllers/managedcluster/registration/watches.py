@@ -27,7 +27,7 @@ class Watches:
         self.access = Access(setup)
         self._by_label = by_set_label(self.clusters)
         self.sets = setup.watches(ManagedClusterSet, handler=self._set_changed)
-        self._by_audience = self.sets.index("namespace-audience", _audience)
+        self._by_audience = self.sets.index("namespace-audience", _set_label_index)
         self._client, self._works = setup.client, setup.watches(_WORKS, optional=True, wait_for_sync=False)
         self.earlier_times = EarlierTimes()
         self.clusters.on_change(self.earlier_times.follow)
@@ -50,7 +50,7 @@ class Watches:
         old, new = change.old, change.new
         if change.is_sync or (old and new and (old.spec, old.deleting) == (new.spec, new.deleting)):
             return  # Every cluster is reconciled at the start anyway.
-        for cluster_set in (each for each in (old, new) if each and _audience(each)):
+        for cluster_set in (each for each in (old, new) if each and _set_label_index(each)):
             if is_exclusive(cluster_set):
                 yield from self._by_label.keys(cluster_set.name)
             else:
@@ -68,7 +68,7 @@ def _inputs(cluster: ManagedCluster) -> object:
     )
 
 
-def _audience(cluster_set: ManagedClusterSet) -> list[Hashable]:
+def _set_label_index(cluster_set: ManagedClusterSet) -> list[Hashable]:
     """Indexes a ManagedClusterSet that lists namespaces by the set label of the clusters that it may contain."""
     if cluster_set.deleting or not cluster_set.spec.managed_namespaces or selector_of(cluster_set) is None:
         return []
@@ -76,6 +76,6 @@ def _audience(cluster_set: ManagedClusterSet) -> list[Hashable]:
 
 
 def _selects(cluster_set: ManagedClusterSet, cluster: ManagedCluster) -> bool:
-    """The selector must be valid, which `_audience` has checked."""
+    """The selector must be valid, which `_set_label_index` has checked."""
     selector = cluster_set.spec.cluster_selector.label_selector
     return selector is not None and selector.matches(cluster.metadata.labels)

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import TypeVar
 
-from api import Timestamp, child_of, is_label_value, replace
+from api import Timestamp, child_of, is_label_value, replace, unix_seconds
 from api.placement import (
     GROUP_INDEX_LABEL,
     GROUP_NAME_LABEL,
@@ -17,7 +17,7 @@ from api.placement import (
     PlacementDecision,
     PlacementDecisionStatus,
 )
-from controllers.placement.decide import NEVER, seconds_of, timestamp_of
+from controllers.placement.decide import NEVER, timestamp_of
 from controllers.placement.decide.policy import Policy
 from controllers.placement.decide.scheduler import Selection
 
@@ -50,7 +50,7 @@ def lay_out(
     published = {entry.cluster_name: entry.score for decision in current for entry in decision.status.decisions}
     changed_at, deadline = placement.status.last_score_update_time, NEVER
     if not changed_at or scores != published:
-        due = seconds_of(changed_at, default=-NEVER) + policy.score_rate_limit
+        due = unix_seconds(changed_at, default=-NEVER) + policy.score_rate_limit
         if now < due and scores.keys() == published.keys():
             scores, deadline = published, due
         else:

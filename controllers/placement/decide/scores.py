@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple
 
+from api import unix_seconds
 from api.placement import AddOnScore
-from controllers.placement.decide import NEVER, seconds_of
+from controllers.placement.decide import NEVER
 from controllers.placement.decide.fleet import Cluster
 
 RESOURCES = {"ResourceAllocatableCPU": "cpu", "ResourceAllocatableMemory": "memory"}
@@ -71,7 +72,7 @@ def _add_on(source: AddOnScore, clusters: Sequence[Cluster], now: float) -> Scor
     for cluster in clusters:
         value = 0
         if offer := cluster.scores.get(source.resource_name):
-            until = seconds_of(offer.status.valid_until, default=NEVER)
+            until = unix_seconds(offer.status.valid_until, default=NEVER)
             if until <= now:
                 expired = True
             else:

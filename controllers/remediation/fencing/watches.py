@@ -80,7 +80,7 @@ class Watches:
         return sum(bool(why_it_cannot_reboot(node, self.census.agents.get(node.name))) for node in self.nodes.all())
 
     def neighbours(self) -> dict[str, Neighbour]:
-        """All nodes that have had a kubelet. The result is reused for a second, so many holds cost no more than one."""
+        """All nodes that have had a kubelet. The result is cached for a second, since it visits every node."""
         if self._clock.monotonic() - self._neighbours_at >= 1:
             self._neighbours = {
                 node.name: self.heartbeats.as_neighbour(

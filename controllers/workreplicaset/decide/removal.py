@@ -8,13 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from enum import StrEnum
 from typing import Literal
 
-from api import Model, replace
+from api import Model, parse_percentage, replace
 from api.decisions import tolerated_until
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION
 from controllers.workreplicaset.decide.memory import Memory, Peak
 from controllers.workreplicaset.decide.selection import Contact, Contacts, Selection
 from controllers.workreplicaset.objects import Work, WorkSet
-from controllers.workreplicaset.settings import parse_percentage
 
 COLLAPSE_WINDOW_SECONDS = 600
 RETURN_GRACE_SECONDS = 30

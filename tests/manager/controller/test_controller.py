@@ -13,7 +13,7 @@ from api.core import ConfigMap, Secret
 from api.machinery.crd import crd
 from informers import Conflict, Forbidden
 from manager import Controller, Plugin, Requeue, TerminalError, generation_changed
-from manager.election.election import Timing
+from manager.election.lease import Timing
 from manager.sandbox.relay import Reply
 from tests.support.live import new_namespace, running, until
 from tests.support.objects import config_map

@@ -14,7 +14,8 @@ from prometheus_client import CollectorRegistry
 from api import Key
 from api.core import Lease
 from informers import AlreadyExists, ConfigError, Conflict, NotFound, TransportError
-from manager.election.election import Election, LeadershipLost, LeaseLock, NotLeading, Timing
+from manager.election.fence import Election, NotLeading
+from manager.election.lease import LeadershipLost, LeaseLock, Timing
 from manager.observability.metrics import Metrics
 from tests.support.virtual_time import FakeClock, on_virtual_time
 

@@ -4,14 +4,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from api import replace, with_metadata
+from api import parse_percentage, replace, with_metadata
 from api.cluster import UNREACHABLE_TAINT
 from api.decisions import signed
 from api.placement import DISABLE_ANNOTATION, MISCONFIGURED, SATISFIED, PlacementDecision
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION, REMOVAL_HELD, ROLLED_OUT
 from controllers.workreplicaset.decide.memory import STATE_ANNOTATION
 from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
-from controllers.workreplicaset.settings import parse_percentage
 from controllers.workreplicaset.status import health
 from tests.controllers.workreplicaset.builders import (
     MISSING,
