@@ -87,7 +87,8 @@ def test_a_plug_in_from_the_first_releases_guide_still_runs(sandbox, tmp_path):
         kube.delete(gate)
         wait_for(lambda: kube.find("Gate", "a", "default") is None)
         assert kube.find("ConfigMap", "a", "default") is None
-        assert replica.logs("error") == []
+        # For up to 30 s, the server's check of owner references does not know a new kind.
+        assert [line for line in replica.logs("error") if "cannot find RESTMapping" not in line["error"]] == []
 
 
 def installed(directory, name, source):
