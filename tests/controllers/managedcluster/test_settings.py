@@ -38,7 +38,7 @@ def test_any_kind_can_be_swept_and_each_is_listed_once():
         ("--feature-gates", "ResourceCleanup", "not KEY=VALUE"),
         ("--feature-gates", "ResourceCleanup=maybe", "neither true nor false"),
         ("--feature-gates", "ClusterProfile=true", "not supported"),
-        ("--mass-silence-share", "0.55", "such as 55%"),
+        ("--mass-silence-share", "0.55", "such as 50%"),
         ("--mass-silence-share", "101%", "from 0% to 100%"),
         ("--mass-silence-hold", "30", "not a duration"),
         ("--mass-silence-hold", "-1m", "negative"),
