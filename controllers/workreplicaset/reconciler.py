@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import timedelta
 from itertools import takewhile
 
@@ -13,9 +14,10 @@ from api.workreplicaset import FINALIZER, FOREGROUND, KEY_ANNOTATION, ReplicaSet
 from controllers.workreplicaset.decide.memory import Backoffs, Memory
 from controllers.workreplicaset.decide.plan import Observed, plan
 from controllers.workreplicaset.decide.result import Plan
+from controllers.workreplicaset.decide.selection import Selection
 from controllers.workreplicaset.metrics import RemovalReporter
-from controllers.workreplicaset.objects import WorkSet
-from controllers.workreplicaset.revisions import Revisions
+from controllers.workreplicaset.objects import Work, WorkSet
+from controllers.workreplicaset.revisions import HistoryState, Revisions
 from controllers.workreplicaset.settings import Settings
 from controllers.workreplicaset.status import name_too_long, status_of
 from controllers.workreplicaset.steering import annotations_after
@@ -25,6 +27,18 @@ from informers import ApiError
 from manager import Requeue, Setup
 
 _MANY_WRITES = 100
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Inputs:
+    """What a reconcile reads once, for the plans before and after its writes. Writes update `works` and `backoffs`."""
+
+    version: tuple[str, int]
+    """The set's uid and generation."""
+    selections: dict[str, Selection]
+    works: dict[Key, Work]
+    backoffs: Backoffs
+    history: HistoryState
 
 
 class WorkSetReconciler:
@@ -57,64 +71,75 @@ class WorkSetReconciler:
         return await self._roll_out(await self._client.add_finalizer(work_set, FINALIZER), latest)
 
     async def _roll_out(self, work_set: WorkSet, latest: LatestReconcile) -> Requeue | None:
-        selections, works = self._watches.selections(work_set), self._watches.works(work_set)
-        latest.waits_for_decisions = any(selection.incomplete for selection in selections.values())
-        uid, version = work_set.metadata.uid, (work_set.metadata.uid, work_set.metadata.generation)
-        noted_at, backoffs = self._backoffs.get(work_set.key, (version, {}))
-        backoffs = backoffs if noted_at == version else {}
-        history = self._revisions.state_of(work_set)
-
-        async def plan_and_record() -> Plan:
-            """Makes a plan, and stores what a restart must not lose before any of its works is written."""
-            nonlocal work_set
-            remembered_uid, memory = self._memories.get(work_set.key, ("", None))
-            # The annotations that promote or abort name a revision by its keyed hash, so the key is added first.
-            keyed = with_metadata(work_set, annotations=work_set.metadata.annotations | {KEY_ANNOTATION: history.key})
-            observed = Observed(
-                work_set=keyed,
-                selections=selections,
-                works=list(works.values()),
-                now=self._clock.now().timestamp(),
-                contacts=self._watches.contacts(),
-                backoffs=backoffs,
-                memory=memory if remembered_uid == uid else None,
-                max_removal=self._max_removal,
-            )
-            planned = plan(observed)
-            self._memories[work_set.key] = uid, planned.memory
-            annotations = annotations_after(keyed, planned.memory.record)
-            work_set = await self._client.patch(work_set, with_metadata(work_set, annotations=annotations))
-            return planned
-
-        def status() -> ReplicaSetStatus:
-            return status_of(work_set, planned, self._clock.now(), history_problem=history.problem)
-
-        async def report_early(status: ReplicaSetStatus) -> None:
-            nonlocal work_set
-            with suppress(ApiError):
-                work_set = await self._client.replace_status(work_set, status)
-
-        planned = await plan_and_record()
-        await self._revisions.keep(work_set, planned, works.values())
+        inputs = self._inputs_of(work_set)
+        latest.waits_for_decisions = any(selection.incomplete for selection in inputs.selections.values())
+        work_set, planned = await self._plan_and_record(work_set, inputs)
+        await self._revisions.keep(work_set, planned, inputs.works.values())
         recorded = planned.phase
-        if any(write.is_inferred for write in planned.writes):
-            await self._watches.confirm_selections(work_set.metadata.namespace, selections)
         if planned.writes:
-            current = await self._revisions.template_to_restore(work_set, planned, works.values())
-            async with anyio.create_task_group() as tasks:
-                if len(planned.writes) > _MANY_WRITES:  # The status should not say Complete during so many writes.
-                    tasks.start_soon(report_early, status())
-                writes = takewhile(lambda _: not latest.superseded, planned.writes)
-                await self._writer.write_each(work_set, writes, works, backoffs, current=current)
-            planned = await plan_and_record()
-        self._backoffs[work_set.key] = version, planned.backoffs
-        final = status()
-        self._removals.kept_or_held(work_set, planned, final)
+            work_set = await self._write_works(work_set, planned, inputs, latest)
+            work_set, planned = await self._plan_and_record(work_set, inputs)
+        self._backoffs[work_set.key] = inputs.version, planned.backoffs
+        status = self._status_of(work_set, planned, inputs)
+        self._removals.kept_or_held(work_set, planned, status)
         # The status is replaced, since a patch of the differences would remove each count that falls to zero.
-        await self._client.replace_status(work_set, final)
+        await self._client.replace_status(work_set, status)
         if (planned.writes or planned.phase is not recorded) and not latest.superseded:
             return Requeue(after=timedelta())
-        return Requeue.at(min(planned.wake_at, history.retry_at), self._clock)
+        return Requeue.at(min(planned.wake_at, inputs.history.retry_at), self._clock)
+
+    def _inputs_of(self, work_set: WorkSet) -> _Inputs:
+        version = work_set.metadata.uid, work_set.metadata.generation
+        noted_at, backoffs = self._backoffs.get(work_set.key, (version, {}))
+        return _Inputs(
+            version=version,
+            selections=self._watches.selections(work_set),
+            works=self._watches.works(work_set),
+            backoffs=backoffs if noted_at == version else {},
+            history=self._revisions.state_of(work_set),
+        )
+
+    async def _plan_and_record(self, work_set: WorkSet, inputs: _Inputs) -> tuple[WorkSet, Plan]:
+        """Makes a plan, and stores what a restart must not lose before any of its works is written."""
+        remembered_uid, memory = self._memories.get(work_set.key, ("", None))
+        # The annotations that promote or abort name a revision by its keyed hash, so the key is added first.
+        key = {KEY_ANNOTATION: inputs.history.key}
+        keyed = with_metadata(work_set, annotations=work_set.metadata.annotations | key)
+        observed = Observed(
+            work_set=keyed,
+            selections=inputs.selections,
+            works=list(inputs.works.values()),
+            now=self._clock.now().timestamp(),
+            contacts=self._watches.contacts(),
+            backoffs=inputs.backoffs,
+            memory=memory if remembered_uid == work_set.metadata.uid else None,
+            max_removal=self._max_removal,
+        )
+        planned = plan(observed)
+        self._memories[work_set.key] = work_set.metadata.uid, planned.memory
+        annotations = annotations_after(keyed, planned.memory.record)
+        return await self._client.patch(work_set, with_metadata(work_set, annotations=annotations)), planned
+
+    async def _write_works(self, work_set: WorkSet, planned: Plan, inputs: _Inputs, latest: LatestReconcile) -> WorkSet:
+        """Sends the plan's writes until it is superseded. Returns the set, which an early status may have changed."""
+        if any(write.is_inferred for write in planned.writes):
+            await self._watches.confirm_selections(work_set.metadata.namespace, inputs.selections)
+        current = await self._revisions.template_to_restore(work_set, planned, inputs.works.values())
+        report = None
+        async with anyio.create_task_group() as tasks:
+            if len(planned.writes) > _MANY_WRITES:  # The status should not say Complete during so many writes.
+                report = tasks.create_task(self._report_early(work_set, self._status_of(work_set, planned, inputs)))
+            writes = takewhile(lambda _: not latest.superseded, planned.writes)
+            await self._writer.write_each(work_set, writes, inputs.works, inputs.backoffs, current=current)
+        return report.return_value if report else work_set
+
+    async def _report_early(self, work_set: WorkSet, status: ReplicaSetStatus) -> WorkSet:
+        with suppress(ApiError):
+            return await self._client.replace_status(work_set, status)
+        return work_set
+
+    def _status_of(self, work_set: WorkSet, planned: Plan, inputs: _Inputs) -> ReplicaSetStatus:
+        return status_of(work_set, planned, self._clock.now(), history_problem=inputs.history.problem)
 
     async def _finalize(self, work_set: WorkSet) -> Requeue | None:
         if FINALIZER not in work_set.metadata.finalizers:
