@@ -24,16 +24,6 @@ from tests.support.rights import permit, rule
 CLUSTERS = ["c1", "c2", "c3"]
 
 
-@pytest.fixture(scope="module")
-def manager(sandbox, network):
-    sandbox.install("workreplicaset,placement")
-    for name in CLUSTERS:
-        sandbox.admin.ensure_namespace(name)
-    with sandbox.start_manager("workreplicaset", port=network.port) as replica:
-        yield replica
-        assert replica.metric("controller_runtime_reconcile_panics_total") == 0
-
-
 @pytest.fixture
 def kube(sandbox, manager, network):
     yield sandbox.admin

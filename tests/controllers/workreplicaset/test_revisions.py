@@ -32,16 +32,6 @@ CLUSTERS = ["c1", "c2"]
 ABORTS = {"failureStrategy": "AbortAll"}
 
 
-@pytest.fixture(scope="module")
-def manager(sandbox, network):
-    sandbox.install("workreplicaset,placement")
-    for name in CLUSTERS:
-        sandbox.admin.ensure_namespace(name)
-    with sandbox.start_manager("workreplicaset", port=network.port) as replica:
-        yield replica
-        assert replica.metric("controller_runtime_reconcile_panics_total") == 0
-
-
 @pytest.fixture
 def app(sandbox, manager, network):
     yield Releases(sandbox, CLUSTERS)
