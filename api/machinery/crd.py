@@ -104,33 +104,42 @@ def schema_of(hint: Any) -> Json:
     """The structural schema of a type."""
     origin, arguments = get_origin(hint), get_args(hint)
     if origin is Annotated:
-        schema = schema_of(arguments[0])
-        for note in arguments[1:]:
-            if isinstance(note, str):
-                schema["description"] = note
-            elif isinstance(note, Schema):
-                schema = _constrain(schema, note)
-        return schema
+        return reduce(_annotate, arguments[1:], schema_of(arguments[0]))
     if hint in _LEAVES:
         return dict(_LEAVES[hint])
     if origin in (Union, types.UnionType):
-        choices = [choice for choice in arguments if choice not in (type(None), msgspec.UnsetType)]
-        if len(choices) == 1:
-            return schema_of(choices[0])
-        if set(choices) == {int, str}:
-            return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
-    elif origin is Literal:
+        return _union(hint)
+    if origin is Literal:
         return _one_of(arguments)
-    elif origin in (tuple, list):
+    if origin in (tuple, list):
         return {"type": "array", "items": schema_of(arguments[0])}
-    elif origin in (dict, Mapping):
+    if origin in (dict, Mapping):
         return {"type": "object", "additionalProperties": schema_of(arguments[1])}
-    elif inspect.isclass(hint) and issubclass(hint, Model):
-        return _object(hint)
-    elif inspect.isclass(hint) and issubclass(hint, Enum):
-        return _one_of(list(hint))
+    if inspect.isclass(hint) and issubclass(hint, Model | Enum):
+        return _object(hint) if issubclass(hint, Model) else _one_of(list(hint))
+    raise _indescribable(hint)
+
+
+def _annotate(schema: Json, note: object) -> Json:
+    """A text is the description, and a Schema adds constraints. Any other annotation is not meant for the CRD."""
+    if isinstance(note, str):
+        return schema | {"description": note}
+    return _constrain(schema, note) if isinstance(note, Schema) else schema
+
+
+def _union(hint: Any) -> Json:
+    """A structural schema has only two unions: an optional type, and an integer or a string."""
+    choices = [choice for choice in get_args(hint) if choice not in (type(None), msgspec.UnsetType)]
+    if len(choices) == 1:
+        return schema_of(choices[0])
+    if set(choices) == {int, str}:
+        return {"anyOf": [{"type": "integer"}, {"type": "string"}], "x-kubernetes-int-or-string": True}
+    raise _indescribable(hint)
+
+
+def _indescribable(hint: Any) -> TypeError:
     advice = ": use api.Duration, which Kubernetes' tools can read" if hint is timedelta else ""
-    raise TypeError(f"{hint!r} cannot be described in a CRD{advice}")
+    return TypeError(f"{hint!r} cannot be described in a CRD{advice}")
 
 
 def _one_of(choices: Sequence[Any]) -> Json:
