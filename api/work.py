@@ -12,6 +12,8 @@ from api.machinery.schema import AGE, Int32, Int64, Rule, Schema, condition_colu
 
 GROUP = "work.open-cluster-management.io"
 
+AGENT_FINALIZER = "cluster.open-cluster-management.io/manifest-work-cleanup"
+
 APPLIED = "Applied"
 AVAILABLE = "Available"
 PROGRESSING = "Progressing"

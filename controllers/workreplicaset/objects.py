@@ -15,7 +15,7 @@ from msgspec import Raw
 from msgspec.structs import force_setattr
 
 from api import Json, Key, Model, ObjectMeta, Resource, Timestamp, unix_seconds
-from api.work import APPLIED, AVAILABLE, DEGRADED, PROGRESSING, ManifestWork
+from api.work import AGENT_FINALIZER, APPLIED, AVAILABLE, DEGRADED, PROGRESSING, ManifestWork
 from api.workreplicaset import (
     BACKGROUND,
     CANARY_LABEL,
@@ -295,6 +295,11 @@ class Work(Resource, **vars(ManifestWork.api)):
     def is_canary(self) -> bool:
         """Whether the cluster was in a mandatory group when the work was last written."""
         return CANARY_LABEL in self.metadata.labels
+
+    @property
+    def looks_restored(self) -> bool:
+        """Whether an agent has taken the work up, yet its status says nothing, as after a restore from a backup."""
+        return AGENT_FINALIZER in self.metadata.finalizers and self.tally == Tally()
 
     @property
     def created(self) -> str:

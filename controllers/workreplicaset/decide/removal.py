@@ -40,6 +40,7 @@ class Cause(StrEnum):
     INCOMPLETE_DECISIONS = "IncompleteDecisions"
     OUT_OF_TOUCH = "OutOfTouch"
     JUST_RETURNED = "JustReturned"
+    CLUSTER_MISSING = "ClusterMissing"
     COLLAPSE = "Collapse"
     DECISION_DELETED = "DecisionDeleted"
 
@@ -47,7 +48,8 @@ class Cause(StrEnum):
     def outcome(self) -> Outcome:
         if self in (Cause.COLLAPSE, Cause.DECISION_DELETED):
             return "held"
-        return "kept" if self in (Cause.INCOMPLETE_DECISIONS, Cause.OUT_OF_TOUCH, Cause.JUST_RETURNED) else "deleted"
+        kept = (Cause.INCOMPLETE_DECISIONS, Cause.OUT_OF_TOUCH, Cause.JUST_RETURNED, Cause.CLUSTER_MISSING)
+        return "kept" if self in kept else "deleted"
 
 
 class Limit(Model):
@@ -129,8 +131,11 @@ def decide_removal(
     else:
         missed_returns_until = _missed_returns_until(selections, contacts, memory)
         for cluster in undecided:
-            causes[cluster], until = _by_contact(contacts.by_cluster.get(cluster), missed_returns_until, now)
-            wake_at = min(wake_at, until)
+            if contact := contacts.by_cluster.get(cluster):
+                causes[cluster], until = _by_contact(contact, missed_returns_until, now)
+                wake_at = min(wake_at, until)
+            else:
+                causes[cluster] = _without_cluster(works[cluster], selections)
 
     if removed := sum(cause is Cause.NOT_SELECTED for cause in causes.values()):
         peaks = _with_peak(peaks, count, now)
@@ -233,10 +238,14 @@ def _missed_returns_until(selections: Mapping[str, Selection], contacts: Contact
     return memory.since if memory.found_works else -math.inf
 
 
-def _by_contact(contact: Contact | None, missed_returns_until: float, now: float) -> tuple[Cause, float]:
+def _without_cluster(work: Work, selections: Mapping[str, Selection]) -> Cause:
+    """A name with no ManagedCluster counts as in touch, unless a restore may have yet to bring that object back."""
+    own = selections.get(work.placement, Selection())
+    return Cause.CLUSTER_MISSING if own.is_signed and work.looks_restored else Cause.NOT_SELECTED
+
+
+def _by_contact(contact: Contact, missed_returns_until: float, now: float) -> tuple[Cause, float]:
     """The cause for a cluster that is simply not selected, and when it changes with no further event."""
-    if contact is None:
-        return Cause.NOT_SELECTED, math.inf
     if contact.out_of_touch:
         return Cause.OUT_OF_TOUCH, math.inf
     until = max(contact.returned_at, missed_returns_until) + RETURN_GRACE_SECONDS

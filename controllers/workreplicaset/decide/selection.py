@@ -9,7 +9,7 @@ from itertools import chain
 
 from api import Model, condition_status
 from api.cluster import AVAILABLE, ManagedCluster, Taint
-from api.decisions import has_outside_scheduler, may_omit_out_of_touch, why_incomplete
+from api.decisions import has_outside_scheduler, is_signed, may_omit_out_of_touch, why_incomplete
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, MISCONFIGURED, Placement, PlacementDecision, Toleration
 from controllers.workreplicaset.decide.rollout import Group
 
@@ -33,6 +33,8 @@ class Selection(Model):
     problem: str = ""
     """Why the Placement, its decisions or their group indexes cannot be read."""
     has_outside_scheduler: bool = False
+    is_signed: bool = False
+    """Watchbill's scheduler wrote the decisions. It lists only clusters that have a ManagedCluster."""
     decision_sizes: tuple[int, ...] = ()
     """How many clusters each decision lists."""
     may_omit_out_of_touch: bool = True
@@ -68,6 +70,7 @@ def selection_of(placement: Placement | None, decisions: Sequence[PlacementDecis
         groups_are_whole=not incomplete,
         problem=f"the group index of the decision {misnumbered} is not a number" if misnumbered else "",
         has_outside_scheduler=outside,
+        is_signed=is_signed(placement),
         decision_sizes=tuple(len(decision.status.decisions) for decision in decisions),
         may_omit_out_of_touch=may_omit_out_of_touch(placement),
         number_of_clusters=spec.number_of_clusters,

@@ -11,9 +11,9 @@ from cel_expr_python import cel  # type: ignore[import-untyped]
 
 from api import Json, format_micro_time, parse_time
 from api.cluster import AVAILABLE, HUB_ACCEPTED
+from api.work import AGENT_FINALIZER
 from api.work import AVAILABLE as WORK_AVAILABLE
 from controllers.workreplicaset.demo.simulation import (
-    AGENT_FINALIZER,
     Verdict,
     clean_up,
     condition,

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from api import Json, format_time
 from api.placement import GROUP_INDEX_LABEL, GROUP_NAME_LABEL, PLACEMENT_LABEL
-from api.work import APPLIED, AVAILABLE, DEGRADED, PROGRESSING
+from api.work import AGENT_FINALIZER, APPLIED, AVAILABLE, DEGRADED, PROGRESSING
 from api.workreplicaset import OWNER_LABEL
 from manager.sandbox import Kube
 
-AGENT_FINALIZER = "cluster.open-cluster-management.io/manifest-work-cleanup"
 _CLUSTERS_PER_DECISION = 100
 
 

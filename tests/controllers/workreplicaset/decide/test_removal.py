@@ -8,6 +8,7 @@ from api import parse_percentage, replace, with_metadata
 from api.cluster import UNREACHABLE_TAINT
 from api.decisions import signed
 from api.placement import DISABLE_ANNOTATION, MISCONFIGURED, SATISFIED, PlacementDecision
+from api.work import AGENT_FINALIZER
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION, REMOVAL_HELD, ROLLED_OUT
 from controllers.workreplicaset.decide.memory import STATE_ANNOTATION, record_of
 from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
@@ -120,6 +121,24 @@ def test_a_new_set_waits_for_the_scheduler_only_after_a_break_in_the_watch():
     contacts = Contacts(by_cluster=history.contacts, watched_since=NOW + 900)
     after_a_break = {"now": NOW + 901, "contacts": contacts, "memory": history.memory}
     assert Outcome(history.owner, selects("ab"), *history.works.values(), **after_a_break).deleted == ""
+
+
+@pytest.mark.parametrize(
+    ("unselected", "selection", "contacts", "cause"),
+    [
+        (work("c", finalizers=[AGENT_FINALIZER]), ours("ab"), {}, "ClusterMissing"),
+        (work("c", finalizers=[AGENT_FINALIZER]), ours("ab"), {"c": contact()}, "NotSelected"),
+        (work("c", finalizers=[AGENT_FINALIZER]), selects("ab"), {}, "NotSelected"),
+        (work("c", succeeded(), finalizers=[AGENT_FINALIZER]), ours("ab"), {}, "NotSelected"),
+        (work("c"), ours("ab"), {}, "NotSelected"),
+    ],
+    ids=["restored", "its cluster is back", "another scheduler", "it has a status", "no agent has taken it up"],
+)
+def test_only_a_restored_work_waits_for_a_missing_managed_cluster(unselected, selection, contacts, cause):
+    history = History(work_set(), "ab")
+    history.works["c"], history.contacts = unselected, contacts
+    outcome = history.reconcile(selection)
+    assert (outcome.plan.removals, outcome.deleted) == ({"c": cause}, "" if cause == "ClusterMissing" else "c")
 
 
 def test_each_replacement_that_applies_its_work_releases_one_silent_cluster():
@@ -293,6 +312,12 @@ def test_a_creeping_collapse_is_held_at_half_of_the_most_works_in_ten_minutes(pa
         if restarts:
             history.restart(lose_status=True)
     assert "".join(outcome.plan.held) == "".join(history.works) == left
+
+
+@pytest.mark.parametrize("max_removal", [0, 50])
+def test_a_move_to_as_many_other_clusters_is_no_collapse(max_removal):
+    outcome = History(work_set(), "ab").reconcile(selects("cd"), max_removal=max_removal)
+    assert (outcome.deleted, outcome.started) == ("ab", "cd")
 
 
 def test_works_that_went_by_instruction_or_by_hand_add_to_no_collapse():
