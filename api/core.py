@@ -32,6 +32,17 @@ class Secret(Resource, api_version="v1", plural="secrets"):
         return f"Secret({self.key})"
 
 
+class ProbedCondition(Model):
+    """A condition of a Job or of a PersistentVolumeClaim."""
+
+    type: str
+    status: str
+    reason: str = ""
+    message: str = ""
+    last_probe_time: Timestamp | None = None
+    last_transition_time: Timestamp | None = None
+
+
 class LeaseSpec(Model):
     holder_identity: str = ""
     lease_duration_seconds: int = 0

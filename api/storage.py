@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import Annotated
 
+from api.core import ProbedCondition
 from api.machinery.model import Model, Resource
 from api.machinery.quantity import Quantity
 from api.machinery.schema import Schema
 from api.machinery.selectors import LabelSelector
-from api.machinery.times import Timestamp
 
 GROUP = "storage.k8s.io"
 
@@ -62,15 +62,6 @@ class ClaimSpec(Model):
         return self.volume_mode == "Block"
 
 
-class ClaimCondition(Model):
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    last_probe_time: Timestamp | None = None
-    last_transition_time: Timestamp | None = None
-
-
 class VolumeModification(Model):
     status: str
     target_volume_attributes_class_name: str = ""
@@ -82,7 +73,7 @@ class ClaimStatus(Model):
     phase: str = ""
     access_modes: AccessModes = ()
     capacity: dict[str, Quantity] = {}
-    conditions: Annotated[tuple[ClaimCondition, ...], Schema(list_map_keys=("type",))] = ()
+    conditions: Annotated[tuple[ProbedCondition, ...], Schema(list_map_keys=("type",))] = ()
     allocated_resources: dict[str, Quantity] = {}
     allocated_resource_statuses: Annotated[dict[str, str], Schema(map_type="granular")] = {}
     current_volume_attributes_class_name: str | None = None

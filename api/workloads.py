@@ -5,6 +5,7 @@ Jobs and PodDisruptionBudgets have every field of Kubernetes 1.34.
 
 from __future__ import annotations
 
+from api.core import ProbedCondition
 from api.machinery.conditions import Conditions
 from api.machinery.model import Choice, Model, Resource, TemplateMeta
 from api.machinery.selectors import LabelSelector
@@ -132,24 +133,14 @@ class JobTemplate(Model):
     spec: JobSpec
 
 
-class JobCondition(Model):
-    """A Job has finished once `Complete` or `Failed` is `True`."""
-
-    type: str
-    status: str
-    reason: str = ""
-    message: str = ""
-    last_probe_time: Timestamp | None = None
-    last_transition_time: Timestamp | None = None
-
-
 class UncountedPods(Model):
     succeeded: tuple[str, ...] = ()
     failed: tuple[str, ...] = ()
 
 
 class JobStatus(Model):
-    conditions: tuple[JobCondition, ...] = ()
+    conditions: tuple[ProbedCondition, ...] = ()
+    """A Job has finished once `Complete` or `Failed` is `True`."""
     start_time: Timestamp | None = None
     completion_time: Timestamp | None = None
     active: int = 0

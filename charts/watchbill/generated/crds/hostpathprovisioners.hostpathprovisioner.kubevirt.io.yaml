@@ -771,6 +771,7 @@ spec:
                               conditions:
                                 type: array
                                 items:
+                                  description: A condition of a Job or of a PersistentVolumeClaim.
                                   type: object
                                   required:
                                   - type
