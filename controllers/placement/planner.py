@@ -16,9 +16,9 @@ from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
 from controllers.placement.decide import NEVER
 from controllers.placement.decide.candidates import Candidates, candidates_of
 from controllers.placement.decide.layout import Layout, lay_out, listed_in, preserve
-from controllers.placement.decide.memory import annotations_for, recall
+from controllers.placement.decide.memory import annotations_for, observed_with, recall
 from controllers.placement.decide.policy import Misconfigured, Policy
-from controllers.placement.decide.scheduler import Departure, Observed, Selection, departures_of, schedule
+from controllers.placement.decide.scheduler import Departure, Selection, departures_of, schedule
 from controllers.placement.metrics import Metrics
 from controllers.placement.watches import Watches
 from manager import Setup
@@ -117,8 +117,7 @@ class Planner:
             compiled.awaits_label_until = until = compiled.awaits_label_until or began + _LABEL_WAIT_SECONDS
             if began < until:
                 raise Postponed(until - began)
-        balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
-        usage = watches.usage.apart_from(current) if balanced else {}
+        usage = watches.usage.apart_from(current) if policy and policy.reads_usage else {}
 
         up_to_date = True
         if policy and policy.expressions and not candidates.problem:
@@ -137,14 +136,7 @@ class Planner:
             )
 
         verdicts = compiled.verdicts.known
-        observed = Observed(
-            candidates=candidates.clusters.values(),
-            now=now,
-            held=memory.held,
-            awaited=memory.awaited,
-            usage=usage,
-            verdicts=verdicts,
-        )
+        observed = observed_with(memory, candidates, usage, verdicts, now)
         choose = partial(schedule, policy, observed, self._metrics.step)
         # Spreading over several constraints with thousands of values can take seconds.
         selection = await anyio.to_thread.run_sync(choose) if policy.constraints else choose()

@@ -63,6 +63,8 @@ class Policy:
         order_matters = spec.number_of_clusters is not None or self.constraints or self.sorts_by_score
         self.prioritizers = prioritizers if order_matters else []
         """The list is empty if the result cannot depend on scores."""
+        self.reads_usage = any(source == "Balance" for source, _ in self.prioritizers)
+        """Whether the result depends on the decisions of other Placements."""
         named = {entry.score_coordinate.built_in for entry in spec.prioritizer_policy.configurations}
         is_steady = any(source == "Steady" and weight > 0 for source, weight in prioritizers)
         self.rebalances = "Balance" in named or not is_steady

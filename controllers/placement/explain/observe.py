@@ -25,9 +25,9 @@ from controllers.placement.cel.verdicts import PROCESSES, Verdicts
 from controllers.placement.decide.candidates import Candidates, bound_sets, candidates_of
 from controllers.placement.decide.fleet import DEFAULT_SET, Cluster, Fleet, Usage
 from controllers.placement.decide.layout import listed_in
-from controllers.placement.decide.memory import recall
+from controllers.placement.decide.memory import observed_with, recall
 from controllers.placement.decide.policy import Misconfigured, Policy
-from controllers.placement.decide.scheduler import Observed, schedule
+from controllers.placement.decide.scheduler import schedule
 from controllers.placement.explain.reasons import SELECTED, CelFailure, Reason, Reasons, outside_the_sets
 from informers import Client, Scope, SetAside, Unreadable
 
@@ -66,14 +66,7 @@ async def explain(client: Client, placement: Placement, now: float, wanted: Call
     if policy and not found.problem:
         try:
             memory, verdicts = recall(placement, listed, fleet.clusters), await _verdicts(policy, candidates.clusters)
-            observed = Observed(
-                candidates=candidates.clusters.values(),
-                now=now,
-                held=memory.held,
-                awaited=memory.awaited,
-                usage=usage,
-                verdicts=verdicts.known,
-            )
+            observed = observed_with(memory, candidates, usage, verdicts.known, now)
             reasons = Reasons(
                 policy, observed, schedule(policy, observed), await _cel_failures(placement, policy, chosen)
             )
@@ -120,7 +113,7 @@ async def _decisions(
     client: Client, placement: Placement, policy: Policy | None
 ) -> tuple[list[PlacementDecision], Mapping[str, int]]:
     """The Placement's decisions, and the usage by all others. Other namespaces are read only for Balance."""
-    balanced = policy and any(source == "Balance" for source, _ in policy.prioritizers)
+    balanced = policy and policy.reads_usage
     own, usage = [], Usage()
     for item in (await client.list(Scope(PlacementDecision, None if balanced else placement.key.namespace))).items:
         is_own = Key(item.key.namespace, item.metadata.labels.get(PLACEMENT_LABEL, "")) == placement.key
