@@ -34,6 +34,8 @@ WORKS_APPLIED = "ManifestworkApplied"
 REMOVAL_HELD = "RemovalHeld"
 ROLLOUT_PROGRESSING = "Progressing"
 ROLLBACK_AVAILABLE = "RollbackAvailable"
+DECISION_DELETED = "DecisionDeleted"
+"""The reason of RemovalHeld when an outside scheduler's decision has been deleted."""
 UNCONFIRMED = "RevisionUnconfirmed"
 
 ALL, PROGRESSIVE, PER_GROUP = "All", "Progressive", "ProgressivePerGroup"

@@ -10,6 +10,7 @@ from itertools import chain
 
 from api import Finding, abridged, age, find_condition, format_time, replace, with_conditions, without_condition
 from api.workreplicaset import (
+    DECISION_DELETED,
     MAX_REMOVAL_ANNOTATION,
     PAUSE_AFTER_ANNOTATION,
     PAUSED_ANNOTATION,
@@ -59,8 +60,8 @@ def status_of(work_set: WorkSet, plan: Plan, now: datetime, *, history_problem: 
     applied = verified._replace(type=WORKS_APPLIED) if verified.reason == EMPTY else _applied(plan, summary, trouble)
     findings = [verified, _rolled_out(plan, trouble), applied, _progressing(work_set, plan)]
     conditions, generation = work_set.status.conditions, work_set.metadata.generation
-    if held := plan.held:
-        findings.append(Finding(REMOVAL_HELD, True, "SelectionCollapsed", _hold(held, plan)))
+    if plan.held:
+        findings.append(_hold(plan))
     else:
         conditions = without_condition(conditions, REMOVAL_HELD)
     if plan.memory.record.completed or history_problem:
@@ -204,16 +205,18 @@ def _rollback(work_set: WorkSet, plan: Plan, problem: str) -> Finding:
     return Finding(ROLLBACK_AVAILABLE, not problem, reason, f"{revision} {problem}".strip())
 
 
-def _hold(held: Sequence[str], plan: Plan) -> str:
-    why = f"The Placements have dropped more than {plan.limit.percent}% of the set's clusters"
+def _hold(plan: Plan) -> Finding:
     if Cause.DECISION_DELETED in plan.removals.values():
-        why = "A PlacementDecision of an outside scheduler has been deleted"
-    return (
-        f"{why}, so the works on"
-        f" {some_of(held)} are frozen and not deleted. To end the hold, have these clusters selected again, delete the"
-        f" works by hand, allow this removal with `watchbill rollout confirm`, or allow any with the annotation"
-        f" {MAX_REMOVAL_ANNOTATION}=100%. {plan.limit.problem}"
-    ).rstrip()
+        reason, why = DECISION_DELETED, "A PlacementDecision of an outside scheduler has been deleted"
+    else:
+        reason = "SelectionCollapsed"
+        why = f"The Placements have dropped more than {plan.limit.percent}% of the set's clusters"
+    message = (
+        f"{why}, so the works on {some_of(plan.held)} are frozen and not deleted. To end the hold, have these clusters"
+        " selected again, delete the works by hand, allow this removal with `watchbill rollout confirm`, or allow any"
+        f" with the annotation {MAX_REMOVAL_ANNOTATION}=100%. {plan.limit.problem}"
+    )
+    return Finding(REMOVAL_HELD, True, reason, message.rstrip())
 
 
 def _applied(plan: Plan, summary: Summary, trouble: str) -> Finding:

@@ -221,7 +221,7 @@ TROUBLE = {
     "a removal is held": (
         {"watchbill_held_works instance=a set=shop/till": lambda minute: 4 if minute > 56 else None},
         "RemovalHeld set=shop/till",
-        "The Placements of shop/till have collapsed, and the removal of 4 works is held.",
+        "The removal of 4 works of shop/till is held.",
     ),
     "a release is held": (
         {RELEASES_HELD: 1},

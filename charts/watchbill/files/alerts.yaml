@@ -237,8 +237,8 @@ groups:
         for: 2m
         labels: {severity: warning}
         annotations:
-          summary: "The Placements of {{ $labels.set }} have collapsed, and the removal of {{ $value }} works is held."
-          runbook: The set's RemovalHeld condition names the clusters. Correct the Placement, or allow the removal with `watchbill rollout confirm`.
+          summary: "The removal of {{ $value }} works of {{ $labels.set }} is held."
+          runbook: The set's RemovalHeld condition names the cause and the clusters. Correct the Placement or restore its decision, or allow the removal with `watchbill rollout confirm`.
           runbook_url: docs/runbooks.md#watchbillremovalheld
       - alert: WatchbillRolloutInTrouble
         expr: max by (namespace, object) (watchbill_unhealthy_object{job="watchbill", kind="ManifestWorkReplicaSet"})

@@ -10,7 +10,14 @@ import msgspec
 
 from api import Model, condition_status, find_condition, replace, unix_seconds
 from api.placement import Toleration
-from api.workreplicaset import REMOVAL_HELD, ROLLBACK_AVAILABLE, ROLLED_OUT, ROLLOUT_PROGRESSING, Phase
+from api.workreplicaset import (
+    DECISION_DELETED,
+    REMOVAL_HELD,
+    ROLLBACK_AVAILABLE,
+    ROLLED_OUT,
+    ROLLOUT_PROGRESSING,
+    Phase,
+)
 from controllers.workreplicaset.decide.rollout import State
 from controllers.workreplicaset.history import revision_hash
 from controllers.workreplicaset.objects import WorkSet
@@ -71,6 +78,8 @@ class Record(Model):
     peaks: tuple[Peak, ...] = ()
     held_at: int | None = None
     """While removals are held, the max-removal percentage that was exceeded."""
+    held_for_decision: bool = False
+    """The hold is for a deleted decision of an outside scheduler, and not for a collapse."""
     hold: str = ""
     """While removals are held, a token for the selection. `watchbill rollout confirm` quotes it."""
     confirmed: str = ""
@@ -125,7 +134,8 @@ def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: b
     record, annotations, conditions = record_of(work_set), work_set.metadata.annotations, work_set.status.conditions
     fresh = [each for each in conditions if each.observed_generation == work_set.metadata.generation]
     if STATE_ANNOTATION not in annotations and condition_status(conditions, REMOVAL_HELD):
-        record = replace(record, held_at=max_removal)
+        for_decision = any(each.reason == DECISION_DELETED for each in conditions)
+        record = replace(record, held_at=max_removal, held_for_decision=for_decision)
     record = replace(record, aborted=record.aborted or _abort_in_status(work_set, now))
     # The checksum is in a condition's message, since the upstream CRD would prune a field.
     rollback = find_condition(conditions, ROLLBACK_AVAILABLE)

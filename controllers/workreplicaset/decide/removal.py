@@ -95,7 +95,7 @@ def decide_removal(
     memory = with_record(memory, tolerated=tolerations_in_use(memory.record.tolerated, selections, works, contacts))
     was_held = memory.record.held_at is not None and max_removal <= memory.record.held_at
     if any(selection.incomplete for selection in selections.values()):
-        cause = Cause.COLLAPSE if was_held else Cause.INCOMPLETE_DECISIONS
+        cause = _hold_cause(memory.record.held_for_decision) if was_held else Cause.INCOMPLETE_DECISIONS
         return Removal(causes=dict.fromkeys(unselected, cause), memory=memory)
 
     causes: dict[str, Cause] = {}
@@ -121,13 +121,15 @@ def decide_removal(
     token = _token(selected) if undecided else ""
     is_confirmed = bool(token) and (token == memory.record.confirmed or token == confirm == memory.record.hold)
     held = bool(undecided) and (collapsed or was_held or (bool(partial) and max_removal < 100)) and not is_confirmed
+    # A hold outlasts its cause. Clusters that another Placement dropped meanwhile stay held once the decision is back.
+    for_decision = bool(partial) or (memory.record.held_for_decision and not collapsed)
     drains = (
         drained_at(contacts.by_cluster.get(cluster), placement, selections, memory.record.tolerated, now)
         for cluster, placement in undecided.items()
     )
     wake_at = min(drains, default=math.inf)
     if held:
-        causes |= {each: Cause.DECISION_DELETED if undecided[each] in partial else Cause.COLLAPSE for each in undecided}
+        causes |= dict.fromkeys(undecided, _hold_cause(for_decision))
     else:
         missed_returns_until = _missed_returns_until(selections, contacts, memory)
         for cluster in undecided:
@@ -144,6 +146,7 @@ def decide_removal(
         memory.record,
         peaks=() if is_confirmed else peaks,
         held_at=max_removal if held else None,
+        held_for_decision=held and for_decision,
         hold=token if held else "",
         confirmed=token if is_confirmed else "",
         placeless=stored,
@@ -168,6 +171,10 @@ def instruction_for(
             return Cause.TAINT
     is_written = own and own.has_outside_scheduler and not _has_lost_a_decision(placement, selections, record)
     return Cause.OUTSIDE_SCHEDULER if is_written else None
+
+
+def _hold_cause(for_decision: bool) -> Cause:
+    return Cause.DECISION_DELETED if for_decision else Cause.COLLAPSE
 
 
 def _decisions_in_use(selections: Mapping[str, Selection]) -> dict[str, int]:

@@ -279,9 +279,22 @@ def test_pruning_an_outside_schedulers_decisions_one_by_one_deletes_nothing(rest
             history.restart(lose_status=True)
         outcome = history.reconcile(outside(*left), after=9000)
         assert (outcome.deleted, "".join(outcome.plan.held)) == ("", held)
-    assert "outside scheduler has been deleted" in outcome.conditions[REMOVAL_HELD].message
+        assert set(outcome.plan.removals.values()) == {outcome.conditions[REMOVAL_HELD].reason} == {"DecisionDeleted"}
+        assert "outside scheduler has been deleted" in outcome.conditions[REMOVAL_HELD].message
     assert REMOVAL_HELD not in history.reconcile(outside("abc", "d", "e")).conditions
     assert history.reconcile(outside("a", "d", "e")).deleted == "bc"
+
+
+def test_a_hold_for_a_deleted_decision_is_called_a_collapse_only_once_there_is_one():
+    def held(decisions, others):
+        outcome = history.reconcile({"p": outside(*decisions), "q": selects(others)})
+        return "".join(outcome.plan.held), outcome.conditions[REMOVAL_HELD].reason
+
+    history = History(work_set(refs=("p", "q")))
+    history.reconcile({"p": outside("a", "b"), "q": selects("uvwxyz")})
+    assert held(["a"], "uvwxy") == ("bz", "DecisionDeleted")
+    assert held(["a", "b"], "uvwxy") == ("z", "DecisionDeleted")
+    assert held(["a", "b"], "u") == ("vwxyz", "SelectionCollapsed")
 
 
 @pytest.mark.parametrize("allow", [to_confirm, lambda _: {MAX_REMOVAL_ANNOTATION: "100%"}])
