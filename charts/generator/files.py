@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import tomllib
+from datetime import timedelta
 from pathlib import Path
 
 from api.machinery.model import Json, Model
@@ -63,7 +64,18 @@ def _declared(name: str, plugin: Plugin) -> Json:
             for key, value in controller_values(name, plugin).items()
             if value.flag or value.env
         },
+        "ranges": {
+            key: [_duration(limit) for limit in value.between]
+            for key, value in controller_values(name, plugin).items()
+            if value.between
+        },
     }
+
+
+def _duration(duration: timedelta) -> str:
+    """The duration as Go reads it, which knows no days."""
+    hours, rest = divmod(duration, timedelta(hours=1))
+    return f"{hours}h" if hours and not rest else f"{duration // timedelta(seconds=1)}s"
 
 
 def _with_gates(plugin: Plugin, *on: str) -> Model:

@@ -6,6 +6,7 @@ import json
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TypeAlias
 
 from api.gates import CLUSTER_GATES, WORK_GATES, Gates
@@ -30,6 +31,8 @@ class Value:
     help: str = ""
     flag: str = ""
     env: str = ""
+    between: tuple[timedelta, timedelta] | None = None
+    """The range of a duration. A schema cannot state it, so templates/checks.yaml enforces it."""
 
 
 Tree: TypeAlias = Mapping[str, "Value | Tree"]
@@ -37,6 +40,11 @@ Tree: TypeAlias = Mapping[str, "Value | Tree"]
 
 def _matching(pattern: str) -> Json:
     return {"type": "string", "pattern": f"^({pattern})$"}
+
+
+def _with_names(pattern: str) -> Json:
+    """Text that has the names of objects or groups between its slashes. None may be longer than 253 characters."""
+    return {**_matching(pattern), "not": {"pattern": "[^/]{254}"}}
 
 
 def _list_of(item: Json) -> Json:
@@ -57,7 +65,7 @@ _TEXTS = {**_OBJECT, "additionalProperties": _TEXT}
 _OBJECTS = _list_of(_OBJECT)
 _WORD = "[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _LABEL_VALUE = _matching(f"|{_WORD}")
-_LABELS = {**_OBJECT, "additionalProperties": _LABEL_VALUE, "propertyNames": _matching(f"({_NAME}/)?{_WORD}")}
+_LABELS = {**_OBJECT, "additionalProperties": _LABEL_VALUE, "propertyNames": _with_names(f"({_NAME}/)?{_WORD}")}
 _PERCENTAGE = _matching("(100|[0-9]{1,2})%")
 _SHAPES: dict[type, Json] = {
     str: _TEXT,
@@ -74,9 +82,11 @@ _SPECIAL: dict[str, tuple[object, Json]] = {
     "--mass-silence-hold": (format_duration(Settings().mass_silence_hold), _DURATION),
     "--gc-resource-list": (
         [f"{kind.api.api_version}/{kind.api.plural}" for kind in Settings().swept_kinds],
-        _list_of(_matching(f"({_NAME}/{_LABEL}|/?v1)/{_LABEL}")),
+        _list_of(_with_names(f"({_NAME}/{_LABEL}|/?v1)/{_LABEL}")),
     ),
 }
+_ANY_DURATION = timedelta(), timedelta(days=292 * 365)  # As in Go, whose limit the manager has too.
+_RANGES = {"HUBCERTIFICATES_LIFETIME": (certificates.SHORTEST_LIFETIME, certificates.LONGEST_LIFETIME)}
 _OVERRIDES = {
     "hubcertificates": {
         "enabled": Value(
@@ -98,7 +108,7 @@ _WHY_OFF = {"remediation": "Off by default, because it reboots nodes."}
 _NARROWED: dict[str, Json] = {
     "--labels": _LABELS,
     "--max-removal": _PERCENTAGE,
-    "DEVICEPLUGIN_SECRET": _matching(f"|{_NAME}"),
+    "DEVICEPLUGIN_SECRET": _with_names(f"|{_NAME}"),
     "INSTALLER_PART_OF_LABEL": _LABEL_VALUE,
     "INSTALLER_VERSION_LABEL": _LABEL_VALUE,
     "KUBELET_ROOT_DIR": _matching("|/.*"),
@@ -117,11 +127,12 @@ def controller_values(name: str, plugin: Plugin) -> dict[str, Value]:
             values["featureGates"] = _gates(GATES[name])
             continue
         spelling = flag or setting.env
+        between = _RANGES.get(spelling, _ANY_DURATION) if isinstance(default, timedelta) else None
         default, shape = _SPECIAL.get(spelling) or (default, _NARROWED.get(spelling) or _SHAPES[type(default)])
         key = value_name(name, setting)
         text = "Where its own objects go. By default the release's." if key == "namespace" else setting.help
         text = f"{spelling}: {' '.join(text.split())}"
-        values[key] = Value(default, _NAMESPACE if key == "namespace" else shape, text, flag, setting.env)
+        values[key] = Value(default, _NAMESPACE if key == "namespace" else shape, text, flag, setting.env, between)
     return values | _OVERRIDES.get(name, {})
 
 
@@ -155,7 +166,7 @@ def manager_values(controllers: Tree) -> Tree:
         "leaderElection": {
             "extraLeases": Value(
                 [],
-                _list_of(_matching(f"({_LABEL}/)?{_NAME}")),
+                _list_of(_with_names(f"({_LABEL}/)?{_NAME}")),
                 "[NAMESPACE/]NAME of Leases to hold as well, such as those of the upstream operators.",
             ),
             "leaseDuration": Value("15s", _DURATION),
@@ -175,7 +186,7 @@ def manager_values(controllers: Tree) -> Tree:
         "podDisruptionBudget": {"enabled": Value(True, _SWITCH)},
         "flowSchema": {
             "enabled": Value(True, _SWITCH, "Keeps the Lease from waiting behind the manager's own writes."),
-            "priorityLevel": Value("leader-election", _matching(_NAME)),
+            "priorityLevel": Value("leader-election", _with_names(_NAME)),
         },
         "affinity": Value({}, _record(dict.fromkeys(("nodeAffinity", "podAffinity", "podAntiAffinity"), _OBJECT))),
         "nodeSelector": Value({}, _TEXTS),
@@ -194,7 +205,9 @@ def manager_values(controllers: Tree) -> Tree:
         "metrics": {
             "port": Value(8080, {"type": "integer", "minimum": 1024, "maximum": 65535, "not": {"const": 8081}}),
             "secure": Value(False, _SWITCH, "TLS, and a token that is bound to the ClusterRole NAME-metrics-reader."),
-            "certificateSecret": Value("", _matching(f"|{_NAME}"), "A TLS Secret. Else a certificate is self-signed."),
+            "certificateSecret": Value(
+                "", _with_names(f"|{_NAME}"), "A TLS Secret. Else a certificate is self-signed."
+            ),
         },
         "serviceMonitor": {
             "enabled": Value(

@@ -9,10 +9,11 @@ from api import Model, parse_duration
 from manager import Setting, namespace_name
 
 USUAL_NAMESPACE = "open-cluster-management-hub"
+SHORTEST_LIFETIME, LONGEST_LIFETIME = timedelta(seconds=5), timedelta(days=365)
 
 
 def _lifetime(text: str) -> timedelta:
-    if not timedelta(seconds=5) <= (lifetime := parse_duration(text)) <= timedelta(days=365):
+    if not SHORTEST_LIFETIME <= (lifetime := parse_duration(text)) <= LONGEST_LIFETIME:
         raise ValueError(f"{text!r} is not between 5s and 8760h")
     return lifetime
 

@@ -1,15 +1,20 @@
+from contextlib import suppress
+
 import pytest
 from click.testing import CliRunner
 
+from api import parse_duration
 from charts.generator.files import CHART, generated_files
+from charts.generator.values import controller_values
 from controllers.remediation.names import AGENT_LABELS
+from informers import ConfigError
 from manager.cli.flags import leases
 from manager.cli.run import run
 from manager.options import Options
 from manager.plugin.declarations import declared
 from manager.plugin.manifests import definitions, rbac_manifests
 from manager.plugin.plugin import load
-from manager.plugin.settings import declared_settings
+from manager.plugin.settings import declared_settings, read_settings
 from tests.chart.helm import CONTROLLERS, HelmError, command, helm, of_kind, only, render
 
 ALL_ON = {
@@ -189,6 +194,52 @@ def test_values_stay_text():
 def test_a_mistake_in_the_values_is_refused_by_name(values, message):
     with pytest.raises(HelmError, match=message):
         render(values)
+
+
+@pytest.mark.parametrize("lifetime", ["0s", "1s", "4999ms", "8760h1ms", "9999999h"])
+def test_a_duration_out_of_range_is_refused_with_the_range(lifetime):
+    with pytest.raises(
+        HelmError, match=rf"controllers\.hubcertificates\.lifetime: {lifetime} is not between 5s and 8760h"
+    ):
+        render(only(hubcertificates={"lifetime": lifetime}))
+
+
+def test_the_ends_of_a_range_are_taken_by_the_chart_and_the_manager():
+    for lifetime, hold in (("5s", "0s"), ("8760h", "2557920h")):
+        values = only(hubcertificates={"lifetime": lifetime}, managedcluster={"massSilenceHold": hold})
+        settings = declared(*configured(render(values))).settings
+        assert settings["hubcertificates"].lifetime == parse_duration(lifetime)
+        assert settings["managedcluster"].mass_silence_hold == parse_duration(hold)
+
+
+LONG_NAME = ".".join(["a" * 63] * 4)
+AWKWARD = ["A b", "-a", "a" * 64, LONG_NAME, f"{LONG_NAME}/v1/a", "1ms", "-1s", "9999999h", "101%", "%s%s", "gpus"]
+
+
+def refused_by_the_manager(plugin, value):
+    """Awkward contents for a chart value, each of which the manager refuses."""
+    for text in AWKWARD:
+        if isinstance(value.default, dict):
+            forms = [({text: "a"}, f"{text}=a"), ({f"{text}/a": "a"}, f"{text}/a=a"), ({"a": text}, f"a={text}")]
+        else:
+            forms = [(text if isinstance(value.default, str) else [text], text)]
+        for content, written in forms:
+            try:
+                read_settings(plugin.settings, {value.flag: written}, {value.env: written} if value.env else {})
+            except ConfigError:
+                yield content
+
+
+def test_the_chart_refuses_for_each_setting_what_the_manager_refuses():
+    accepted, tried = [], 0
+    for name, plugin in load(",".join(CONTROLLERS)).items():
+        for key, value in controller_values(name, plugin).items():
+            for content in refused_by_the_manager(plugin, value) if key != "featureGates" else ():
+                tried += 1
+                with suppress(HelmError):
+                    render(only(**{name: {key: content}}))
+                    accepted.append((name, key, content))
+    assert (accepted, tried > 100) == ([], True)
 
 
 def test_the_manager_is_scraped_by_default_whenever_our_own_alerts_need_it():
