@@ -94,6 +94,7 @@ def status(
             controllers.operator.clock,
             selection=selection,
             home=endpoint.namespace,
+            operator=controllers.operator.name,
         )
         try:
             show(sections := await reader.once())

@@ -10,7 +10,6 @@ from datetime import datetime
 
 import msgspec
 
-from api.core import Lease
 from api.machinery.crd import Policy
 from api.machinery.model import Key
 from api.rbac import (
@@ -23,6 +22,7 @@ from api.rbac import (
 from api.webhooks import MutatingWebhookConfiguration, ValidatingWebhookConfiguration
 from informers.client.client import Client
 from informers.client.scope import Scope
+from manager.election.holders import AttributedLease
 from manager.operator import Operator
 from manager.options import Options
 from manager.plugin.permissions import Permissions
@@ -30,21 +30,21 @@ from manager.plugin.plugin import Blocker, Original, Plugin
 from manager.plugin.settings import declared_settings
 
 
-async def leases_named(client: Client, name: str) -> list[Lease]:
-    return (await client.list(Scope(Lease, fields={"metadata.name": name}))).readable
+async def leases_named(client: Client, name: str) -> list[AttributedLease]:
+    return (await client.list(Scope(AttributedLease, fields={"metadata.name": name}))).readable
 
 
 def running_upstream(
-    upstream: Original, leases: Sequence[Lease], ours: Collection[str], now: datetime
+    upstream: Original, leases: Sequence[AttributedLease], operator: str, now: datetime
 ) -> list[Blocker]:
-    """Finds the operator by its Leases. `ours` are Watchbill's own leaders, which may be holding that Lease."""
+    """Finds upstream by its Leases, other than those that our own `operator` holds."""
     return [
         Blocker(
             f"{upstream.name} is running: {lease.spec.holder_identity} holds the Lease {lease.key}",
             upstream.stop.format(namespace=shlex.quote(lease.metadata.namespace)),
         )
         for lease in leases
-        if lease.is_held(now) and lease.spec.holder_identity not in ours
+        if lease.is_held_by_other_than(operator, now)
     ]
 
 

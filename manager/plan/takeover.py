@@ -10,12 +10,12 @@ from dataclasses import replace
 from datetime import datetime
 from enum import IntEnum, auto
 
-from api.core import Lease
 from api.machinery.model import Key, Model, metadata_only
 from api.workloads import Deployment
 from informers.client.client import Client
 from informers.client.errors import ApiError
 from informers.client.scope import Scope
+from manager.election.holders import AttributedLease
 from manager.election.tenants import Tenants
 from manager.options import Options
 from manager.plan import blockers
@@ -39,8 +39,7 @@ class _Step(IntEnum):
 class TakeOver:
     """Examines the upstream operators and the RBAC permissions, and fills in those parts of a Plan.
 
-    `account` is whose permissions to check, those on `options.leases` included. These Leases also show which
-    identities are Watchbill's own leaders.
+    `account` is whose permissions to check, those on `options.leases` included.
     """
 
     def __init__(self, plugins: Mapping[str, Plugin], client: Client, options: Options, account: Key | None) -> None:
@@ -53,7 +52,7 @@ class TakeOver:
         self._unread: list[str] = []
 
     async def examine(self, settings: Mapping[str, Model], now: datetime) -> None:
-        ours, deployments = await self._own_leaders(), await self._deployments()
+        ours, deployments = self._options.operator.name, await self._deployments()
         for name, upstream in self._upstreams.items():
             await self._read_settings(name, self._plugins[name], deployments, settings[name])
             if upstream.blockers:
@@ -93,7 +92,7 @@ class TakeOver:
             for lease in await self._leases(upstream):
                 self._matching.add_lease(lease.key)
 
-    async def _leases(self, upstream: Original) -> list[Lease]:
+    async def _leases(self, upstream: Original) -> list[AttributedLease]:
         named = await blockers.leases_named(self._client, upstream.lease)
         return [lease for lease in named if not await self._tenants.check(lease.metadata.namespace)]
 
@@ -115,15 +114,6 @@ class TakeOver:
         options = self._options if self._account else replace(self._options, leases=(), metrics_secure=False)
         needed = Declarations(self._plugins, options).permissions
         return await blockers.missing_permissions(self._client, needed, self._account, self._plugins, options)
-
-    async def _own_leaders(self) -> set[str]:
-        """The holders of our own Leases. An upstream operator's Lease is left out, since upstream may hold it."""
-        names = {key.name for key in self._options.leases} - {each.lease for each in self._upstreams.values()}
-        try:
-            found = [await blockers.leases_named(self._client, name) for name in names]
-        except ApiError:  # The search for the upstream Leases fails in the same way, and says so.
-            return set()
-        return {lease.spec.holder_identity for leases in found for lease in leases}
 
     async def _ask(self, step: _Step, what: str, question: Awaitable[Iterable[Blocker]]) -> None:
         with self._checking(what):

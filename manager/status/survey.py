@@ -24,8 +24,10 @@ from informers.client.scope import Scope
 from informers.clock import Clock
 from informers.informer import Informer
 from informers.shared import SharedInformers
+from manager.election.holders import AttributedLease
 from manager.election.tenants import Tenants
 from manager.observability.logs import printable
+from manager.operator import WATCHBILL
 from manager.plugin.plugin import Health, Plugin, Report
 from manager.status.selection import Selection
 
@@ -94,6 +96,7 @@ class Survey:
     """Reads the Leases and the selected kinds. A Lease with no namespace is looked for in all namespaces.
 
     A kind that the user may not list everywhere is listed in `home`, the namespace of their context.
+    `operator` is the name of our own program, whose leader may hold upstream's Leases.
     """
 
     def __init__(
@@ -105,6 +108,7 @@ class Survey:
         *,
         selection: Selection = Selection(),  # noqa: B008 (frozen)
         home: str = "default",
+        operator: str = WATCHBILL.name,
     ) -> None:
         self._client, self._clock, self._selection, self._home = client, clock, selection, home
         self._subjects = [
@@ -117,12 +121,10 @@ class Survey:
             for key in leases
             if not (selection.kind or selection.name)
         ]
-        self._upstream_names = {plugin.upstream_lease for plugin in plugins.values()}
-        self._leaders: set[str] = set()
-        self._tenants = Tenants(client, clock)
+        self._operator, self._tenants = operator, Tenants(client, clock)
         for name, plugin in plugins.items():
             if plugin.upstream_lease and not (selection.kind or selection.name):
-                scope = Scope(Lease, fields={"metadata.name": plugin.upstream_lease})
+                scope = Scope(AttributedLease, fields={"metadata.name": plugin.upstream_lease})
                 self._subjects.append(_Subject(name, _UPSTREAM_LEASE, scope))
             reports = (report for report in plugin.reports if selection.includes(report.kind.api))
             self._subjects += (_Subject(name, report, selection.scope(report.kind)) for report in reports)
@@ -166,12 +168,11 @@ class Survey:
             return subject.section([], expected or str(error), self._clock.now(), failed=not expected)
 
     async def _section(self, subject: _Subject, items: Sequence[Resource | SetAside], problem: str) -> Section:
-        """Of upstream's Leases it keeps those that a controller waits for. Our own Leases must have come first."""
-        now, leases = self._clock.now(), [item for item in items if isinstance(item, Lease)]
-        if subject.report is _OWN_LEASE:
-            self._leaders.update(each.spec.holder_identity for each in leases if each.name not in self._upstream_names)
-        elif subject.report is _UPSTREAM_LEASE:
-            held = (each for each in leases if each.is_held(now) and each.spec.holder_identity not in self._leaders)
+        """Of upstream's Leases it keeps those that a controller waits for."""
+        now = self._clock.now()
+        if subject.report is _UPSTREAM_LEASE:
+            leases = (item for item in items if isinstance(item, AttributedLease))
+            held = (each for each in leases if each.is_held_by_other_than(self._operator, now))
             items = [each for each in held if not await self._tenants.check(each.metadata.namespace)]
         return subject.section(items, problem, now)
 

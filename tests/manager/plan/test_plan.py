@@ -99,7 +99,8 @@ async def test_a_running_upstream_operator_its_webhooks_and_missing_permissions_
     ]
     assert f"get, list, patch, watch configmaps in {ns}" in plan.blockers[2].what
 
-    kube.create({"kind": "Lease", "metadata": {"name": "watchbill", "namespace": sandbox.namespace}, "spec": held})
+    path, headers = kube.path(kube.get("Lease", "old-lock", ns)), {"Content-Type": "application/merge-patch+json"}
+    kube.request("PATCH", f"{path}?fieldManager=watchbill", {"spec": {"holderIdentity": "ours_1"}}, headers)
     assert len((await plan_for(sandbox, plugin)).blockers) == 1  # That holder is Watchbill, and this user may do all.
 
 

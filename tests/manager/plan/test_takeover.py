@@ -7,12 +7,21 @@ import pytest
 import yaml
 
 from manager.plan.deployed import parse_flags
+from manager.sandbox import wait_for
 from manager.sandbox.relay import Reply
 from tests.chart.helm import command, render
 from tests.controllers.managedcluster import original as registration
 from tests.controllers.workreplicaset import original as work
 from tests.support.objects import config_map
-from tests.support.originals import add_deployment, add_lease, add_tenant, add_webhook, create, install_original_crds
+from tests.support.originals import (
+    add_deployment,
+    add_lease,
+    add_tenant,
+    add_webhook,
+    create,
+    install_original_crds,
+    release,
+)
 from tests.support.shell import Shell
 
 HUB = registration.HUB
@@ -178,6 +187,15 @@ def test_what_is_not_replaced_is_a_blocker_by_name_and_fails_a_pipeline_that_ask
     assert (made["status"], plan(sandbox, *flags)["status"] in (0, 2)) == (3, True)
 
 
+@pytest.mark.parametrize(("mode", "blocked"), [("Default", False), ("Hosted", True)])
+def test_a_hosted_hub_blocks_each_of_its_controllers(sandbox, kube, mode, blocked):
+    create(kube, "ClusterManager", "", "east", spec={"deployOption": {"mode": mode}})
+    made = plan(sandbox, "--controllers=managedcluster,placement,workreplicaset", "--fail-on-blockers")
+    named = ["the hosted mode, in which east serves another cluster" in each["what"] for each in made["blockers"]]
+    assert (named, made["status"] == 3) == ([True] * 3 * blocked, blocked)
+    assert {each["command"] for each in made["blockers"]} <= {f"kubectl edit clustermanagers.{OPERATOR_GROUP} east"}
+
+
 def test_a_pipeline_fails_if_the_blockers_could_not_be_looked_for(sandbox, kube, relay):
     relay.intercept = lambda request: Reply(403) if "/deployments" in request.path else None
     made = plan(
@@ -186,18 +204,37 @@ def test_a_pipeline_fails_if_the_blockers_could_not_be_looked_for(sandbox, kube,
     assert (made["status"], made["blockers"], len(made["unchecked"])) == (1, [], 1)
 
 
-def test_intels_pod_webhook_is_a_blocker_until_the_stand_alone_one_is_installed(sandbox, kube):
-    def named():
-        return [each for each in plan(sandbox, "--controllers=deviceplugin")["blockers"] if "SGX" in each["what"]]
+@pytest.mark.parametrize(("device", "overlay"), [("sgx", "overlays/default-with-certmanager"), ("fpga", "default")])
+def test_intels_pod_webhook_is_a_blocker_until_the_stand_alone_one_is_installed(sandbox, kube, device, overlay):
+    def commands():
+        blockers = plan(sandbox, "--controllers=deviceplugin")["blockers"]
+        return [each["command"] for each in blockers if f"{device.upper()} Pods" in each["what"]]
 
-    hook = "sgx.mutator.webhooks.intel.com"
+    hook = f"{device}.mutator.webhooks.intel.com"
     operators = add_webhook(kube, "Mutating", "inteldeviceplugins-mutating-webhook-configuration", hook)
     [pods] = operators["webhooks"]
-    kube.patch(operators, {"webhooks": [pods, pods | {"name": "msgxdeviceplugin.kb.io"}]})
-    create(kube, "SgxDevicePlugin", "", "sgx", spec={})
-    assert len(named()) == 1
-    add_webhook(kube, "Mutating", "intel-sgx-webhook", hook)
-    assert named() == []
+    kube.patch(operators, {"webhooks": [pods, pods | {"name": f"m{device}deviceplugin.kb.io"}]})
+    assert commands() == []  # No such device is in use yet.
+    create(kube, f"{device.title()}DevicePlugin", "", device, spec={})
+    assert commands() == [f"kubectl apply -k deployments/{device}_admissionwebhook/{overlay}"]
+    add_webhook(kube, "Mutating", f"intel-{device}-webhook", hook)
+    assert commands() == []
+
+
+@pytest.mark.parametrize("own_lease", ["watchbill-ops,", ""], ids=["under another name", "with no Lease of its own"])
+def test_our_leader_is_not_taken_for_upstream_although_it_holds_upstreams_lease(sandbox, kube, own_lease):
+    def sees_upstream():
+        blockers = plan(sandbox, "--controllers=placement")["blockers"]
+        status = sandbox.watchbill("status", "--controllers=placement").stdout
+        return any("is running" in each["what"] for each in blockers), "Waiting for upstream" in status
+
+    release(kube, lease := add_lease(kube, HUB, "placement-lock"))
+    leases = f"--leader-election-id={own_lease}{HUB}/placement-lock"
+    with sandbox.start_manager("placement", "--leader-elect", leases):
+        wait_for(lambda: kube.refresh(lease)["spec"]["holderIdentity"])
+        assert sees_upstream() == (False, False)
+    kube.patch(lease, {"spec": {"holderIdentity": "go_2", "leaseDurationSeconds": 600}})
+    assert sees_upstream() == (True, True)
 
 
 def test_the_hubs_webhooks_go_last_and_only_once_the_policies_guard_it(sandbox, kube, tmp_path):
