@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any, cast
+from urllib.parse import urlencode
 
 import msgspec
 
@@ -12,9 +13,11 @@ from api.machinery.model import Json, Key
 from informers.client.errors import AlreadyExists, ApiError, NotFound
 from informers.client.transport import JSON, Request
 from manager.observability.secrets import without_secrets
+from manager.plan.merge import merged
 from manager.plan.resources import Address, Discovery
 
 JSON_PATCH = "application/json-patch+json"
+_APPLY_PATCH = "application/apply-patch+yaml"
 _WRITABLE_METADATA = ("labels", "annotations", "finalizers", "ownerReferences")
 _STAND_IN_NAMESPACE = "default"
 
@@ -98,6 +101,18 @@ class Admission:
         body["metadata"].pop("resourceVersion", None)
         reply = await self._ask("PATCH", request.path, body, [stored, body], request.content_type)
         return {path: value for path, value in parts_of(reply).items() if path in parts_of(body)}
+
+    async def apply(self, address: Address, obj: Json, field_manager: str) -> tuple[Json, Json]:
+        """The server's object before and after a server-side apply that overrules conflicts, as GitOps tools do."""
+        before = msgspec.json.decode(await self._send(Request(method="GET", path=address.path)))
+        query = urlencode({"fieldManager": field_manager, "fieldValidation": "Strict", "force": "true"})
+        try:
+            return before, await self._ask("PATCH", f"{address.path}?{query}", obj, [before, obj], _APPLY_PATCH)
+        except ApiError as error:
+            if not self._is_planned(str(error)):
+                raise
+            self.unchecked[address] = str(error)
+            return before, merged({}, obj, before)
 
     async def delete(self, address: Address, stored: Json, options: Json) -> None:
         options = options | {"preconditions": {"uid": stored["metadata"]["uid"]}}

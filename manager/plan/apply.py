@@ -1,4 +1,4 @@
-"""Applies the objects of `plan -f` to the overlay, as `kubectl apply` would apply them to the cluster."""
+"""Applies the objects of `plan -f` to the overlay, client-side or server-side as each was applied before."""
 
 from __future__ import annotations
 
@@ -16,29 +16,34 @@ from api.machinery.model import Json, Key
 from informers.client.client import Client
 from informers.client.errors import ApiError, Conflict
 from informers.client.validation import is_built_in
-from manager.plan.admission import parts_of
+from manager.plan.admission import parts_of, with_parts
+from manager.plan.appliers import CLIENT_SIDE, applier_of
 from manager.plan.files import Document
-from manager.plan.merge import KUBECTLS_COPY, Shape, merged
+from manager.plan.merge import KUBECTLS_COPY, Shape, merged, rebased
 from manager.plan.output import Plan
 from manager.plan.overlay import Overlay
 from manager.plan.resources import Address, root_of
 from manager.writes.batch import attempt_each
 
-_QUERY = "?fieldManager=kubectl-client-side-apply&fieldValidation=Strict"
+_QUERY = f"?fieldManager={CLIENT_SIDE}&fieldValidation=Strict"
 _MOST_ANNOTATION_BYTES = 256 << 10
 _SET_BY_SERVER = ("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "managedFields")
 
 
 class Applier:
-    """Applies documents, and notes in `plan` what it cannot. An object that names no namespace gets `namespace`."""
+    """Applies documents, and notes in `plan` what it cannot. An object that names no namespace gets `namespace`.
 
-    def __init__(self, overlay: Overlay, client: Client, namespace: str, plan: Plan) -> None:
-        self._overlay, self._client, self._namespace, self._plan = overlay, client, namespace, plan
+    `operator` is the field manager of the controllers.
+    """
+
+    def __init__(self, overlay: Overlay, client: Client, plan: Plan, *, namespace: str, operator: str) -> None:
+        self._overlay, self._client, self._plan = overlay, client, plan
+        self._namespace, self._operator = namespace, operator
         self._schemas: dict[str, Json] = {}
         self._asking, self._locks = anyio.Lock(), defaultdict[Address, anyio.Lock](anyio.Lock)
         self._new_kinds: set[tuple[str, str]] = set()
         self._defaulted = 0
-        self._never_applied: list[str] = []
+        self._before_files: dict[Address, Json] = {}
         self._too_large: list[str] = []
 
     async def apply(self, documents: Sequence[Document]) -> None:
@@ -54,11 +59,6 @@ class Applier:
                 f"The objects that name no namespace, {self._defaulted} in all, are taken to be in {self._namespace}."
                 " --default-namespace changes that."
             )
-        if self._never_applied:
-            self._plan.notes.append(
-                "These objects have no record of an earlier `kubectl apply`, so the fields that the files leave out"
-                f" stay: {abridged(sorted(self._never_applied), 5)}."
-            )
         if self._too_large:
             self._plan.notes.append(
                 "These objects are too large for a plain `kubectl apply`, which copies each into an annotation, so"
@@ -68,22 +68,38 @@ class Applier:
     async def _apply(self, document: Document) -> None:
         if not (address := await self._address_of(document)):
             return
-        desired, author = _as_applied(document.object, address), f"file {document.source}"
-        if len(desired["metadata"]["annotations"][KUBECTLS_COPY].encode()) > _MOST_ANNOTATION_BYTES:
-            del desired["metadata"]["annotations"][KUBECTLS_COPY]
-            self._too_large.append(f"{desired['kind']} {address.key}")
+        obj, author = _as_applied(document.object, address), f"file {document.source}"
         async with self._locks[address]:  # The files may have one object twice, and then the later one wins.
             if (live := await self._overlay.get(address)) is None:
-                await self._overlay.create(address, merged({}, desired, {}), author, _QUERY)
+                await self._overlay.create(address, merged({}, self._with_copy(address, obj), {}), author, _QUERY)
             else:
                 _check_version(document.object, await self._overlay.stored(address))
-                if KUBECTLS_COPY not in live["metadata"].get("annotations", {}):
-                    self._never_applied.append(f"{live['kind']} {address.key}")
-                result = merged(_last_applied(live), desired, live, await self._shape(address, live["kind"]))
+                result = await self._applied(address, obj, live)
                 if parts_of(result) != parts_of(live):
                     await self._overlay.update(address, lambda _: result, author, _QUERY)
         if address.plural == "customresourcedefinitions":
-            self._new_kinds.add((desired["spec"]["group"], desired["spec"]["names"]["kind"]))
+            self._new_kinds.add((obj["spec"]["group"], obj["spec"]["names"]["kind"]))
+
+    async def _applied(self, address: Address, obj: Json, live: Json) -> Json:
+        """What `live` becomes. Only the way in which it was applied before can tell which fields the file drops."""
+        applier = applier_of(obj, await self._overlay.managed_fields(address), self._operator)
+        if applier == CLIENT_SIDE:
+            shape = await self._shape(address, live["kind"])
+            return dict(merged(_last_applied(live), self._with_copy(address, obj), live, shape))
+        # The server knows nothing of the planned writes, so only the change that it would make is taken over.
+        before, after = await self._overlay.admission.apply(address, obj, applier)
+        result = rebased(before, after, self._before_files.setdefault(address, live))
+        return with_parts(live, parts_of(result))
+
+    def _with_copy(self, address: Address, obj: Json) -> Json:
+        """The object with the copy of itself that kubectl leaves for the next client-side apply, if that fits."""
+        annotations = obj["metadata"].get("annotations", {})
+        copied = _with_annotations(obj, annotations)
+        copy = json.dumps(copied, sort_keys=True, separators=(",", ":"), ensure_ascii=False) + "\n"
+        if len(copy.encode()) > _MOST_ANNOTATION_BYTES:
+            self._too_large.append(f"{obj['kind']} {address.key}")
+            return copied
+        return _with_annotations(obj, annotations | {KUBECTLS_COPY: copy})
 
     async def _address_of(self, document: Document) -> Address | None:
         api_version, kind, metadata = (document.object[name] for name in ("apiVersion", "kind", "metadata"))
@@ -117,12 +133,18 @@ def _title(document: Document) -> str:
 
 
 def _as_applied(obj: Json, address: Address) -> Json:
-    """The object in its namespace, with the copy of itself that kubectl leaves for the next apply."""
-    metadata = {name: value for name, value in obj["metadata"].items() if name not in (*_SET_BY_SERVER, "namespace")}
-    annotations = {key: value for key, value in (metadata.get("annotations") or {}).items() if key != KUBECTLS_COPY}
-    metadata |= {"annotations": annotations} | ({"namespace": address.key.namespace} if address.key.namespace else {})
-    copy = json.dumps(obj | {"metadata": metadata}, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return obj | {"metadata": metadata | {"annotations": annotations | {KUBECTLS_COPY: copy + "\n"}}}
+    """The object in its namespace, without what the server and kubectl had added if it was exported from a cluster."""
+    left_out = (*_SET_BY_SERVER, "namespace", "annotations")
+    metadata = {name: value for name, value in obj["metadata"].items() if name not in left_out}
+    annotations = {
+        key: text for key, text in (obj["metadata"].get("annotations") or {}).items() if key != KUBECTLS_COPY
+    }
+    optional = {"namespace": address.key.namespace, "annotations": annotations}
+    return obj | {"metadata": metadata | {name: value for name, value in optional.items() if value}}
+
+
+def _with_annotations(obj: Json, annotations: Json) -> Json:
+    return obj | {"metadata": obj["metadata"] | {"annotations": annotations}}
 
 
 def _last_applied(live: Json) -> object:

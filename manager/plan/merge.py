@@ -48,6 +48,15 @@ def merged(last: Any, desired: Any, live: Any, shape: Shape = Shape()) -> Any:
     return desired
 
 
+def rebased(before: Any, after: Any, live: Any) -> Any:
+    """`live` with the change from `before` to `after`. A list that has changed is replaced."""
+    if not all(isinstance(each, dict) for each in (before, after, live)):
+        return after
+    kept = {name: value for name, value in live.items() if name in after or name not in before}
+    changed = (name for name in after if name not in before or before[name] != after[name])
+    return kept | {name: rebased(before.get(name, {}), after[name], live.get(name)) for name in changed}
+
+
 def _or_empty(value: Any, kind: type) -> Any:
     return value if isinstance(value, kind) else kind()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -33,6 +33,8 @@ class _Entry:
     stored: Json | None
     """What the server had when the plan first asked."""
     current: Json | None
+    managed_fields: Sequence[Json] = ()
+    """Those of the stored object, which is kept without them."""
 
     @property
     def on_server(self) -> Json | None:
@@ -56,8 +58,8 @@ class Overlay:
     ) -> None:
         self._send, self._observe, self._clock = send, observe, clock
         self.discovery = Discovery(lambda path: send(Request(method="GET", path=path)))
-        self._admission = Admission(send, self.discovery, self._lacks_a_planned_object)
-        self.unchecked = self._admission.unchecked
+        self.admission = Admission(send, self.discovery, self._lacks_a_planned_object)
+        self.unchecked = self.admission.unchecked
         self.writes: list[PlannedWrite] = []
         """Each write that changed something, in order."""
         self._entries: defaultdict[str, dict[Key, _Entry]] = defaultdict(dict)
@@ -74,6 +76,12 @@ class Overlay:
         async with self._locks[address]:
             return (await self._entry(address)).stored
 
+    async def managed_fields(self, address: Address) -> Sequence[Json]:
+        """The server's record of who has written which fields. An object that the plan has created has none."""
+        async with self._locks[address]:
+            entry = await self._entry(address)
+            return entry.managed_fields if entry.on_server else ()
+
     def known(self, collection: Address) -> Iterator[tuple[Key, Json | None]]:
         """The objects of a resource that the plan has read or written, in any namespace."""
         return ((key, entry.current) for key, entry in self._entries[collection.resource].items())
@@ -85,7 +93,7 @@ class Overlay:
             entry = self._entries[address.resource].get(address.key)
             if entry and entry.current:
                 raise AlreadyExists(f'{address.resource} "{address.key.name}" already exists', 409)
-            created = await self._admission.create(address, obj, query, name_is_free=entry is not None)
+            created = await self.admission.create(address, obj, query, name_is_free=entry is not None)
             metadata = created["metadata"]
             if "uid" not in metadata:  # The server could not be asked.
                 name = metadata.get("name") or metadata["generateName"] + uuid4().hex[:5]
@@ -103,7 +111,7 @@ class Overlay:
             entry, current = await self._existing(address)
             desired = edit(current)
             _check_preconditions(address, current, desired.get("metadata", {}))
-            updated = await self._admission.update(address, entry.on_server, current, desired, query)
+            updated = await self.admission.update(address, entry.on_server, current, desired, query)
             old, new = parts_of(current), parts_of(updated)
             if not (changed := [path for path in old | new if old.get(path) != new.get(path)]):
                 return current
@@ -117,7 +125,7 @@ class Overlay:
         """Carries out a server-side apply or a strategic merge patch. For a planned object it is a plain merge."""
         async with self._locks[address]:
             entry, _ = await self._existing(address)
-        parts = await self._admission.merged_by_server(request, entry.on_server) if entry.on_server else {}
+        parts = await self.admission.merged_by_server(request, entry.on_server) if entry.on_server else {}
 
         def edit(current: Json) -> Json:
             plain = merged({}, msgspec.json.decode(request.body), current)
@@ -131,7 +139,7 @@ class Overlay:
             entry, current = await self._existing(address)
             _check_preconditions(address, current, options.get("preconditions", {}))
             if entry.on_server:
-                await self._admission.delete(address, entry.on_server, options)
+                await self.admission.delete(address, entry.on_server, options)
             if "deletionTimestamp" in current["metadata"] and current["metadata"].get("finalizers"):
                 return current
             self.writes.append(PlannedWrite(controller=author, before=current, after=None))
@@ -156,10 +164,9 @@ class Overlay:
         if address.key not in entries:
             try:
                 stored = msgspec.json.decode(await self._send(Request(method="GET", path=address.at(address.key).path)))
-                stored["metadata"].pop("managedFields", None)
             except NotFound:
                 stored = None
-            entries[address.key] = _Entry(stored, stored)
+            entries[address.key] = _Entry(stored, stored, stored["metadata"].pop("managedFields", ()) if stored else ())
             self._observe(address, stored)
         return entries[address.key]
 

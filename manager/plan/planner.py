@@ -65,7 +65,9 @@ class Planner:
             outcomes = await settle(runs)
             if documents:
                 self._leave_out(outcomes)
-                await Applier(self._transport.overlay, self._client, default_namespace, self._plan).apply(documents)
+                overlay, operator = self._transport.overlay, self._options.operator.name
+                applier = Applier(overlay, self._client, self._plan, namespace=default_namespace, operator=operator)
+                await applier.apply(documents)
                 outcomes = await settle(runs)
         finally:
             await self._transport.drop_idle_connections()

@@ -24,6 +24,7 @@ from tests.support.objects import cluster, config_map
 from tests.support.shell import Shell
 
 HUB = "managedcluster,placement,workreplicaset"
+TEAM = {"team": "a"}
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": "hunter2"}}
 
 
@@ -88,7 +89,7 @@ async def test_a_taint_is_followed_to_the_decisions_and_to_the_work_that_would_b
     assert actions(plan, "ManifestWork") == [("delete", "b")]
     assert "The Placement web/shop would drop b." in plan.disruptions
     assert "hunter2" not in json.dumps(as_json(plan))
-    assert ["no record of an earlier `kubectl apply`" in note for note in plan.notes] == [True]
+    assert plan.notes == []
 
 
 async def test_denying_a_cluster_warns_that_its_works_would_go(sandbox, hub):
@@ -100,7 +101,7 @@ async def test_a_label_that_is_a_number_is_named_as_the_cause_without_the_whole_
     placement = tenant("web")[1]
     placement["metadata"]["labels"] = {"tier": 1}
     [error] = (await plan_of(sandbox, placement)).errors
-    assert ("ObjectMeta.labels" in error, "apiVersion" in error) == (True, False)
+    assert ("labels.tier" in error, "apiVersion" in error) == (True, False)
 
 
 async def test_a_smaller_selection_deletes_works_at_once_although_another_cluster_is_out_of_touch(sandbox, hub):
@@ -148,20 +149,23 @@ def test_the_command_exits_as_a_plan_does_and_sends_only_dry_runs(sandbox, hub, 
     assert "No changes." in plan(tenant("web"), exits=0)
     assert "delete ManifestWork d/" in plan([tenant("", numberOfClusters=3)[1]], exits=2)
     failed = plan([tenant("web", numberOfCluster=3)[1], SECRET | {"kind": "Secrett"}], exits=1)
-    assert 'unknown field "spec.numberOfCluster"' in failed
+    assert "spec.numberOfCluster: field not declared" in failed
     assert "the server has no kind Secrett in v1" in failed
     writes = sandbox.writes("client", housekeeping=True)
     assert {"dryRun=All" in write["requestURI"] for write in writes} == {True}
     assert len(sandbox.admin.list("ManifestWork")) == 4
 
 
-async def test_the_servers_refusal_of_a_secret_does_not_quote_it(sandbox):
+@pytest.mark.parametrize("write", ["create", "apply"])
+async def test_the_servers_refusal_of_a_secret_does_not_quote_it(sandbox, write):
     secret = SECRET | {"metadata": {"name": "db", "namespace": new_namespace(sandbox)}}
-    sandbox.admin.create(secret)
+    getattr(sandbox.admin, write)(secret)
     plan = await plan_of(sandbox, secret | {"data": {"token": "not base64 swordfish"}}, plugins={})
     [error] = plan.errors
     assert "base64" in error
     assert not [text for text in ("hunter2", "aHVudGVyMg", "swordfish") if text in error]
+    [error] = (await plan_of(sandbox, secret | {"stringData": {"pin": 86753091}}, plugins={})).errors
+    assert "86753091" not in error
 
 
 def deployment(ns, *containers, **spec):
@@ -199,6 +203,58 @@ async def test_the_planned_objects_are_those_that_kubectl_apply_then_stores(sand
     apply(second)
     assert [content(write.after) for write, _ in plan.changes] == [content(kube.refresh(obj)) for obj in second]
     assert "numberOfClusters" not in plan.changes[1][0].after["spec"]
+    [error] = (await plan_of(sandbox, tenant(ns, numberOfCluster=3)[1], plugins={})).errors
+    assert 'unknown field "spec.numberOfCluster"' in error
+
+
+def kubectl_apply(sandbox, obj, *flags):
+    (file := sandbox.folder / "applied.json").write_text(json.dumps(obj))
+    sandbox.kubectl("apply", f"--filename={file}", *flags)
+
+
+async def test_what_was_applied_server_side_is_planned_as_its_applier_then_stores_it(sandbox, hub):
+    ns, flux = new_namespace(sandbox), ("--server-side", "--force-conflicts", "--field-manager=flux")
+    first = [
+        deployment(ns, container("one", "A", "B"), container("two"), minReadySeconds=5),
+        tenant(ns, numberOfClusters=2)[1],
+    ]
+    for obj in first:
+        kubectl_apply(sandbox, obj, *flux)
+        labelled = {key: obj[key] for key in ("apiVersion", "kind")} | {"metadata": obj["metadata"] | {"labels": TEAM}}
+        sandbox.admin.apply(labelled)
+    sandbox.admin.patch(first[0], {"spec": {"replicas": 7, "paused": True}})
+    hub.wait_until_idle()
+    assert (await plan_of(sandbox, *first, plugins={})).changes == []
+
+    second = [deployment(ns, container("one", "B"), replicas=2), tenant(ns)[1]]
+    plan = await plan_of(sandbox, *second, plugins={})
+    for obj in second:
+        kubectl_apply(sandbox, obj, *flux)
+    planned = [(write.after["spec"], write.after["metadata"]["labels"]) for write, _ in plan.changes]
+    assert planned == [(sandbox.admin.refresh(obj)["spec"], TEAM) for obj in second]
+    assert "numberOfClusters" not in planned[1][0]
+
+
+@pytest.mark.parametrize("server_side", ["--server-side=false", "--server-side=true"])
+async def test_a_dropped_field_goes_and_the_fields_of_others_stay_even_if_only_planned(sandbox, server_side):
+    async def mark(client, page):
+        await client.patch(page, replace(page, data=page.data | {"planned": "1"}))
+
+    ns = new_namespace(sandbox)
+    kubectl_apply(sandbox, config_map("page", ns, kept="1", dropped="1"), server_side)
+    sandbox.admin.apply(config_map("page", ns, theirs="1"))
+    files = config_map("page", ns, kept="overruled"), config_map("page", ns, kept="1")
+    plan = await plan_of(sandbox, *files, plugins=plugin_of(ns, mark))
+    assert [(write.controller, write.after["data"]) for write, _ in plan.changes] == [
+        ("file f.yaml", {"kept": "1", "theirs": "1", "planned": "1"})
+    ]
+
+
+async def test_a_file_does_not_take_the_place_of_what_a_controller_has_applied(sandbox):
+    ns = new_namespace(sandbox)
+    kubectl_apply(sandbox, config_map("page", ns, ours="1"), "--server-side", "--field-manager=watchbill")
+    plan = await plan_of(sandbox, config_map("page", ns, new="1"), plugins={})
+    assert [write.after["data"] for write, _ in plan.changes] == [{"ours": "1", "new": "1"}]
 
 
 def plugin_of(ns, step):
