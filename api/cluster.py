@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Annotated
 
 from api.machinery.conditions import Condition, Conditions
-from api.machinery.model import Model, Resource
+from api.machinery.model import Model, Resource, share_recent
 from api.machinery.quantity import Quantity
 from api.machinery.schema import AGE, Column, DnsLabel, Int32, QualifiedName, Schema, condition_column
 from api.machinery.selectors import LabelSelector
@@ -61,6 +61,9 @@ class ClusterClaim(Model):
 
     name: Annotated[str, Schema(min_length=1, max_length=253)] = ""
     value: Annotated[str, Schema(min_length=1, max_length=1024)] = ""
+
+    def __post_init__(self) -> None:
+        share_recent(self, "name", "value")
 
 
 class ClusterNamespace(Model):

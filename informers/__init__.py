@@ -19,6 +19,7 @@ from informers.client.errors import (
 )
 from informers.client.scope import Scope
 from informers.clock import Clock
+from informers.feed import follow_changes
 from informers.informer import Change
 from informers.store import Index
 
@@ -42,4 +43,5 @@ __all__ = [
     "Unauthorized",
     "Unreachable",
     "Unreadable",
+    "follow_changes",
 ]

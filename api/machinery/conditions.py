@@ -7,7 +7,7 @@ from datetime import datetime
 from itertools import islice
 from typing import Annotated, NamedTuple
 
-from api.machinery.model import Model, replace
+from api.machinery.model import Model, replace, share_recent
 from api.machinery.schema import Int64, QualifiedName, Schema
 from api.machinery.times import Timestamp, format_time
 
@@ -25,6 +25,9 @@ class Condition(Model):
     observed_generation: Annotated[
         Int64, Schema(minimum=0, omit_zero=True), "The generation that this was judged on."
     ] = 0
+
+    def __post_init__(self) -> None:
+        share_recent(self, "type", "status", "reason", "message", "last_transition_time")
 
 
 Conditions = Annotated[tuple[Condition, ...], Schema(list_map_keys=("type",))]

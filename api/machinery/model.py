@@ -187,7 +187,7 @@ def share_recent(model: Model, /, *fields: str) -> None:
             msgspec.structs.force_setattr(model, name, _first_seen(value))
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1024)
 def _first_seen(value: Hashable) -> Hashable:
     return value
 

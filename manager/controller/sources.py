@@ -26,7 +26,6 @@ Handler = Callable[[Change[R]], Iterable[Key | tuple[Key, timedelta]]]
 class _Source:
     informer: Informer[Any]
     optional: bool
-    wait_for_sync: bool
     was_absent: bool = False
 
     def obstacle(self) -> str:
@@ -60,7 +59,7 @@ class Sources:
 
     @property
     def usable(self) -> bool:
-        """Whether the workers may run: each informer that they wait for is synced, permitted and served if need be."""
+        """Whether the workers may run: each informer is synced, permitted and served if need be."""
         return self._usable
 
     def pause(self, paused: bool) -> None:
@@ -77,14 +76,12 @@ class Sources:
         while not all(each.informer.synced or each.informer.reflector.denied for each in self._sources):
             await self._changed.wait()
 
-    def kinds(self, *, only_waited_for: bool = False) -> set[str]:
-        sources = (each for each in self._sources if each.wait_for_sync or not only_waited_for)
-        return {source.informer.scope.resource.api.kind for source in sources}
+    def kinds(self) -> set[str]:
+        return {source.informer.scope.resource.api.kind for source in self._sources}
 
     def required(self) -> set[str]:
         """The resources that must be served before the workers run."""
-        sources = (each for each in self._sources if each.wait_for_sync and not each.optional)
-        return {source.informer.scope.resource.api.resource for source in sources}
+        return {source.informer.scope.resource.api.resource for source in self._sources if not source.optional}
 
     def absent(self) -> str:
         """The name of a required resource that is not served, or an empty string."""
@@ -100,10 +97,10 @@ class Sources:
                 return f"the cache of {source.informer.scope.resource.api.resource} is stale"
         return ""
 
-    def add(self, informer: Informer[Any], *, optional: bool, wait_for_sync: bool = True) -> None:
-        source = _Source(informer, optional, wait_for_sync)
+    def add(self, informer: Informer[Any], *, optional: bool) -> None:
+        source = _Source(informer, optional)
         self._sources.append(source)
-        self._usable = self._usable and not wait_for_sync
+        self._usable = False
         informer.on_state(partial(self._state_changed, source))
 
     def always(self, key: Key) -> None:
@@ -178,6 +175,6 @@ class Sources:
         self._update()
 
     def _update(self) -> None:
-        self._usable = not self._paused and not any(each.obstacle() for each in self._sources if each.wait_for_sync)
+        self._usable = not self._paused and not any(each.obstacle() for each in self._sources)
         self._changed.set()
         self._changed = anyio.Event()

@@ -91,16 +91,15 @@ class Planner:
         name, sources = workers.controller.name, workers.sources
         failing = await self._wait_for_lists(workers)
         if sources.usable:
-            if problem := failing or sources.problem():  # It concerns a kind that the workers do not wait for.
-                self._plan.errors.append(f"{name} was run without one of its caches: {problem}")
-        elif absent := sources.absent():
+            return True
+        if absent := sources.absent():
             self._plan.unseen.append(f"{name} was not run, because {absent} is not served.")
             unserved = (each.scope.resource.api for each in self._manager.informers if each.reflector.absent)
-            needed = sources.kinds(only_waited_for=True)
+            needed = sources.kinds()
             self._unserved.update(kind.resource for kind in unserved if kind.kind in needed)
         else:
             self._plan.errors.append(f"{name} was not run: {failing or sources.problem()}")
-        return sources.usable
+        return False
 
     async def _wait_for_lists(self, workers: Workers) -> str:
         """Waits for as long as the lists make progress. If one keeps failing instead, it returns why."""

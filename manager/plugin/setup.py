@@ -42,11 +42,6 @@ class Declaration(TypedDict, Generic[R], total=False):
     """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
     optional: bool
     """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
-    wait_for_sync: bool
-    """With False, the controller runs even while this kind cannot be listed, and only its readiness check fails.
-
-    The cache may then be incomplete, so check `Cache.served` before relying on it. The default is True.
-    """
     when: Predicate[R]
     """A predicate: an update enqueues only if this is true of the old and the new version."""
     delay: Debounce
@@ -207,8 +202,7 @@ class Setup:
         names = [fields["metadata.name"]] if "metadata.name" in fields else []
         self.uses(kind, f"get list watch {options.get('writes', writes)}", namespace=scope.namespace, names=names)
         informer = self._shared.informers.declare(scope)
-        optional, wait_for_sync = options.get("optional", False), options.get("wait_for_sync", True)
-        self._sources.add(informer, optional=optional, wait_for_sync=wait_for_sync)
+        self._sources.add(informer, optional=options.get("optional", False))
         return informer
 
     def _enqueue_as_given(

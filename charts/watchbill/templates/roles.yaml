@@ -160,7 +160,7 @@
 {{- end }}
 {{- if $values.featureGates.ResourceCleanup }}
 {{- range $kind := $values.gcResourceList }}
-  - {"apiGroups": [{{ dir $kind | dir | trimAll "./" | toJson }}], "resources": [{{ base $kind | toJson }}], "verbs": ["delete", "get", "list", "watch"]}
+  - {"apiGroups": [{{ dir $kind | dir | trimAll "./" | toJson }}], "resources": [{{ base $kind | toJson }}], "verbs": ["delete", "list", "watch"]}
 {{- end }}
 {{- end }}
 {{- end }}

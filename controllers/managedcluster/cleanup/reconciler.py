@@ -7,6 +7,7 @@ import structlog
 from api import Finding, Key, Resource, with_metadata
 from api.cluster import ManagedCluster
 from api.work import ManifestWork
+from controllers.managedcluster.cleanup.contents import Contents
 from controllers.managedcluster.cleanup.decide import Observed, Step, is_swept, next_step, next_to_go, remaining
 from controllers.managedcluster.cleanup.watches import Watches
 from controllers.managedcluster.metrics import swept_works
@@ -24,23 +25,27 @@ class Cleanup:
 
     def __init__(self, setup: Setup) -> None:
         self._client, self._clock, self._watches = setup.client, setup.clock, Watches(setup)
-        self._access, self._works = self._watches.access, self._watches.works
+        self._access = self._watches.access
+        self._missing: set[str] = set()
+        """The missing clusters whose works have been reported as kept."""
         self._sweeps = setup.settings(Settings).gates.resource_cleanup
         if self._sweeps:
             self._swept_works = swept_works(setup.registry)
 
     async def reconcile(self, key: Key) -> None:
         observed, name = await self._observe(key), key.name
-        match next_step(observed):
-            case Step.KEEP:
-                self._watches.unfinished.discard(name)
-                await self._release_work_binding(name)
-            case Step.REVOKE:
-                await self._revoke(name)
-            case Step.CLEAN_UP:
-                self._watches.unfinished.add(name)
-                if await self._clean_up(name, observed.cluster):
+        with self._watches.contents_of(name) as contents:
+            match next_step(observed):
+                case Step.KEEP:
                     self._watches.unfinished.discard(name)
+                    self._missing.discard(name)
+                    await self._release_work_binding(name, contents)
+                case Step.REVOKE:
+                    await self._revoke(name, contents)
+                case Step.CLEAN_UP:
+                    self._watches.unfinished.add(name)
+                    if await self._clean_up(name, observed.cluster, contents):
+                        self._watches.unfinished.discard(name)
 
     async def _observe(self, key: Key) -> Observed:
         cluster, name, unfinished = self._watches.clusters.get(key), key.name, self._watches.unfinished
@@ -53,29 +58,32 @@ class Cleanup:
         binding, unfinished = self._access.work_binding(name), self._watches.unfinished
         return name in unfinished or bool(binding and binding.deleting) or self._access.was_granted_here(name)
 
-    async def _revoke(self, name: str) -> None:
-        if works := await self._works.of(name):
-            log.warning(
-                "works are kept though their cluster is missing; restore it, or delete its work RoleBinding",
-                cluster=name,
-                cause="ClusterMissing",
-                works=len(works),
-            )
+    async def _revoke(self, name: str, contents: Contents) -> None:
+        if works := await contents.of(ManifestWork):
+            if name not in self._missing:
+                self._missing.add(name)
+                log.warning(
+                    "works are kept though their cluster is missing; restore it, or delete its work RoleBinding",
+                    cluster=name,
+                    cause="ClusterMissing",
+                    works=len(works),
+                )
         elif binding := self._access.work_binding(name):
             # The finalizer goes first, since `_was_deleted` would take a terminating binding for proof of a deletion.
             await self._client.delete(await self._client.remove_finalizer(binding, WORK_FINALIZER))
         (await self._access.remove(name, keep_work_binding=True)).raise_errors()
 
-    async def _clean_up(self, name: str, cluster: ManagedCluster | None) -> bool:
+    async def _clean_up(self, name: str, cluster: ManagedCluster | None, contents: Contents) -> bool:
         """Returns True if nothing is left to do. Otherwise the change that it waits for enqueues the cluster again."""
-        done, permissions, contents = set(), await self._access.remove(name), Batch()
+        done, permissions, deletions = set(), await self._access.remove(name), Batch()
         with permissions.attempt():
-            if await self._release_work_binding(name) and permissions.ok and not await self._works.of(name):
+            released = await self._release_work_binding(name, contents)
+            if released and permissions.ok and not await contents.of(ManifestWork):
                 done.add(ACCESS_FINALIZER)
         if not self._sweeps or (cluster and is_swept(cluster)):
             done.add(RESOURCE_FINALIZER)
         else:
-            finding = await self._sweep(name, contents)
+            finding = await self._sweep(contents, deletions)
             if cluster and finding:
                 cluster = await write_condition(self._client, cluster, finding, self._clock.now())
             if finding == SWEPT:
@@ -84,31 +92,31 @@ class Cleanup:
             kept = tuple(finalizer for finalizer in cluster.metadata.finalizers if finalizer not in done)
             await self._client.patch(cluster, with_metadata(cluster, finalizers=kept))
         permissions.raise_errors()
-        contents.raise_errors()
+        deletions.raise_errors()
         return done == {ACCESS_FINALIZER, RESOURCE_FINALIZER}
 
-    async def _release_work_binding(self, name: str) -> bool:
+    async def _release_work_binding(self, name: str, contents: Contents) -> bool:
         """Lets a deleted work binding go once no work is left. Returns True if our finalizer no longer holds it."""
         binding = self._access.work_binding(name)
         if binding is None or WORK_FINALIZER not in binding.metadata.finalizers:
             return True
-        if not binding.deleting or await self._works.of(name):
+        if not binding.deleting or await contents.of(ManifestWork):
             return False
         await self._client.remove_finalizer(binding, WORK_FINALIZER)
         return True
 
-    async def _sweep(self, namespace: str, batch: Batch) -> Finding | None:
+    async def _sweep(self, contents: Contents, batch: Batch) -> Finding | None:
         """Deletes the objects that are next. Returns the Deleting condition, or None if a lost race left it unknown."""
         finding = None
         with batch.attempt():
-            finding = await self._delete_next(namespace, batch)
+            finding = await self._delete_next(contents, batch)
         return Finding(SWEPT.type, False, "DeletingError", cause) if (cause := first_error(batch)) else finding
 
-    async def _delete_next(self, namespace: str, batch: Batch) -> Finding:
+    async def _delete_next(self, contents: Contents, batch: Batch) -> Finding:
         for kind in self._watches.swept:
-            if objects := await kind.of(namespace):
+            if objects := await contents.of(kind):
                 await batch.attempt_each((obj for obj in next_to_go(objects) if not obj.deleting), self._delete)
-                return remaining(kind.resource, objects)
+                return remaining(kind.api.plural, objects)
         return SWEPT
 
     async def _delete(self, obj: Resource) -> None:

@@ -7,8 +7,10 @@ import structlog
 from api import Finding, Key, replace
 from api.cluster import ManagedCluster, ManagedClusterSet, Taint
 from api.rbac import allow
+from api.work import ManifestWork
 from controllers.managedcluster.metrics import export_cluster_counts
 from controllers.managedcluster.names import ACCESS_FINALIZER, DEFAULT_SET, REGISTER_GROUP
+from controllers.managedcluster.namespaces import objects_in
 from controllers.managedcluster.registration import decide
 from controllers.managedcluster.registration.watches import Watches
 from controllers.managedcluster.settings import Settings
@@ -27,6 +29,7 @@ class Registration:
         self._watches = Watches(setup)
         export_cluster_counts(setup.registry, self._watches.clusters)
         setup.needs(allow("update", REGISTER_GROUP, "managedclusters/accept"))  # Setting a `timeAdded` needs this.
+        setup.uses(ManifestWork, "list")
         if self._gates.default_cluster_set:
             setup.uses(ManagedClusterSet, "join:create", names=[DEFAULT_SET])
 
@@ -51,7 +54,8 @@ class Registration:
     async def _is_restored(self, cluster: ManagedCluster) -> bool:
         """A cluster that has no status, but has our finalizer or works, has been on a hub before."""
         return decide.may_be_restored(cluster) and (
-            ACCESS_FINALIZER in cluster.metadata.finalizers or await self._watches.has_works(cluster.name)
+            ACCESS_FINALIZER in cluster.metadata.finalizers
+            or bool(await objects_in(self._client, ManifestWork, cluster.name))
         )
 
     async def _patch(self, live: ManagedCluster, desired: ManagedCluster, untimed: tuple[Taint, ...]) -> ManagedCluster:

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from contextlib import suppress
 
-from api import Key, condition_status, find_condition, metadata_only
+from api import Key, condition_status, find_condition
 from api.cluster import AVAILABLE, HUB_ACCEPTED, SET_LABEL, ManagedCluster, ManagedClusterSet
-from api.work import ManifestWork
 from controllers.managedcluster.admission import AdmissionCheck
 from controllers.managedcluster.registration.decide import EarlierTimes
 from controllers.managedcluster.sets import by_set_label, is_exclusive, selector_of
 from controllers.managedcluster.shared_writes import Access
 from controllers.managedcluster.status import is_held
-from informers import Change, NotFound, Scope
+from informers import Change
 from manager import Setup, fields_changed
 
 _ANY_CLUSTER = object()
-_WORKS = metadata_only(ManifestWork)
 
 
 class Watches:
-    """The clusters, their roles and bindings, their ManifestWorks, and the ManagedClusterSets that list namespaces."""
+    """The clusters, their roles and bindings, and the ManagedClusterSets that list namespaces."""
 
     def __init__(self, setup: Setup) -> None:
         self.clusters = setup.reconciles(ManagedCluster, when=fields_changed(_inputs))
@@ -30,17 +27,8 @@ class Watches:
         self._by_label = by_set_label(self.clusters)
         self.sets = setup.watches(ManagedClusterSet, handler=self._set_changed)
         self._by_audience = self.sets.index("namespace-audience", _set_label_index)
-        self._client, self._works = setup.client, setup.watches(_WORKS, optional=True, wait_for_sync=False)
         self.earlier_times = EarlierTimes()
         self.clusters.on_change(self.earlier_times.follow)
-
-    async def has_works(self, namespace: str) -> bool:
-        """Whether the namespace has a ManifestWork. The server is asked only while the cache is not filled."""
-        if self._works.served:
-            return bool(self._works.in_namespace(namespace))
-        with suppress(NotFound):
-            return bool((await self._client.list(Scope(_WORKS, namespace))).items)
-        return False
 
     def sets_of(self, cluster: ManagedCluster) -> list[ManagedClusterSet]:
         """The ManagedClusterSets that contain the cluster and list managed namespaces."""

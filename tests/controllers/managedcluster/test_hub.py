@@ -90,6 +90,33 @@ def test_the_clean_up_of_a_cluster_that_vanishes_goes_on_to_the_end_even_after_a
     assert kube.refresh(untouched) == untouched
 
 
+def test_works_are_never_cached_and_are_watched_while_a_deleted_cluster_waits_for_them(kube, network, replica):
+    def about_works():
+        return [seen for seen in network.requests[began:] if seen.method == "GET" and "/manifestworks" in seen.path]
+
+    began = len(network.requests)
+    replica.restart()
+    stored = accepted(kube)
+    held = [kube.create(work(name, name_of(stored), finalizers=[HOLD])) for name in ("one", "two")]
+    assert all(f"/namespaces/{name_of(stored)}/" in seen.path for seen in about_works())
+
+    kube.delete(stored)
+    await_reason(kube, stored, "Deleting", "ResourceRemaining")
+    wait_for(lambda: any(seen.is_watch for seen in about_works()))
+    replica.wait_until_idle()
+    release(kube, held[0])
+    wait_for(lambda: "1 left" in condition_of(kube.refresh(stored), "Deleting")["message"])
+    release(kube, held[1])
+    wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
+    assert all(seen.is_watch or "/namespaces/" in seen.path or "limit=1" in seen.path for seen in about_works())
+
+    replica.wait_until_idle()
+    began = len(network.requests)
+    network.reset_watches("watch=true")
+    accepted(kube)  # The other watches have resumed by now.
+    assert not any(seen.is_watch for seen in about_works())
+
+
 def test_an_agent_joins_and_renews_with_an_agents_permissions_and_reaches_no_other_cluster(
     sandbox, kube, replica, tmp_path
 ):
@@ -321,10 +348,8 @@ def test_a_kind_that_cannot_be_listed_shows_in_the_condition_and_keeps_no_permis
     assert await_reason(kube, stored, "Deleting", "DeletingError")["message"] == "refused by the test"
     assert [is_terminating(obj) for obj in rbac_of(kube, stored)] == [True]  # The work binding.
     assert not is_terminating(kube.refresh(app))
-    assert [replica.probe(f"/readyz/managedcluster{part}")[0] == 200 for part in ("", "-cleanup")] == [True, False]
     network.intercept = lambda seen: None
     wait_for(lambda: not kube.find("ManagedCluster", name_of(stored)))
-    replica.wait_until_ready()
 
 
 def test_an_invalid_selector_harms_no_other_set_and_the_agents_conditions_survive_changes(kube):

@@ -53,16 +53,16 @@ def test_only_an_update_that_can_wait_is_delayed(change, seconds):
 
 
 @on_virtual_time
-async def test_a_kind_that_is_not_waited_for_fails_the_readiness_check_and_pauses_nothing():
+async def test_the_workers_wait_for_every_kind_and_pause_while_one_is_refused():
     clock = FakeClock()
     sources = Sources(WorkQueue(clock, QueueMetrics(Metrics(CollectorRegistry()), "test"), max_backoff=60))
-    needed, foreign = (Informer(None, Scope(kind), clock) for kind in (ConfigMap, Secret))
-    sources.add(needed, optional=False)
-    sources.add(foreign, optional=True, wait_for_sync=False)
-    assert not sources.usable
-    await needed.replace([])
-    assert (sources.usable, sources.problem()) == (True, "secrets is not listed yet")
-    for informer, usable in ((foreign, True), (needed, False)):
-        informer.reflector.denied = "refused"
-        informer.progressed()
-        assert (sources.usable, sources.problem()) == (usable, "refused")
+    required, optional = (Informer(None, Scope(kind), clock) for kind in (ConfigMap, Secret))
+    sources.add(required, optional=False)
+    sources.add(optional, optional=True)
+    await required.replace([])
+    assert (sources.usable, sources.problem()) == (False, "secrets is not listed yet")
+    await optional.replace([])
+    assert (sources.usable, sources.problem()) == (True, "")
+    optional.reflector.denied = "refused"
+    optional.progressed()
+    assert (sources.usable, sources.problem()) == (False, "refused")

@@ -253,22 +253,3 @@ async def test_a_list_that_keeps_failing_is_an_error_with_its_cause(sandbox, rel
     plugins, options = {"busy": busy_plugin("default")}, Options(namespace=sandbox.namespace)
     plan = await Planner(plugins, endpoint_of(sandbox, relay.port), options, None, Clock()).run()
     assert [line.startswith("busy was not run: cannot list configmaps") for line in plan.errors] == [True]
-
-
-async def test_a_kind_that_is_not_waited_for_is_an_error_but_its_controller_runs(sandbox, relay):
-    relay.intercept = lambda request: Reply(403) if "/configmaps" in request.path else None
-    reconciled = []
-
-    class Patient:
-        def __init__(self, setup):
-            setup.watches(ConfigMap, wait_for_sync=False)
-            setup.always(Key("", "all"))
-
-        async def reconcile(self, key):
-            reconciled.append(key.name)
-
-    plugins = {"patient": Plugin(controllers=[Controller("patient", Patient)])}
-    options = Options(namespace=sandbox.namespace)
-    plan = await Planner(plugins, endpoint_of(sandbox, relay.port), options, None, Clock()).run()
-    assert reconciled == ["all"]
-    assert [line.startswith("patient was run without one of its caches: cannot") for line in plan.errors] == [True]
