@@ -12,26 +12,27 @@ CLIENT_SIDE = "kubectl-client-side-apply"
 
 
 def applier_of(obj: Json, managed_fields: Sequence[Json], operator: str) -> str:
-    """The field manager that has applied most of the fields of `obj`, or CLIENT_SIDE if nobody has applied it.
+    """The field manager that owns most of the fields of `obj` if it applies server-side, and otherwise CLIENT_SIDE.
 
-    The metadata only breaks a tie, since many tools add labels, and after it the latest apply does. The `operator`
-    does not count, since its controllers apply no user's files.
+    The metadata only breaks a tie, since many tools add labels. After it, an apply wins, and then the latest write.
+    The `operator` does not count, since its controllers apply no user's files.
     """
 
-    def rank(entry: Json) -> tuple[int, int, str]:
-        owned = entry.get("fieldsV1", {})
-        return _count_owned(content, owned), _count_owned(obj, owned), entry.get("time", "")
+    def rank(entry: Json) -> tuple[int, int, bool, str]:
+        owned, applies = entry.get("fieldsV1", {}), entry["operation"] == "Apply"
+        return _count_owned(content, owned), _count_owned(obj, owned), applies, entry.get("time", "")
 
     content = {name: value for name, value in obj.items() if name != "metadata"}
-    applies = (each for each in managed_fields if each["operation"] == "Apply" or each.get("manager") == CLIENT_SIDE)
-    candidates = [each for each in applies if not each.get("subresource") and each["manager"] != operator]
-    return str(max(candidates, key=rank)["manager"]) if candidates else CLIENT_SIDE
+    writers = [each for each in managed_fields if not each.get("subresource") and each.get("manager") != operator]
+    owner = max(writers, key=rank, default=None)
+    return str(owner["manager"]) if owner and owner["operation"] == "Apply" else CLIENT_SIDE
 
 
 def _count_owned(value: Any, owned: Json) -> int:
-    """How many fields of `value` are in `owned`, which names a field as `f:NAME` and a list's item as `k:KEYS`."""
+    """How many leaves of `value` are in `owned`, which names a field as `f:NAME` and a list's item as `k:KEYS`."""
     if isinstance(value, dict):
-        return sum(1 + _count_owned(each, owned[f"f:{name}"]) for name, each in value.items() if f"f:{name}" in owned)
+        members = ((each, owned[f"f:{name}"]) for name, each in value.items() if f"f:{name}" in owned)
+        return sum(_count_owned(each, fields) if fields else 1 for each, fields in members)
     if not isinstance(value, list):
         return 0
     keyed = [(json.loads(name[2:]).items(), fields) for name, fields in owned.items() if name.startswith("k:")]

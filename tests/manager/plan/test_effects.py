@@ -250,6 +250,14 @@ async def test_a_dropped_field_goes_and_the_fields_of_others_stay_even_if_only_p
     ]
 
 
+async def test_a_file_does_not_take_the_place_of_a_tool_that_has_applied_other_fields(sandbox):
+    ns = new_namespace(sandbox)
+    sandbox.admin.create(config_map("page", ns, ours="1"))
+    kubectl_apply(sandbox, config_map("page", ns, theirs="1"), "--server-side", "--field-manager=unrelated")
+    plan = await plan_of(sandbox, config_map("page", ns, ours="2"), plugins={})
+    assert [write.after["data"] for write, _ in plan.changes] == [{"ours": "2", "theirs": "1"}]
+
+
 async def test_a_file_does_not_take_the_place_of_what_a_controller_has_applied(sandbox):
     ns = new_namespace(sandbox)
     kubectl_apply(sandbox, config_map("page", ns, ours="1"), "--server-side", "--field-manager=watchbill")
