@@ -50,6 +50,8 @@ class Informer(Generic[R]):
         """True once the first list is stored and handled, as in `HasSynced`. An absent kind has an empty list."""
         self.transform: Callable[[R], R] = lambda obj: obj
         """This function is applied to each object before it is stored."""
+        self.independent: bool | None = None
+        """True if every reader has declared that it may see a part of a relist. None until the first has declared."""
         self._handlers: list[Callable[[Change[R]], None]] = []
         self._unreadable_handlers: list[Callable[[SetAside, bool], None]] = []
         self._state_handlers: list[Callable[[], None]] = []
@@ -85,14 +87,10 @@ class Informer(Generic[R]):
     # The reflector calls the next five methods, which are its `Sink`.
 
     def prepare(self, item: R | SetAside) -> R | SetAside:
-        """Returns the stored object if nothing differs, so that a relist does not hold the whole cache twice."""
-        if not isinstance(item, SetAside):
-            item = self.transform(item)
-        # Whole objects are compared, because after a restore from backup a resourceVersion can be given out twice.
-        old = self.store.peek(item.key)
-        if old is not None and old == item:
-            return old
-        self._reuse_equal_metadata(item.metadata)
+        """Stores an independent object as soon as a relist brings it, which spreads the work over the list's pages."""
+        item = self._compacted(item)
+        if self.independent and self.synced and item is not self.store.peek(item.key):
+            self._store(item)
         return item
 
     async def replace(self, items: list[R | SetAside]) -> None:
@@ -112,7 +110,7 @@ class Informer(Generic[R]):
         await for_each_yielding(unchanged, self._resync)
 
     def put(self, item: R | SetAside) -> None:
-        item = self.prepare(item)
+        item = self._compacted(item)
         if item is self.store.peek(item.key):
             self._resync(item.key)
         else:
@@ -127,6 +125,17 @@ class Informer(Generic[R]):
             self._state = state
             self._notify(self._state_handlers)
 
+    def _compacted(self, item: R | SetAside) -> R | SetAside:
+        """Returns the stored object if nothing differs, so that a relist does not hold the whole cache twice."""
+        if not isinstance(item, SetAside):
+            item = self.transform(item)
+        # Whole objects are compared, because after a restore from backup a resourceVersion can be given out twice.
+        old = self.store.peek(item.key)
+        if old is not None and old == item:
+            return old
+        self._reuse_equal_metadata(item.metadata)
+        return item
+
     def _reuse_equal_metadata(self, metadata: ObjectMeta) -> None:
         """Saves memory by reusing the previous object's labels, finalizers and the like where they are equal."""
         for name in ("labels", "annotations", "finalizers", "owner_references"):
@@ -136,16 +145,15 @@ class Informer(Generic[R]):
 
     def _store_differences(self, items: list[R | SetAside]) -> list[Key]:
         """Makes the store equal to `items`, and returns the keys of those that were unchanged."""
-        listed = {item.key: item for item in items}
-        for key in self.store.keys():  # noqa: SIM118 (a list)
-            if key not in listed:
+        # An unchanged item is the stored object itself. Finding it by identity is quick, and this cannot yield.
+        stored = {id(self.store.peek(key)): key for key in self.store.keys()}  # noqa: SIM118 (a list)
+        changed = {item.key: item for item in items if id(item) not in stored}
+        unchanged = [stored.pop(id(item)) for item in items if id(item) in stored]
+        for key in stored.values():
+            if key not in changed:
                 self._remove(key)
-        unchanged = []
-        for key, item in listed.items():
-            if item is self.store.peek(key):
-                unchanged.append(key)
-            else:
-                self._store(item)
+        for item in changed.values():
+            self._store(item)
         return unchanged
 
     def _resync(self, key: Key) -> None:

@@ -94,7 +94,7 @@ class Watches:
         since = self._clusters.watched_since
         watched_for = 0 if since is None else self._clock.monotonic() - since
         watched_since = self._clock.now().timestamp() - watched_for
-        return Contacts(by_cluster=self._contacts, watched_since=watched_since, is_snapshot=self._is_plan)
+        return Contacts(by_cluster=dict(self._contacts), watched_since=watched_since, is_snapshot=self._is_plan)
 
     async def confirm_selections(self, namespace: str, selections: Mapping[str, Selection]) -> None:
         """Raises Conflict if a Placement has changed. Behind a stalled watch, old decisions still look complete."""

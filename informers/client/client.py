@@ -19,7 +19,7 @@ from informers.client.errors import ApiError, Invalid, NoSuchPath, NotFound, Tra
 from informers.client.scope import Scope, collection_path, object_path
 from informers.client.transport import JSON, Deadline, Fence, Lane, Request, Transport
 from informers.client.validation import drop_field, is_built_in, undeclared_fields
-from informers.clock import Clock
+from informers.clock import Clock, for_each_yielding
 
 Propagation = Literal["Background", "Foreground", "Orphan"]
 
@@ -114,6 +114,11 @@ class Client:
         """
         items: list[R | SetAside] = []
         token, size = "", PageSize(self._transport.clock)
+
+        def add(item: msgspec.Raw) -> None:
+            # Each item gets its own bytes: a field kept as Raw would otherwise hold on to the whole page.
+            items.append(keep(decode_object(bytes(item), scope.resource)))
+
         while True:
             try:
                 page = await self._page(scope, size.received, limit=size.limit, **{"continue": token})
@@ -122,8 +127,7 @@ class Client:
                     continue
                 raise
             size.completed(len(page.items or ()))
-            # Each item gets its own bytes: a field kept as Raw would otherwise hold on to the whole page.
-            items.extend(keep(decode_object(bytes(item), scope.resource)) for item in page.items or ())
+            await for_each_yielding(page.items or (), add)
             if not (token := page.metadata.next_page):
                 return Listing(page.metadata.resource_version, items)
             del page  # Otherwise its megabytes stay while the next one arrives, and set the peak of memory.

@@ -42,6 +42,11 @@ class Declaration(TypedDict, Generic[R], total=False):
     """Fields that must equal a value, as in `{"metadata.name": "cluster"}`."""
     optional: bool
     """Count as synced and empty while the CRD is absent. Its coming or going enqueues every primary key."""
+    independent: bool
+    """No decision depends on two of these objects being equally fresh, so a relist may store them one by one.
+
+    By default a relist's changes are stored without yielding, which blocks the event loop if there are thousands.
+    """
     when: Predicate[R]
     """A predicate: an update enqueues only if this is true of the old and the new version."""
     delay: Debounce
@@ -202,6 +207,7 @@ class Setup:
         names = [fields["metadata.name"]] if "metadata.name" in fields else []
         self.uses(kind, f"get list watch {options.get('writes', writes)}", namespace=scope.namespace, names=names)
         informer = self._shared.informers.declare(scope)
+        informer.independent = informer.independent is not False and options.get("independent", False)
         self._sources.add(informer, optional=options.get("optional", False))
         return informer
 

@@ -60,6 +60,28 @@ async def test_long_lists_let_other_tasks_run_but_a_relists_differences_are_stor
 
 
 @on_virtual_time
+async def test_a_relist_stores_independent_objects_as_they_arrive_and_deletions_at_its_end():
+    log = Log()
+    for name in ("changed", "deleted", "same"):
+        log.put(name)
+    informer = await started(log)
+    informer.independent, stored_while_listing, listing = True, [], log.list
+
+    async def list_and_look(scope, keep):
+        result = await listing(scope, keep)
+        stored_while_listing.extend((thing.name, thing.size) for thing in informer.store.all())
+        return result
+
+    log.list = list_and_look
+    informer.changes.clear()
+    log.interrupt(410)
+    log.put("changed", 2), log.put("new", 3), log.delete("deleted")
+    await asyncio.sleep(1)
+    assert stored_while_listing == [("changed", 2), ("deleted", 1), ("new", 3), ("same", 1)]
+    assert [(old, new) for old, new in story(informer) if old != new] == [(1, 2), (None, 3), (1, None)]
+
+
+@on_virtual_time
 async def test_a_relist_holds_no_second_copy_of_what_is_unchanged():
     log = Log()
     stored = log.put("a")

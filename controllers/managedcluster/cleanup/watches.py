@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from api import Key
+from api import Key, Resource
 from api.cluster import ManagedCluster
 from api.work import ManifestWork
 from controllers.managedcluster.cleanup.contents import Contents, Waiters
@@ -26,7 +26,8 @@ class Watches:
         for kind in self.swept:
             setup.uses(kind, "delete")
         self._client = setup.client
-        self._waiters = {kind: Waiters(setup, kind) for kind in dict.fromkeys((*self.swept, ManifestWork))}
+        kinds: set[type[Resource]] = {*self.swept, ManifestWork}
+        self._waiters = {kind: Waiters(setup, kind) for kind in sorted(kinds, key=lambda kind: kind.api.resource)}
         self.unfinished: set[str] = set()
         """The clusters whose clean-up goes on even if they vanish."""
         self.clusters.on_change(self._note_deletion)

@@ -32,7 +32,9 @@ class Watches:
         self.clusters.on_unreadable(lambda item, _: self.silence.put_cluster(item.key.name, None))
         # Leases are selected by name and not by label, so that one that loses its label is still judged.
         by_name = {"metadata.name": LEASE}
-        self.leases = setup.owns(Lease, handler=self._lease_changed, fields=by_name, writes="create patch")
+        self.leases = setup.owns(
+            Lease, handler=self._lease_changed, fields=by_name, independent=True, writes="create patch"
+        )
 
     def _watched_since(self) -> float | None:
         return self.leases.watched_since if self.clusters.served else None
