@@ -3,6 +3,6 @@
 apiVersion: v2
 name: watchbill
 description: A Kubernetes controller manager in Python asyncio
-version: "0.1.0"
-appVersion: "0.1.0"
+version: "0.2.0"
+appVersion: "0.2.0"
 kubeVersion: '>=1.30.0-0'

@@ -192,7 +192,7 @@ def test_self_node_remediation(sandbox, guide):
     assert "0 to create, 1 to change, 0 to delete" in migration.plan()
     with migration.taken_over(lease):
         agents = kube.get("DaemonSet", DAEMONSET_NAME, medik8s.NAMESPACE)
-        assert agents["spec"]["template"]["spec"]["containers"][0]["image"] == f"{REPOSITORY}:0.1.0"
+        assert agents["spec"]["template"]["spec"]["containers"][0]["image"] == f"{REPOSITORY}:0.2.0"
         finish_rollout(kube, agents, 0)
         migration.own("Afterwards")
         wait_for(lambda: not agent_has_a_managers_permissions())
