@@ -16,7 +16,13 @@ from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
 from controllers.placement.decide import NEVER
 from controllers.placement.decide.candidates import Candidates, candidates_of
 from controllers.placement.decide.layout import Layout, lay_out, listed_in, preserve
-from controllers.placement.decide.memory import annotations_for, observed_with, recall
+from controllers.placement.decide.memory import (
+    CHOSEN_ANNOTATION,
+    annotations_for,
+    awaits_restore_until,
+    observed_with,
+    recall,
+)
 from controllers.placement.decide.policy import Misconfigured, Policy
 from controllers.placement.decide.scheduler import Departure, Selection, departures_of, schedule
 from controllers.placement.metrics import Metrics
@@ -26,6 +32,10 @@ from manager import Setup
 _LOST_RETRY_SECONDS = 60
 _LABEL_WAIT_SECONDS = 10  # The default set label never comes if the managedcluster controller is off.
 _SECONDS_PER_WAITER = 0.25
+_WAITING_FOR_RESTORE = (
+    "The Placement looks restored, and some clusters that it had chosen are not candidates yet. It waits for them for "
+    f"up to ten minutes. To schedule it now, remove its annotation {CHOSEN_ANNOTATION}."
+)
 
 
 class Postponed(Exception):
@@ -72,7 +82,7 @@ class Planner:
     """Makes the Plan for a Placement, and writes nothing."""
 
     def __init__(self, setup: Setup, watches: Watches, metrics: Metrics) -> None:
-        self._watches, self._metrics, self._clock = watches, metrics, setup.clock
+        self._watches, self._metrics, self._clock, self._events = watches, metrics, setup.clock, setup.events
         self._compiled: dict[Key, _Compiled] = {}
         self._namespace_lock = NamespaceLock(setup.enqueue)
         self._processes = anyio.CapacityLimiter(PROCESSES)
@@ -111,6 +121,9 @@ class Planner:
         bound = watches.bound_sets(placement.metadata.namespace)
         candidates = candidates_of(placement, bound, watches.fleet, listed, has_default_set=watches.has_default_set)
         watches.subscriptions.subscribe(placement.key, candidates.watched_sets, policy)
+        if (wait := awaits_restore_until(placement, candidates.clusters) - self._now()) > 0:
+            self._events.warn_once(placement, "WaitingForRestore", _WAITING_FOR_RESTORE)
+            raise Postponed(wait)
         if not candidates.awaits_label:
             compiled.awaits_label_until = None
         else:

@@ -7,6 +7,7 @@ import hashlib
 from collections.abc import Collection, Iterable, Mapping, Set
 from dataclasses import dataclass
 
+from api import unix_seconds
 from api.placement import Placement
 from controllers.placement.decide.candidates import Candidates
 from controllers.placement.decide.fleet import Cluster
@@ -19,6 +20,7 @@ AWAITED_ANNOTATION = "watchbill.io/awaited-clusters"
 _LONGEST_ANNOTATION = 108_000
 _DIGESTS = "sha256:"
 _MOST_DIGESTS = 12_000
+_RESTORE_SECONDS = 600  # The wait is bounded, since a remembered cluster may be gone for good.
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,7 @@ def recall(placement: Placement, listed: Set[str], clusters: Mapping[str, Cluste
     annotations, desired = placement.metadata.annotations, placement.spec.number_of_clusters
     chosen = _decode(annotations.get(CHOSEN_ANNOTATION, ""), clusters)
     lost = chosen - listed if desired is None or len(listed) < desired else set()
-    is_restored = placement.status.number_of_selected_clusters is None
-    awaited = chosen if is_restored else _decode(annotations.get(AWAITED_ANNOTATION, ""), clusters)
+    awaited = chosen if _has_no_status(placement) else _decode(annotations.get(AWAITED_ANNOTATION, ""), clusters)
     return Memory(
         held=listed | lost if lost else listed,
         awaited={name for name in awaited if name in clusters and not clusters[name].has_reported},
@@ -58,6 +59,18 @@ def observed_with(
     )
 
 
+def awaits_restore_until(placement: Placement, candidates: Collection[str]) -> float:
+    """Until when a restored Placement must not be scheduled, in Unix seconds. It is 0 if nothing is missing.
+
+    A restore may reach a remembered cluster, its ManagedClusterSet or its binding after the Placement. Meanwhile
+    another cluster would take the place, and the workload would move.
+    """
+    text = placement.metadata.annotations.get(CHOSEN_ANNOTATION, "")
+    if _has_no_status(placement) and len(_decode(text, candidates).intersection(candidates)) < len(_entries(text)):
+        return unix_seconds(placement.metadata.creation_timestamp, default=0.0) + _RESTORE_SECONDS
+    return 0.0
+
+
 def annotations_for(placement: Placement, memory: Memory, selection: Selection) -> dict[str, str]:
     """The Placement's annotations, with the new selection remembered. Store them before the decisions."""
     desired = placement.spec.number_of_clusters
@@ -74,6 +87,10 @@ def annotations_for(placement: Placement, memory: Memory, selection: Selection) 
     return others | {key: value for key, value in ours.items() if value}
 
 
+def _has_no_status(placement: Placement) -> bool:
+    return placement.status.number_of_selected_clusters is None
+
+
 def _is_cordoned(cluster: Cluster) -> bool:
     return any(taint.effect == "NoSelectIfNew" for taint in cluster.taints)
 
@@ -84,8 +101,12 @@ def _encode(names: Collection[str]) -> str:
     return _DIGESTS + ",".join(map(_digest, sorted(names)[:_MOST_DIGESTS]))
 
 
+def _entries(text: str) -> set[str]:
+    return {entry for entry in map(str.strip, text.removeprefix(_DIGESTS).split(",")) if entry}
+
+
 def _decode(text: str, known: Iterable[str]) -> set[str]:
-    entries = {entry for entry in map(str.strip, text.removeprefix(_DIGESTS).split(",")) if entry}
+    entries = _entries(text)
     return {name for name in known if _digest(name) in entries} if text.startswith(_DIGESTS) else entries
 
 

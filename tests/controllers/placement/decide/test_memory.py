@@ -8,9 +8,10 @@ from api import with_metadata
 from api.addon import LABEL_PREFIX
 from api.cluster import AVAILABLE, SET_LABEL, UNREACHABLE_TAINT, ManagedClusterSet
 from api.machinery.model import ObjectMeta
+from controllers.placement.decide import timestamp_of
 from controllers.placement.decide.candidates import candidates_of
 from controllers.placement.decide.fleet import DroppedLabels, Fleet
-from controllers.placement.decide.memory import annotations_for, recall
+from controllers.placement.decide.memory import annotations_for, awaits_restore_until, recall
 from controllers.placement.decide.policy import Policy
 from controllers.placement.decide.scheduler import Observed, departures_of, schedule
 from tests.controllers.placement.builders import (
@@ -104,6 +105,20 @@ def test_a_restored_choice_stands_while_the_hub_has_not_given_the_cluster_up(sta
     chooser.choose([cluster("b", claims={"gpu": "1"})])
     chooser.choose([cluster("a"), cluster("b")], status={})
     assert chooser.choose([cluster("a", claims={"gpu": "1"}), cluster("b", **state)]) == "b"
+
+
+@pytest.mark.parametrize("count", [2, 2000], ids=["names", "digests"])
+def test_only_a_restored_placement_waits_for_a_remembered_cluster_that_is_no_candidate(count):
+    names, chooser = [f"{number:063}" for number in range(count)], Chooser(numberOfClusters=count)
+    chooser.choose(fleet(names))
+
+    def until(candidates, status):
+        metadata = {"annotations": chooser.annotations, "creation_timestamp": timestamp_of(NOW)}
+        return awaits_restore_until(with_metadata(placement(status=status), **metadata), candidates)
+
+    assert until({*names[1:], "another"}, {}) == NOW + 600
+    assert until({*names, "another"}, {}) == until(set(), SCHEDULED) == 0
+    assert awaits_restore_until(placement(), set()) == 0
 
 
 def test_ten_thousand_long_names_fit_in_the_annotations():
