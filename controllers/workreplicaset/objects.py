@@ -297,9 +297,14 @@ class Work(Resource, **vars(ManifestWork.api)):
         return CANARY_LABEL in self.metadata.labels
 
     @property
+    def is_taken_up(self) -> bool:
+        """Whether an agent may have applied the work. An agent adds its finalizer first."""
+        return AGENT_FINALIZER in self.metadata.finalizers
+
+    @property
     def looks_restored(self) -> bool:
         """Whether an agent has taken the work up, yet its status says nothing, as after a restore from a backup."""
-        return AGENT_FINALIZER in self.metadata.finalizers and self.tally == Tally()
+        return self.is_taken_up and self.tally == Tally()
 
     @property
     def created(self) -> str:

@@ -86,7 +86,7 @@ class _Planner:
         self._set, self._template, self._selections = observed.work_set, observed.work_set.template, observed.selections
         self._backoffs, self._contacts, self._now = observed.backoffs, observed.contacts, observed.now
         self._memory, self._release = memory, release_of(self._template, memory, requests_of(observed.work_set))
-        self._works, self._duplicates = _one_for_each_cluster(observed.works, self._release.desired)
+        self._works, self._duplicates = _one_for_each_cluster(observed.works, self._release.desired, self._contacts)
         self._taken: set[str] = set()
         self._halted_by: list[str] = []
         self._writes: list[Write] = []
@@ -153,7 +153,9 @@ class _Planner:
         in_doubt = is_held or any(each.incomplete for each in self._selections.values())
         for work in self._duplicates:
             cluster = work.metadata.namespace
-            if cluster in causes:
+            if _is_unseen(work, self._contacts) and self._works[cluster].looks_restored:
+                is_due = True  # It goes before the agent is back, since nothing is uninstalled until then.
+            elif cluster in causes:
                 is_due = causes[cluster].outcome == "deleted"
             else:
                 is_due = not in_doubt and not self._contacts.is_out_of_touch(cluster)
@@ -359,11 +361,18 @@ def _stop(step: Step, *, is_blocked: bool, is_paused: bool) -> Phase | None:
     return Phase.PAUSED if is_paused and states & UNSTARTED else None
 
 
-def _one_for_each_cluster(works: Iterable[Work], desired: bytes) -> tuple[dict[str, Work], list[Work]]:
+def _is_unseen(work: Work, contacts: Contacts) -> bool:
+    """Whether the work's agent is away and has never seen it, as for one made before a restore reached the real one."""
+    return not work.is_taken_up and contacts.is_out_of_touch(work.metadata.namespace)
+
+
+def _one_for_each_cluster(
+    works: Iterable[Work], desired: bytes, contacts: Contacts
+) -> tuple[dict[str, Work], list[Work]]:
     """Returns the work to keep in each cluster's namespace, and the duplicates."""
 
-    def rank(work: Work) -> tuple[bool, bool, str, str]:
-        return work.deleting, work.digest.checksum != desired, work.created, work.name
+    def rank(work: Work) -> tuple[bool, bool, bool, str, str]:
+        return work.deleting, _is_unseen(work, contacts), work.digest.checksum != desired, work.created, work.name
 
     kept: dict[str, Work] = {}
     duplicates = []

@@ -26,6 +26,7 @@ from tests.controllers.workreplicaset.builders import (
     selects,
     stamp,
     succeeded,
+    template,
     work,
     work_set,
 )
@@ -139,6 +140,15 @@ def test_only_a_restored_work_waits_for_a_missing_managed_cluster(unselected, se
     history.works["c"], history.contacts = unselected, contacts
     outcome = history.reconcile(selection)
     assert (outcome.plan.removals, outcome.deleted) == ({"c": cause}, "" if cause == "ClusterMissing" else "c")
+
+
+@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize(("finalizers", "deleted"), [([], ["early"]), ([AGENT_FINALIZER], [])])
+def test_a_work_that_was_made_before_the_restore_reached_the_real_one_gives_way(version, finalizers, deleted):
+    early = work("a", name="early", creationTimestamp=stamp(NOW - 9), finalizers=finalizers)
+    restored = work("a", spec=template(version), creationTimestamp=stamp(NOW), finalizers=[AGENT_FINALIZER])
+    outcome = Outcome(work_set(), ours("a"), early, restored, contacts=Contacts(by_cluster={"a": SILENT}))
+    assert [write.work.name for write in outcome.plan.writes if write.action == "delete"] == deleted
 
 
 def test_each_replacement_that_applies_its_work_releases_one_silent_cluster():
