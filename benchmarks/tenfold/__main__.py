@@ -1,7 +1,7 @@
 """Plays each workload at its usual size and at ten times that, and compares the manager's CPU time.
 
-A cost that follows the work gives a ratio of 10 or less. Each run has a new control plane and a new manager with one
-controller, whose start is not counted.
+A cost that follows the work gives a ratio of 10 or less. Each run has a new control plane and a new manager with
+only the controllers concerned, whose start is not counted.
 """
 
 from __future__ import annotations

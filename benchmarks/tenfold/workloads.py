@@ -8,8 +8,9 @@ from functools import partial
 from typing import NamedTuple, TypeVar
 
 from api import Json
-from api.cluster import BY_LABELS
+from api.cluster import AVAILABLE, BY_LABELS
 from api.remediation import CONFIG_NAME, Phase, Strategy
+from benchmarks.hub.fleet import condition, template
 from controllers.deviceplugin.demo.tour import pod_of
 from controllers.hostpath.demo.simulation import SimulatedNodes
 from controllers.remediation.names import AGENT_LABELS, REBOOT_CAPABLE_ANNOTATION
@@ -28,8 +29,8 @@ def _each(items: Iterable[T], request: Callable[[T], object]) -> None:
         list(pool.map(request, items))
 
 
-def _until(condition: Callable[[], object]) -> None:
-    wait_for(condition, timeout=1800, interval=1)
+def _until(is_done: Callable[[], object]) -> None:
+    wait_for(is_done, timeout=1800, interval=1)
 
 
 def _until_all(kube: Kube, kind: str, is_done: Callable[[Json], object]) -> None:
@@ -93,6 +94,41 @@ def spread(sandbox: Sandbox, size: int) -> Iterator[None]:
     spec = {"numberOfClusters": size * 9 // 10} | _spread_over("zone", "cloud", "rack")
     kube.create(_named("Placement", "spread", _HOME) | {"spec": spec})
     _until_all(kube, "Placement", lambda status: status["numberOfSelectedClusters"] == spec["numberOfClusters"])
+
+
+def _grouped(sandbox: Sandbox, clusters: int, groups: int, strategy: Json) -> Iterator[None]:
+    """A Placement cuts the clusters into groups, and a ManifestWorkReplicaSet is rolled out to the first ten."""
+    kube, names = sandbox.admin, [f"c{number:05}" for number in range(clusters)]
+    _each(names, kube.ensure_namespace)
+    waves = ({"wave": str(number % groups)} for number in range(clusters))
+    created = (_named("ManagedCluster", name, labels=wave) for name, wave in zip(names, waves, strict=True))
+    _each(created, lambda each: kube.set_status(kube.create(each), {"conditions": [condition(AVAILABLE, True, "Up")]}))
+    _bind_new_set(kube, "all", {})
+    yield
+    kube.create(_named("Placement", "all", _HOME) | {"spec": {"decisionStrategy": {"groupStrategy": strategy}}})
+    _until_all(kube, "Placement", lambda status: len(status["decisionGroups"]) == groups)
+    reference = {"name": "all", "rolloutStrategy": {"type": "ProgressivePerGroup"}}
+    spec = {"placementRefs": [reference], "manifestWorkTemplate": template(1)}
+    kube.create(_named("ManifestWorkReplicaSet", "app", _HOME) | {"spec": spec})
+
+    def unreported() -> list[Json]:
+        return [work for work in kube.list("ManifestWork") if "status" not in work]
+
+    for _ in range(_CHANGES):
+        _until(lambda: len(unreported()) == clusters // groups)
+        _each(unreported(), partial(run_agent, kube))
+
+
+def numbered_groups(sandbox: Sandbox, size: int) -> Iterator[None]:
+    """That many clusters are a group each."""
+    return _grouped(sandbox, size, size, {"clustersPerDecisionGroup": 1})
+
+
+def named_groups(sandbox: Sandbox, size: int) -> Iterator[None]:
+    """Each has a selector of its own, on 2,000 clusters."""
+    selectors = ({"labelSelector": {"matchLabels": {"wave": str(number)}}} for number in range(size))
+    groups = [{"groupName": f"g{number}", "groupClusterSelector": each} for number, each in enumerate(selectors)]
+    return _grouped(sandbox, 2000, size, {"decisionGroups": groups})
 
 
 def cluster_sets(sandbox: Sandbox, size: int) -> Iterator[None]:
@@ -197,6 +233,8 @@ class Workload(NamedTuple):
 WORKLOADS = {
     "placements": Workload(placements, 100, "placement"),
     "spread": Workload(spread, 500, "placement"),
+    "numbered-groups": Workload(numbered_groups, 200, "placement,workreplicaset"),
+    "named-groups": Workload(named_groups, 200, "placement,workreplicaset"),
     "cluster-sets": Workload(cluster_sets, 100, "managedcluster"),
     "work-sets": Workload(work_sets, 50, "workreplicaset"),
     "hostpath-nodes": Workload(hostpath_nodes, 200, "hostpath"),

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import anyio
 import anyio.to_thread
@@ -29,6 +30,9 @@ from controllers.placement.metrics import Metrics
 from controllers.placement.watches import Watches
 from manager import Setup
 
+T = TypeVar("T")
+
+_MANY_CANDIDATES = 2000
 _LOST_RETRY_SECONDS = 60
 _LABEL_WAIT_SECONDS = 10  # The default set label never comes if the managedcluster controller is off.
 _SECONDS_PER_WAITER = 0.25
@@ -96,7 +100,7 @@ class Planner:
     async def plan(self, placement: Placement) -> Plan:
         """Raises Postponed."""
         compiled = self._compile(placement)
-        costly = compiled.policy and (compiled.policy.expressions or compiled.policy.constraints)
+        costly = compiled.policy and (compiled.policy.expressions or compiled.policy.is_costly)
         # Taking the lock yields to the event loop. Otherwise all workers' reconciles could add up to one long stall.
         async with self._one_at_a_time:
             if not costly:
@@ -150,11 +154,10 @@ class Planner:
 
         verdicts = compiled.verdicts.known
         observed = observed_with(memory, candidates, usage, verdicts, now)
-        choose = partial(schedule, policy, observed, self._metrics.step)
-        # Spreading over several constraints with thousands of values can take seconds.
-        selection = await anyio.to_thread.run_sync(choose) if policy.constraints else choose()
+        is_long = policy.is_costly or len(candidates.clusters) > _MANY_CANDIDATES
+        selection = await _compute(partial(schedule, policy, observed, self._metrics.step), in_thread=is_long)
         self._metrics.scheduling.observe(self._clock.monotonic() - began)
-        layout = lay_out(placement, policy, selection, current, now)
+        layout = await _compute(partial(lay_out, placement, policy, selection, current, now), in_thread=is_long)
         deadline = min(selection.deadline, layout.deadline) if up_to_date else now
         return Plan(
             current=current,
@@ -183,6 +186,11 @@ class Planner:
 
     def _now(self) -> float:
         return self._clock.now().timestamp()
+
+
+async def _compute(work: Callable[[], T], *, in_thread: bool) -> T:
+    """A thread makes pure work no faster, but the event loop goes on meanwhile."""
+    return await anyio.to_thread.run_sync(work) if in_thread else work()
 
 
 class NamespaceLock:

@@ -12,6 +12,10 @@ from controllers.placement.decide.fleet import Cluster
 from controllers.placement.decide.scores import BUILT_IN, RESOURCES, Prioritizer
 from controllers.placement.decide.spread import domains_of
 
+MOST_SELECTORS = 2000
+"""The limit on predicates and decision groups together. Each is tested on every cluster."""
+_FEW_SELECTORS = 20
+
 
 class Misconfigured(Exception):
     """A Placement cannot be scheduled as written. The message names the field at fault."""
@@ -44,6 +48,9 @@ class Policy:
         self.spec = spec = placement.spec
         if (spec.number_of_clusters or 0) < 0:
             raise Misconfigured("spec.numberOfClusters: must not be negative")
+        strategy = spec.decision_strategy.group_strategy
+        if (selectors := len(spec.predicates) + len(strategy.decision_groups)) > MOST_SELECTORS:
+            raise Misconfigured(f"spec: {selectors} predicates and decision groups are more than {MOST_SELECTORS}")
         _check_tolerations(spec.tolerations)
         self.predicates = [
             _matcher(f"spec.predicates[{index}].requiredClusterSelector", each, each.cel_selector.cel_expressions)
@@ -57,6 +64,8 @@ class Policy:
         """The CEL, by the path of its field."""
         self.cel_reads_scores = any("scores" in expression for expression in self.expressions.values())
         self.constraints = spec.spread_policy.spread_constraints
+        self.is_costly = bool(self.constraints) or selectors > _FEW_SELECTORS
+        """Whether scheduling can take seconds on a large hub, apart from its CEL."""
         self.sorts_by_score = spec.sort_by == "Score"
         self.score_rate_limit = _rate_limit(spec) if self.sorts_by_score else 0
         prioritizers = _prioritizers(spec.prioritizer_policy)
@@ -69,7 +78,7 @@ class Policy:
         is_steady = any(source == "Steady" and weight > 0 for source, weight in prioritizers)
         self.rebalances = "Balance" in named or not is_steady
         """Whether Balance may displace a selected cluster, and not just steer new picks."""
-        strategy, path = spec.decision_strategy.group_strategy, "spec.decisionStrategy.groupStrategy"
+        path = "spec.decisionStrategy.groupStrategy"
         self._groups = [
             _matcher(f"{path}.decisionGroups[{index}].groupClusterSelector", group.group_cluster_selector)
             for index, group in enumerate(strategy.decision_groups)

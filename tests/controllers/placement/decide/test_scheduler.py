@@ -183,6 +183,7 @@ def test_an_undecodable_cluster_is_kept_by_its_holder_and_picked_by_nobody():
         ({"prioritizerPolicy": only({"scoreCoordinate": {"type": "AddOn"}})}, "addOn"),
         ({"sortBy": "Score", "scoreRateLimit": "9" * 30 + "h"}, "scoreRateLimit"),
         ({"numberOfClusters": -1}, "numberOfClusters"),
+        ({"predicates": [{}] * 2000, "decisionStrategy": groups(early={})}, "2001 predicates and decision groups"),
         ({"name": "n" * 64}, "metadata.name"),
     ],
 )
