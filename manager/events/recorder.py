@@ -6,7 +6,7 @@ import re
 from collections import OrderedDict, deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import anyio
@@ -15,7 +15,7 @@ from prometheus_client import CollectorRegistry, Counter
 
 from api.core import Event, EventSource, ObjectReference, reference_to
 from api.machinery.model import Key, ObjectMeta, Resource, replace
-from api.machinery.times import format_time
+from api.machinery.times import Timestamp, format_time
 from informers.client.client import Client
 from informers.client.errors import AlreadyExists, ApiError, NotFound, TransportError
 from informers.clock import Clock
@@ -185,13 +185,13 @@ def cut(message: str) -> str:
 
 
 class _Recent(Generic[V]):
-    """An LRU cache: it forgets the key that was used longest ago."""
+    """An LRU cache: it forgets the key that was used longest ago. It keeps only a key's hash, to save memory."""
 
     def __init__(self) -> None:
-        self._values: OrderedDict[Hashable, V] = OrderedDict()
+        self._values: OrderedDict[int, V] = OrderedDict()
 
     def get(self, key: Hashable, first: Callable[[], V]) -> V:
-        self._values[key] = value = self._values.pop(key, None) or first()
+        self._values[hash(key)] = value = self._values.pop(hash(key), None) or first()
         if len(self._values) > _REMEMBERED:
             self._values.popitem(last=False)
         return value
@@ -200,12 +200,13 @@ class _Recent(Generic[V]):
 @dataclass(slots=True)
 class _Similar:
     last: float
-    messages: set[int] = field(default_factory=set)
+    messages: tuple[int, ...] = ()
 
 
 @dataclass(slots=True)
 class _Series:
-    first: Event
+    name: str
+    first_timestamp: Timestamp | None
     count: int = 0
 
 
@@ -229,20 +230,20 @@ class Correlator:
         if self._is_one_of_many((subject, event.type, event.reason), event.message, now):
             identity = (subject, event.type, event.reason)
             event = replace(event, message=cut(f"(combined from similar events): {event.message}"))
-        series = self._series.get(identity, lambda: _Series(event))
+        series = self._series.get(identity, lambda: _Series(event.name, event.first_timestamp))
         series.count += 1
         if not self._take_token((subject, event.type), now):
             return None
-        first = series.first
-        return replace(event, metadata=first.metadata, first_timestamp=first.first_timestamp, count=series.count)
+        metadata = replace(event.metadata, name=series.name)
+        return replace(event, metadata=metadata, first_timestamp=series.first_timestamp, count=series.count)
 
     def _is_one_of_many(self, key: Hashable, message: str, now: float) -> bool:
         similar = self._similar.get(key, lambda: _Similar(now))
         if now - similar.last >= _SIMILAR_GAP:
-            similar.messages.clear()
+            similar.messages = ()
         similar.last = now
-        if len(similar.messages) < _SIMILAR_COUNT:
-            similar.messages.add(hash(message))
+        if len(similar.messages) < _SIMILAR_COUNT and hash(message) not in similar.messages:
+            similar.messages += (hash(message),)
         return len(similar.messages) >= _SIMILAR_COUNT
 
     def _take_token(self, key: Hashable, now: float) -> bool:
