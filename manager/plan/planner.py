@@ -95,8 +95,7 @@ class Planner:
         if absent := sources.absent():
             self._plan.unseen.append(f"{name} was not run, because {absent} is not served.")
             unserved = (each.scope.resource.api for each in self._manager.informers if each.reflector.absent)
-            needed = sources.kinds()
-            self._unserved.update(kind.resource for kind in unserved if kind.kind in needed)
+            self._unserved.update(sources.required().intersection(kind.resource for kind in unserved))
         else:
             self._plan.errors.append(f"{name} was not run: {failing or sources.problem()}")
         return False

@@ -135,6 +135,12 @@ def test_the_notes_give_a_command_that_finds_the_leader_of_this_release(sandbox,
     assert ("home/watchbill-ops  Released" in shown, "hostpath" in shown) == (True, False)
 
 
+@pytest.mark.parametrize(("controller", "labelled"), [("hubcertificates", []), ("hostpath", ["home"])])
+def test_the_notes_lift_pod_security_only_where_privileged_pods_run(on_cluster, controller, labelled):
+    notes = on_cluster("install", "ops", CHART, "--dry-run=server", values=only(controller)).partition("NOTES:")[2]
+    assert [name for line in notes.splitlines() if "kubectl label" in line for name in line.split()[4:-1]] == labelled
+
+
 def test_a_release_runs_upgrades_its_crds_and_leaves_what_the_nodes_need(sandbox, on_cluster, tmp_path):
     admin = sandbox.admin
     admin.ensure_namespace("open-cluster-management-hub")

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -253,3 +254,17 @@ async def test_a_list_that_keeps_failing_is_an_error_with_its_cause(sandbox, rel
     plugins, options = {"busy": busy_plugin("default")}, Options(namespace=sandbox.namespace)
     plan = await Planner(plugins, endpoint_of(sandbox, relay.port), options, None, Clock()).run()
     assert [line.startswith("busy was not run: cannot list configmaps") for line in plan.errors] == [True]
+
+
+async def test_an_optional_crd_is_not_in_the_way_even_if_a_required_one_is_missing(sandbox):
+    class Required(Resource, api_version="absent.test/v1", plural="requireds"): ...
+
+    class Optional(Resource, api_version="absent.test/v1", plural="optionals"): ...
+
+    def build(setup):
+        setup.reconciles(Required), setup.watches(Optional, optional=True)
+        return SimpleNamespace(reconcile=None)
+
+    plugins, options = {"both": Plugin(controllers=[Controller("both", build)])}, Options(namespace=sandbox.namespace)
+    plan = await Planner(plugins, endpoint_of(sandbox), options, None, Clock()).run()
+    assert ("requireds.absent.test" in str(plan.blockers), "optionals" in str(plan.blockers)) == (True, False)
