@@ -16,11 +16,12 @@ from api.cluster import AVAILABLE
 from benchmarks.hub.fleet import NAMESPACE, condition, template
 from manager.sandbox import Kube, Sandbox, wait_for
 
-_CLUSTERS_IN_A_ROUND, _ROUNDS_ALIVE = 5, 10
+# This many rollouts fill the 4,096 places for past Events, which is the last thing to grow, within ten minutes.
+_CLUSTERS_IN_A_ROUND, _ROLLOUTS_IN_A_ROUND, _ROUNDS_ALIVE = 2, 10, 10
 
 
 def _round(kube: Kube, name: str) -> list[Json]:
-    """Rolls a new ManifestWorkReplicaSet out to new clusters. Returns the objects, in the order of deletion."""
+    """Rolls new ManifestWorkReplicaSets out to new clusters. Returns the objects, in the order of deletion."""
 
     def create(kind: str, name: str, spec: Json, **metadata: object) -> Json:
         return kube.create({"kind": kind, "metadata": {"name": name, **metadata}, "spec": spec})
@@ -33,17 +34,19 @@ def _round(kube: Kube, name: str) -> list[Json]:
         conditions = wait_for(lambda: kube.refresh(cluster).get("status", {}).get("conditions"))  # noqa: B023 (called here)
         kube.set_status(cluster, {"conditions": [*conditions, condition(AVAILABLE, True, "Agent")]})
     predicate = {"requiredClusterSelector": {"labelSelector": {"matchLabels": {"round": name}}}}
-    placement = create("Placement", name, {"predicates": [predicate]}, namespace=NAMESPACE)
-    spec = {"placementRefs": [{"name": name}], "manifestWorkTemplate": template(1)}
-    work_set = create("ManifestWorkReplicaSet", name, spec, namespace=NAMESPACE)
-    wait_for(lambda: kube.refresh(work_set).get("status", {}).get("summary", {}).get("total") == len(clusters))
+    placements, work_sets = [], []
+    for app in (f"{name}-{number}" for number in range(_ROLLOUTS_IN_A_ROUND)):
+        placements.append(create("Placement", app, {"predicates": [predicate]}, namespace=NAMESPACE))
+        spec = {"placementRefs": [{"name": app}], "manifestWorkTemplate": template(1)}
+        work_sets.append(create("ManifestWorkReplicaSet", app, spec, namespace=NAMESPACE))
+    wait_for(lambda: all(kube.refresh(each)["status"]["summary"]["total"] == len(clusters) for each in work_sets))
     namespaces = [{"kind": "Namespace", "metadata": {"name": each["metadata"]["name"]}} for each in clusters]
-    return [work_set, placement, *clusters, *namespaces]
+    return [*work_sets, *placements, *clusters, *namespaces]
 
 
 @click.command(help=__doc__)
 @click.option("--minutes", default=20, show_default=True)
-@click.option("--seconds-per-round", default=3.0, show_default=True, help="A round has five clusters.")
+@click.option("--seconds-per-round", default=3.0, show_default=True, help="A round has two clusters and ten rollouts.")
 def main(minutes: int, seconds_per_round: float) -> None:
     with Sandbox() as sandbox:
         sandbox.install()
@@ -60,9 +63,7 @@ def main(minutes: int, seconds_per_round: float) -> None:
             time.sleep(max(began + number * seconds_per_round - time.monotonic(), 0))
             if (elapsed := int(time.monotonic() - began) // 60) > minute:
                 minute = elapsed
-                click.echo(
-                    f"minute {minute}: {number * _CLUSTERS_IN_A_ROUND} clusters so far, {replica.memory():.1f} MiB"
-                )
+                click.echo(f"minute {minute}: {number} rounds so far, {replica.memory():.1f} MiB")
             if minute >= minutes:
                 return
 
