@@ -147,5 +147,6 @@ class RealisticFleet(Fleet):
             placements = (self._placements.get(work_set.key) for work_set in self._sets.all())
             return [one.status.number_of_selected_clusters for one in placements if one]
 
-        await until(lambda: len(counts := selected()) == _SETS and all(counts) and sum(counts) == len(self._works))
+        # Upstream now and then makes a work twice.
+        await until(lambda: len(counts := selected()) == _SETS and all(counts) and sum(counts) <= len(self._works))
         await each(self._works.all(), lambda work: self._report(work.key, 1))
