@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from manager.certificates import KeyPair, issue_certificate
     from manager.controller.cache import Cache
+    from manager.controller.compute import compute
     from manager.controller.predicates import (
         BurstDebounce,
         debounce_by_size,
@@ -73,6 +74,7 @@ __all__ = [
     "attempt_each",
     "boolean",
     "comma_list",
+    "compute",
     "debounce_by_size",
     "fields_changed",
     "generation_changed",
@@ -103,6 +105,7 @@ _MODULES = (
     "manager.plugin.permissions",
     "manager.plugin.setup",
     "manager.controller.predicates",
+    "manager.controller.compute",
     "manager.writes.writer",
     "manager.certificates",  # Last, so that no other name loads `cryptography`.
 )

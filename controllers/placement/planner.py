@@ -6,10 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
 
 import anyio
-import anyio.to_thread
 
 from api import Key
 from api.placement import Placement, PlacementDecision
@@ -28,9 +26,7 @@ from controllers.placement.decide.policy import Misconfigured, Policy
 from controllers.placement.decide.scheduler import Departure, Selection, departures_of, schedule
 from controllers.placement.metrics import Metrics
 from controllers.placement.watches import Watches
-from manager import Setup
-
-T = TypeVar("T")
+from manager import Setup, compute
 
 _MANY_CANDIDATES = 2000
 _LOST_RETRY_SECONDS = 60
@@ -155,9 +151,9 @@ class Planner:
         verdicts = compiled.verdicts.known
         observed = observed_with(memory, candidates, usage, verdicts, now)
         is_long = policy.is_costly or len(candidates.clusters) > _MANY_CANDIDATES
-        selection = await _compute(partial(schedule, policy, observed, self._metrics.step), in_thread=is_long)
+        selection = await compute(partial(schedule, policy, observed, self._metrics.step), in_thread=is_long)
         self._metrics.scheduling.observe(self._clock.monotonic() - began)
-        layout = await _compute(partial(lay_out, placement, policy, selection, current, now), in_thread=is_long)
+        layout = await compute(partial(lay_out, placement, policy, selection, current, now), in_thread=is_long)
         deadline = min(selection.deadline, layout.deadline) if up_to_date else now
         return Plan(
             current=current,
@@ -186,11 +182,6 @@ class Planner:
 
     def _now(self) -> float:
         return self._clock.now().timestamp()
-
-
-async def _compute(work: Callable[[], T], *, in_thread: bool) -> T:
-    """A thread makes pure work no faster, but the event loop goes on meanwhile."""
-    return await anyio.to_thread.run_sync(work) if in_thread else work()
 
 
 class NamespaceLock:

@@ -8,7 +8,6 @@ from datetime import timedelta
 from itertools import takewhile
 
 import anyio
-import anyio.to_thread
 
 from api import Key, is_label_value, parse_percentage, with_metadata
 from api.workreplicaset import FINALIZER, FOREGROUND, KEY_ANNOTATION, ReplicaSetStatus
@@ -25,7 +24,7 @@ from controllers.workreplicaset.steering import annotations_after
 from controllers.workreplicaset.watches import LatestReconcile, Watches
 from controllers.workreplicaset.writes import WorkWriter
 from informers import ApiError
-from manager import Requeue, Setup
+from manager import Requeue, Setup, compute
 
 _LARGE_PLAN = 4000  # With more works and clusters than this, planning would block the event loop, so a thread does it.
 _MANY_WRITES = 100
@@ -118,7 +117,7 @@ class WorkSetReconciler:
             max_removal=self._max_removal,
         )
         is_large = len(inputs.works) + sum(len(each.clusters) for each in inputs.selections.values()) > _LARGE_PLAN
-        planned = await anyio.to_thread.run_sync(plan, observed) if is_large else plan(observed)
+        planned = await compute(lambda: plan(observed), in_thread=is_large)
         self._memories[work_set.key] = work_set.metadata.uid, planned.memory
         annotations = annotations_after(keyed, planned.memory.record)
         return await self._client.patch(work_set, with_metadata(work_set, annotations=annotations)), planned
