@@ -161,6 +161,7 @@ class ReplicaSetStatus(Model):
     current_revision: Annotated[str, "The hash of the last revision that succeeded on every cluster."] = ""
     aborted_time: Annotated[Timestamp | None, "When the rollout of the present template was aborted."] = None
     revision_key: Annotated[str, "A copy of the annotation watchbill.io/revision-key, which a replace drops."] = ""
+    rollout_state: Annotated[str, "A copy of the annotation watchbill.io/rollout-state, which a replace drops."] = ""
 
 
 class ManifestWorkReplicaSet(

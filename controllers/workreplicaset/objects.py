@@ -202,7 +202,6 @@ class WorkSetSpec(Model):
     placement_refs: tuple[PlacementRef, ...] = ()
     cascade_deletion_policy: str = BACKGROUND
     revision_history_limit: int | None = None
-    """Our CRD gives it a default. So None means the upstream CRD, which prunes the fields for revisions."""
 
 
 class WorkSet(Resource, **vars(ManifestWorkReplicaSet.api)):
@@ -214,6 +213,11 @@ class WorkSet(Resource, **vars(ManifestWorkReplicaSet.api)):
     @property
     def template(self) -> Digest:
         return digest_of(bytes(self.spec.manifest_work_template))
+
+    @property
+    def has_upstream_crd(self) -> bool:
+        """Whether the server prunes the fields that Watchbill adds. Our CRD gives this one a default."""
+        return self.spec.revision_history_limit is None
 
     @property
     def revision_key(self) -> str:

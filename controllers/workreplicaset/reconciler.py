@@ -11,7 +11,7 @@ import anyio
 
 from api import Key, is_label_value, parse_percentage, with_metadata
 from api.workreplicaset import FINALIZER, FOREGROUND, KEY_ANNOTATION, ReplicaSetStatus
-from controllers.workreplicaset.decide.memory import Backoffs, Memory
+from controllers.workreplicaset.decide.memory import Backoffs, Memory, status_with
 from controllers.workreplicaset.decide.plan import Observed, plan
 from controllers.workreplicaset.decide.result import Plan
 from controllers.workreplicaset.decide.selection import Selection
@@ -119,6 +119,7 @@ class WorkSetReconciler:
         is_large = len(inputs.works) + sum(len(each.clusters) for each in inputs.selections.values()) > _LARGE_PLAN
         planned = await compute(lambda: plan(observed), in_thread=is_large)
         self._memories[work_set.key] = work_set.metadata.uid, planned.memory
+        work_set = await self._client.replace_status(work_set, status_with(work_set, planned.memory.record))
         annotations = annotations_after(keyed, planned.memory.record)
         return await self._client.patch(work_set, with_metadata(work_set, annotations=annotations)), planned
 

@@ -70,7 +70,7 @@ def status_of(work_set: WorkSet, plan: Plan, now: datetime, *, history_problem: 
         conditions = without_condition(conditions, ROLLBACK_AVAILABLE)
     conditions = with_conditions(conditions, findings, now=now, observed_generation=generation)
     status = ReplicaSetStatus(conditions=conditions, summary=summary, placement_summary=entries)
-    if work_set.spec.revision_history_limit is None:  # The upstream CRD would prune the fields from each write.
+    if work_set.has_upstream_crd:
         return status
     abort = plan.release.abort
     return replace(
@@ -79,6 +79,7 @@ def status_of(work_set: WorkSet, plan: Plan, now: datetime, *, history_problem: 
         current_revision=revision_hash(work_set, plan.memory.record.completed),
         aborted_time=format_time(datetime.fromtimestamp(abort.at, UTC)) if abort else None,
         revision_key=work_set.revision_key,
+        rollout_state=work_set.status.rollout_state,
     )
 
 

@@ -29,7 +29,7 @@ from controllers.placement.decide.candidates import candidates_of
 from controllers.placement.decide.fleet import Fleet
 from controllers.placement.decide.layout import lay_out, listed_in, takes_several_writes, write_order
 from controllers.placement.decide.policy import Policy
-from controllers.workreplicaset.decide.memory import annotations_with
+from controllers.workreplicaset.decide.memory import annotations_with, status_with
 from controllers.workreplicaset.decide.plan import Observed as ObservedSet
 from controllers.workreplicaset.decide.plan import plan
 from controllers.workreplicaset.decide.selection import Contacts, contact_after, selection_of
@@ -113,6 +113,11 @@ class Hub(Clock):
             self.store(cluster)
             self._silence.put_lease(cluster.name, renewed=False)
         self.watched_since = self.time
+
+    def replace_sets(self):
+        """`kubectl replace` while the manager is down."""
+        self.sets = {name: with_metadata(each, annotations={}) for name, each in self.sets.items()}
+        self.restart()
 
     def restore(self, *, with_decisions):
         """From a backup that was taken just now, and has no status."""
@@ -235,6 +240,7 @@ class Hub(Clock):
         )
         planned = plan(observed)
         self._memories[name] = planned.memory
+        owner = replace(owner, status=status_with(owner, planned.memory.record))
         owner = with_metadata(owner, annotations=annotations_with(owner, planned.memory.record))
         self.sets[name] = owner
         is_behind = self.placements.cached[name] is not self.placements.stored[name]

@@ -38,6 +38,7 @@ def snapshot(kube, were_away):
                     continue
             annotations = metadata.get("annotations", {})
             metadata["annotations"] = {key: value for key, value in annotations.items() if key not in _OF_TIMING}
+            obj.get("status", {}).pop("rolloutState", None)  # It is a copy of one of those annotations.
             if kind == "Pod":  # It has the template of the moment at which it was made.
                 del obj["spec"]
             key = f"{kind} {metadata.get('namespace', '')}/{metadata['name']}"

@@ -93,6 +93,10 @@ class Accidents(RuleBasedStateMachine):
         list(islice(self.hub.schedule(name), writes))
         self.hub.restart()
 
+    @rule()
+    def the_sets_are_replaced_while_the_manager_is_down(self):
+        self.hub.replace_sets()
+
     @rule(with_decisions=st.booleans(), back=st.permutations(CLUSTERS))
     def the_hub_is_restored(self, with_decisions, back):
         self.cut_off()

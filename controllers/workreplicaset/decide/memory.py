@@ -17,9 +17,9 @@ from api.workreplicaset import (
     ROLLED_OUT,
     ROLLOUT_PROGRESSING,
     Phase,
+    ReplicaSetStatus,
 )
 from controllers.workreplicaset.decide.rollout import State
-from controllers.workreplicaset.history import revision_hash
 from controllers.workreplicaset.objects import WorkSet
 from informers import ApiError, Conflict, Forbidden, NotFound, TooManyRequests
 
@@ -73,7 +73,10 @@ class Tolerated(Model):
 
 
 class Record(Model):
-    """The stored state. It is an annotation, because the upstream CRD or a backup could drop it from the status."""
+    """The state that is stored on the set, in the status and in an annotation.
+
+    A backup or the upstream CRD drops it from the status, and `kubectl replace` drops the annotation or reverts it.
+    """
 
     peaks: tuple[Peak, ...] = ()
     held_at: int | None = None
@@ -123,20 +126,22 @@ class Memory(Model):
 
 
 def record_of(work_set: WorkSet) -> Record:
-    """The stored state. It is empty if the annotation is missing or cannot be read."""
+    """The stored state. It is empty if it is missing or cannot be read."""
     with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(work_set.metadata.annotations.get(STATE_ANNOTATION, "{}"), type=Record)
+        return msgspec.json.decode(_stored(work_set), type=Record)
     return Record()
 
 
+def _stored(work_set: WorkSet) -> str:
+    """The status counts first, since it is written first and no edit of the set changes it."""
+    return work_set.status.rollout_state or work_set.metadata.annotations.get(STATE_ANNOTATION, "")
+
+
 def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:
-    """The memory for this process's first reconcile of a set. It is read from the annotation and the status."""
-    record, annotations, conditions = record_of(work_set), work_set.metadata.annotations, work_set.status.conditions
+    """The memory for this process's first reconcile of a set. It is read from the record and the conditions."""
+    conditions = work_set.status.conditions
+    record = record_of(work_set) if _stored(work_set) else _record_in_conditions(work_set, max_removal, now)
     fresh = [each for each in conditions if each.observed_generation == work_set.metadata.generation]
-    if STATE_ANNOTATION not in annotations and condition_status(conditions, REMOVAL_HELD):
-        for_decision = any(each.reason == DECISION_DELETED for each in conditions)
-        record = replace(record, held_at=max_removal, held_for_decision=for_decision)
-    record = replace(record, aborted=record.aborted or _abort_in_status(work_set, now))
     # The checksum is in a condition's message, since the upstream CRD would prune a field.
     rollback = find_condition(conditions, ROLLBACK_AVAILABLE)
     stated = re.search(r"sha256:([0-9a-f]{64})", rollback.message) if rollback else None
@@ -152,26 +157,35 @@ def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: b
     )
 
 
-def _abort_in_status(work_set: WorkSet, now: float) -> Abort | None:
-    """The abort of the present template that the status shows. A replace drops the record, but leaves the status."""
-    status, template = work_set.status, work_set.template.name
-    progressing = find_condition(status.conditions, ROLLOUT_PROGRESSING)
-    if progressing is None or progressing.reason != Phase.ABORTED:
-        return None
-    is_same_template = bool(status.update_revision) and status.update_revision == revision_hash(work_set, template)
-    if not is_same_template and progressing.observed_generation != work_set.metadata.generation:
-        return None
-    at = unix_seconds(status.aborted_time or progressing.last_transition_time, default=now)
-    return Abort(template=template, at=int(at), cause="")
+def _record_in_conditions(work_set: WorkSet, max_removal: int, now: float) -> Record:
+    """The hold and the abort that the conditions show. Under the upstream CRD, a replace leaves nothing else."""
+    conditions, record = work_set.status.conditions, Record()
+    if held := find_condition(conditions, REMOVAL_HELD):
+        record = replace(record, held_at=max_removal, held_for_decision=held.reason == DECISION_DELETED)
+    phase = find_condition(conditions, ROLLOUT_PROGRESSING)
+    if phase and (phase.reason, phase.observed_generation) == (Phase.ABORTED, work_set.metadata.generation):
+        at = int(unix_seconds(phase.last_transition_time, default=now))
+        record = replace(record, aborted=Abort(template=work_set.template.name, at=at, cause=""))
+    return record
 
 
 def with_record(memory: Memory, **changes: Any) -> Memory:
     return replace(memory, record=replace(memory.record, **changes))
 
 
+def status_with(work_set: WorkSet, record: Record) -> ReplicaSetStatus:
+    if work_set.has_upstream_crd:
+        return work_set.status
+    return replace(work_set.status, rollout_state=_encoded(record))
+
+
 def annotations_with(work_set: WorkSet, record: Record) -> dict[str, str]:
     annotations = {key: value for key, value in work_set.metadata.annotations.items() if key != STATE_ANNOTATION}
-    return annotations if record == Record() else annotations | {STATE_ANNOTATION: msgspec.json.encode(record).decode()}
+    return annotations if record == Record() else annotations | {STATE_ANNOTATION: _encoded(record)}
+
+
+def _encoded(record: Record) -> str:
+    return msgspec.json.encode(record).decode()
 
 
 class Backoff(Model):

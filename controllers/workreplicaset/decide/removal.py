@@ -116,7 +116,8 @@ def decide_removal(
     count = len(works) - len(causes)
     peaks = _recent_peaks(memory, count, now)
     most = max([count, *(peak.works for peak in peaks)])
-    collapsed = len(selected) * 100 < most * (100 - max_removal)
+    # Other clusters can make up the number, except at 0%, which allows no removal at all.
+    collapsed = len(selected) * 100 < most * (100 - max_removal) or max_removal == 0
     # A confirmation holds for one selection. So it covers no work that was not held, however long the deletes take.
     token = _token(selected) if undecided else ""
     is_confirmed = bool(token) and (token == memory.record.confirmed or token == confirm == memory.record.hold)

@@ -18,7 +18,7 @@ from api.workreplicaset import (
     STARTED_ANNOTATION,
     ReplicaSetStatus,
 )
-from controllers.workreplicaset.decide.memory import backoff_after
+from controllers.workreplicaset.decide.memory import backoff_after, status_with
 from controllers.workreplicaset.decide.plan import Observed, plan
 from controllers.workreplicaset.decide.selection import Contacts, Selection, contact_after, selection_of
 from controllers.workreplicaset.objects import Work, WorkSet
@@ -138,6 +138,7 @@ class Outcome:
         self.plan = plan(
             Observed(work_set=owner, selections=selections, works=works, backoffs=backoffs, now=now, **more)
         )
+        owner = replace(owner, status=status_with(owner, self.plan.memory.record))
         self.status = status_of(owner, self.plan, datetime.fromtimestamp(now, UTC))
         self.conditions = {condition.type: condition for condition in self.status.conditions}
         about_revisions = (ROLLOUT_PROGRESSING, ROLLBACK_AVAILABLE)
@@ -213,7 +214,14 @@ class History:
         spec = replace(self.owner.spec, manifest_work_template=msgspec.Raw(json.dumps(template(version)).encode()))
         self.owner = with_metadata(replace(self.owner, spec=spec), generation=self.owner.metadata.generation + 1)
 
-    def restart(self, *, lose_status=False):
+    def restart(self, *, lose="nothing"):
+        """A backup loses the set's "status", and `kubectl replace` its "annotations"."""
         self.memory = None
-        if lose_status:
+        if lose == "status":
             self.owner = replace(self.owner, status=ReplicaSetStatus())
+        if lose == "annotations":
+            self.owner = with_metadata(self.owner, annotations={})
+
+    def use_upstream_crd(self):
+        spec, status = replace(self.owner.spec, revision_history_limit=None), self.owner.status
+        self.owner = replace(self.owner, spec=spec, status=ReplicaSetStatus(conditions=status.conditions))

@@ -297,3 +297,19 @@ def test_an_update_is_refused_only_for_what_it_changes(sandbox, kube):
         kube.patch(work, {"spec": {"executor": {"subject": {"serviceAccount": None}}}})
     with pytest.raises(Refused, match="at least one manifest"):
         kube.patch(work, {"spec": {"workload": None}})
+
+
+def test_a_set_that_is_replaced_while_the_manager_is_down_remembers_what_it_has_lost(sandbox, kube, manager):
+    app = App(sandbox, CLUSTERS).create()
+    app.works(*CLUSTERS)
+    app.select("c1", "c2")
+    app.works("c1", "c2")
+    manager.process.kill()
+    stored = kube.refresh(app.set)
+    metadata = app.set["metadata"] | {"resourceVersion": stored["metadata"]["resourceVersion"]}
+    assert "annotations" not in kube.request("PUT", kube.path(app.set), stored | {"metadata": metadata})["metadata"]
+    app.select("c1")
+    manager.process.start()
+    manager.wait_until_ready()
+    app.says(REMOVAL_HELD, "works on c2 are frozen")
+    app.works("c1", "c2")

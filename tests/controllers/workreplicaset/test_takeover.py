@@ -50,7 +50,7 @@ def test_the_plan_leads_through_a_take_over_that_writes_no_work(sandbox):
             (each["objectRef"]["resource"], each["objectRef"].get("subresource")) for each in sandbox.writes(manager)
         ]
         sets = "manifestworkreplicasets"
-        assert written == [(sets, None), ("controllerrevisions", None), (sets, "status")]
+        assert written == [(sets, "status"), (sets, None), ("controllerrevisions", None), (sets, "status")]
 
     kube.ensure_namespace("c3")
     decision = kube.list("PlacementDecision", "fleet")[0]

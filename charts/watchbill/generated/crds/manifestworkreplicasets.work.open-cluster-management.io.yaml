@@ -512,6 +512,9 @@ spec:
               revisionKey:
                 type: string
                 description: A copy of the annotation watchbill.io/revision-key, which a replace drops.
+              rolloutState:
+                type: string
+                description: A copy of the annotation watchbill.io/rollout-state, which a replace drops.
     subresources:
       status: {}
     additionalPrinterColumns:

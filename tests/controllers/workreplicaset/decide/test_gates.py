@@ -77,12 +77,13 @@ def test_draining_a_silent_canary_lets_the_rollout_go_on():
     assert (outcome.deleted, outcome.started) == ("a", "cd")
 
 
+@pytest.mark.parametrize("loss", ["status", "annotations"])
 @pytest.mark.parametrize("report", [failed(), []], ids=["failed", "timed out"])
-def test_a_canarys_failure_outlives_its_work_until_the_template_changes(report):
+def test_a_canarys_failure_outlives_its_work_until_the_template_changes(report, loss):
     history = at_the_canaries(progressDeadline="1m")
     history.report("a", report)
     assert history.reconcile(WITHOUT_A, after=60).deleted == "a"
-    history.restart(lose_status=True)
+    history.restart(lose=loss)
     outcome = history.reconcile(selects("be", "cd"))
     assert (outcome.started, "a (canary, failed)" in outcome.conditions[ROLLED_OUT].message) == ("", True)
     history.release(3)
@@ -105,7 +106,7 @@ def test_a_template_that_has_completed_reaches_new_clusters_with_no_canary():
     outcome = history.reconcile(selects("", "cde"))
     assert (outcome.started, outcome.restored) == ("", "e")
     history.release(1)
-    history.restart(lose_status=True)
+    history.restart(lose="status")
     assert history.reconcile(selects("", "cdef")).started == "f"
 
 

@@ -64,16 +64,14 @@ def broken_on(clusters, strategy):
 
 
 @pytest.mark.parametrize("strategy", [{}, progressive(**CANARY), progressive(maxConcurrency=2), per_group()])
-@pytest.mark.parametrize("loss", ["nothing", "status", "record"])
+@pytest.mark.parametrize("loss", ["nothing", "status", "annotations"])
 def test_abort_all_returns_every_cluster_until_the_template_changes(strategy, loss):
     history = broken_on("a", strategy | ABORTS)
     outcome = history.reconcile(FLEET)
     assert (history.versions, outcome.started, outcome.status.aborted_time) == ("1111", "", stamp(NOW))
     assert outcome.conditions[ROLLED_OUT].reason == "RolloutDegraded"
     history.report("abcd", succeeded())
-    history.restart(lose_status=loss == "status")
-    if loss == "record":
-        history.owner = with_metadata(history.owner, annotations={KEY_ANNOTATION: "key"})
+    history.restart(lose=loss)
     outcome = history.reconcile(WITH_E, after=60)
     assert (history.versions, outcome.restored, outcome.status.aborted_time) == ("11111", "e", stamp(NOW))
     history.release(3)
@@ -89,6 +87,14 @@ def test_a_replace_while_the_manager_is_down_keeps_the_revisions_and_the_abort()
     status = history.reconcile(FLEET, after=60).status
     assert (history.versions, status.aborted_time) == ("1111", stamp(NOW))
     assert status.current_revision == before.current_revision != ""
+
+
+def test_under_the_upstream_crd_the_conditions_keep_the_abort_through_a_replace():
+    history = broken_on("a", ABORTS)
+    history.reconcile(FLEET)
+    history.use_upstream_crd()
+    history.restart(lose="annotations")
+    assert (history.reconcile(FLEET).plan.phase, history.versions) == (Phase.ABORTED, "1111")
 
 
 def test_the_abort_keeps_what_the_agents_said():
@@ -175,12 +181,13 @@ def test_a_halted_rollout_gives_the_current_revision_to_a_joiner_and_for_a_lost_
     assert history.versions == "211111"
 
 
+@pytest.mark.parametrize("loss", ["status", "annotations"])
 @pytest.mark.parametrize("strategy", [progressive(**CANARY), progressive(maxConcurrency=1), per_group()])
-def test_losing_the_failed_work_does_not_end_the_halt(strategy):
+def test_losing_the_failed_work_does_not_end_the_halt(strategy, loss):
     history = broken_on("a", strategy)
     history.reconcile(FLEET)
     del history.works["a"]
-    history.restart(lose_status=True)
+    history.restart(lose=loss)
     assert history.reconcile(FLEET).restored == "a"
     history.report("a", succeeded())
     assert (history.reconcile(FLEET).plan.phase, history.versions) == (Phase.HALTED, "1111")
@@ -192,7 +199,7 @@ def test_losing_the_failed_work_does_not_end_the_halt(strategy):
 def test_a_halted_set_that_is_restored_before_its_works_stays_halted(strategy):
     history = broken_on("a", strategy)
     history.reconcile(FLEET)
-    history.restart(lose_status=True)
+    history.restart(lose="status")
     history.works = {}
     for _ in range(2):
         outcome = history.reconcile(FLEET)
@@ -203,7 +210,7 @@ def test_a_failed_work_that_is_restored_without_its_status_counts_as_failed_unti
     history = broken_on("a", progressive(maxConcurrency=2))
     history.report("b", succeeded())
     history.reconcile(FLEET)
-    history.restart(lose_status=True)
+    history.restart(lose="status")
     history.works["a"] = work("a", spec=template(2), creationTimestamp=stamp(NOW + 60))
     assert [history.reconcile(FLEET, after=60).started for _ in range(2)] == ["", ""]
     history.report("a", succeeded())

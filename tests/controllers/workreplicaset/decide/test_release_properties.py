@@ -67,7 +67,7 @@ class Fleet:
         elif event == "work lost" and len(self.has) > 1:
             del history.works[cluster], self.has[cluster], self.reports[cluster]
         elif event == "restart":
-            history.restart(lose_status=bool(number % 2) and self.good in self.has.values())
+            history.restart(lose="status" if number % 2 and self.good in self.has.values() else "nothing")
 
     def report(self, cluster, event):
         self.reports[cluster] = event

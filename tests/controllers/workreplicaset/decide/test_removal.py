@@ -35,6 +35,7 @@ UPKEEP = {"key": "upkeep", "effect": "NoSelect", "timeAdded": stamp(NOW)}
 UNREACHABLE = {"key": UNREACHABLE_TAINT, "effect": "NoSelect"}
 SILENT = contact(available="Unknown", taints=[UNREACHABLE])
 OUTSIDE = {"annotations": {DISABLE_ANNOTATION: "true"}}
+WITH_AND_WITHOUT_RESTARTS = pytest.mark.parametrize("loss", [None, "status", "annotations"])
 
 
 def says(type=SATISFIED, status="True", message="", **fields):
@@ -171,17 +172,17 @@ def test_a_cluster_that_takes_nobodys_place_releases_nothing(spec):
     assert history.reconcile(selects("bc", **spec)).deleted == ""
 
 
-@pytest.mark.parametrize("while_down", [False, True])
+@WITH_AND_WITHOUT_RESTARTS
 @pytest.mark.parametrize("before", [{}, {"numberOfClusters": 4}])
-def test_a_lower_number_of_clusters_replaces_nobody_and_stops_no_later_failover(before, while_down):
+def test_a_lower_number_of_clusters_replaces_nobody_and_stops_no_later_failover(before, loss):
     history = History(work_set(), "abcd")
     history.reconcile(selects("abcd", **before))
-    if while_down:
-        history.restart(lose_status=True)
+    if loss:
+        history.restart(lose=loss)
     history.contacts = dict.fromkeys("bcd", SILENT)
     for _ in range(2):
         assert history.reconcile(selects("a", numberOfClusters=1)).plan.held == ["b", "c", "d"]
-        history.restart(lose_status=True)
+        history.restart(lose=loss)
     history.contacts["a"] = SILENT
     history.reconcile(selects("e", numberOfClusters=1))
     history.report("e", succeeded())
@@ -232,15 +233,15 @@ def tolerating(**toleration):
     return history, tolerations
 
 
-@pytest.mark.parametrize("restarts", [False, True])
+@WITH_AND_WITHOUT_RESTARTS
 @pytest.mark.parametrize(
     "edited", [[], [{"key": "upkep", "operator": "Exists"}], [{"operator": "Exists", "tolerationSeconds": 1}]]
 )
-def test_an_edited_toleration_does_not_turn_an_old_taint_into_an_instruction(edited, restarts):
+def test_an_edited_toleration_does_not_turn_an_old_taint_into_an_instruction(edited, loss):
     history, tolerations = tolerating()
     for _ in range(2):
-        if restarts:
-            history.restart(lose_status=True)
+        if loss:
+            history.restart(lose=loss)
         assert history.reconcile(selects("", tolerations=edited), after=9000).plan.held == ["a", "b", "c"]
     assert REMOVAL_HELD not in history.reconcile(selects("abc", tolerations=tolerations)).conditions
 
@@ -251,7 +252,7 @@ def test_a_taint_drains_when_its_toleration_runs_out_even_if_that_was_dropped_be
     if is_dropped:
         tolerations = []
         assert history.reconcile(selects(""), after=100).plan.wake_at == NOW + 300
-    history.restart(lose_status=True)
+    history.restart(lose="status")
     history.now = NOW + 300
     assert history.reconcile(selects("", tolerations=tolerations)).plan.removals == dict.fromkeys("abc", "Taint")
     history.reconcile(selects("", tolerations=tolerations))
@@ -280,13 +281,13 @@ def outside(*decisions):
     return selection_of(placement(None, **OUTSIDE), listed)
 
 
-@pytest.mark.parametrize("restarts", [False, True])
-def test_pruning_an_outside_schedulers_decisions_one_by_one_deletes_nothing(restarts):
+@WITH_AND_WITHOUT_RESTARTS
+def test_pruning_an_outside_schedulers_decisions_one_by_one_deletes_nothing(loss):
     history = History(work_set(), "abcde")
     history.reconcile(outside("abc", "d", "e"))
     for left, held in ((["abc", "d"], "e"), (["abc"], "de"), ([], "abcde"), (["abc", "d"], "e")):
-        if restarts:
-            history.restart(lose_status=True)
+        if loss:
+            history.restart(lose=loss)
         outcome = history.reconcile(outside(*left), after=9000)
         assert (outcome.deleted, "".join(outcome.plan.held)) == ("", held)
         assert set(outcome.plan.removals.values()) == {outcome.conditions[REMOVAL_HELD].reason} == {"DecisionDeleted"}
@@ -326,21 +327,48 @@ def test_an_outside_scheduler_may_delete_a_decision_whose_clusters_it_has_droppe
     assert list(history.works) == ["a"]
 
 
-@pytest.mark.parametrize("restarts", [False, True])
+@WITH_AND_WITHOUT_RESTARTS
 @pytest.mark.parametrize(("pause", "left"), [(1, "cd"), (299, "cd"), (620, "d")])
-def test_a_creeping_collapse_is_held_at_half_of_the_most_works_in_ten_minutes(pause, left, restarts):
+def test_a_creeping_collapse_is_held_at_half_of_the_most_works_in_ten_minutes(pause, left, loss):
     history = History(work_set(), "abcd")
     for selected in ("bcd", "cd", "d", ""):
         outcome = history.reconcile(selects(selected), after=pause)
-        if restarts:
-            history.restart(lose_status=True)
+        if loss:
+            history.restart(lose=loss)
     assert "".join(outcome.plan.held) == "".join(history.works) == left
 
 
-@pytest.mark.parametrize("max_removal", [0, 50])
-def test_a_move_to_as_many_other_clusters_is_no_collapse(max_removal):
-    outcome = History(work_set(), "ab").reconcile(selects("cd"), max_removal=max_removal)
+def test_a_move_to_as_many_other_clusters_is_no_collapse():
+    outcome = History(work_set(), "ab").reconcile(selects("cd"))
     assert (outcome.deleted, outcome.started) == ("ab", "cd")
+
+
+@pytest.mark.parametrize(("selected", "left"), [("cd", "ab"), ("bcde", "a")])
+def test_at_zero_percent_a_move_waits_to_be_confirmed(selected, left):
+    history = History(work_set(annotations={MAX_REMOVAL_ANNOTATION: "0%"}), "ab")
+    assert "".join(history.reconcile(selects(selected)).plan.held) == left
+    history.annotate(to_confirm(history.owner))
+    assert history.reconcile(selects(selected)).deleted == left
+    assert REMOVAL_HELD not in history.reconcile(selects(selected)).conditions
+
+
+def test_zero_percent_holds_neither_a_drain_nor_a_failover():
+    history = History(work_set(annotations={MAX_REMOVAL_ANNOTATION: "0%"}), "ab")
+    history.contacts = {"a": contact(taints=[UPKEEP]), "b": SILENT}
+    assert history.reconcile(selects("c", numberOfClusters=1)).deleted == "a"
+    history.report("c", succeeded())
+    outcome = history.reconcile(selects("c", numberOfClusters=1))
+    assert (outcome.deleted, outcome.plan.held) == ("b", [])
+
+
+def test_a_replace_with_an_old_copy_of_the_set_does_not_take_the_record_back():
+    history = History(work_set(), "abcd")
+    history.reconcile(selects("abcd"))
+    exported = history.owner.metadata.annotations
+    assert history.reconcile(selects("cd")).deleted == "ab"
+    history.restart()
+    history.annotate(exported)
+    assert history.reconcile(selects("d")).plan.held == ["c"]
 
 
 def test_works_that_went_by_instruction_or_by_hand_add_to_no_collapse():
@@ -371,13 +399,15 @@ def test_a_hold_names_the_clusters_and_the_ways_out_and_freezes_the_works():
     assert all(text in verdict.detail for text in ("b, c, d", "selected again", "by hand", MAX_REMOVAL_ANNOTATION))
 
 
-@pytest.mark.parametrize("lost", ["nothing", "status", "annotation"])
-def test_a_hold_lasts_through_time_a_restart_a_missing_placement_and_a_partial_return(lost):
+@pytest.mark.parametrize(
+    ("loss", "has_upstream_crd"), [("nothing", False), ("status", False), ("annotations", False), ("annotations", True)]
+)
+def test_a_hold_lasts_through_time_a_restart_a_missing_placement_and_a_partial_return(loss, has_upstream_crd):
     history = held()
     history.contacts["d"] = contact(previous=SILENT)
-    history.restart(lose_status=lost == "status")
-    if lost == "annotation":
-        history.owner = with_metadata(history.owner, annotations={})
+    if has_upstream_crd:
+        history.use_upstream_crd()
+    history.restart(lose=loss)
     assert history.reconcile(MISSING).conditions[REMOVAL_HELD].status == "True"
     assert history.reconcile(selects("abc"), after=9000).plan.held == ["d"]
     assert REMOVAL_HELD not in history.reconcile(selects("abcd")).conditions
@@ -452,7 +482,7 @@ def test_a_confirmed_removal_that_is_interrupted_goes_on_after_a_restart():
     undeleted = {cluster: history.works[cluster] for cluster in "bcd"}
     history.reconcile(selects("a"))
     history.works |= undeleted
-    history.restart(lose_status=True)
+    history.restart(lose="status")
     assert history.reconcile(selects("a")).deleted == "bcd"
     assert history.reconcile(selects("")).plan.held == ["a"]
 
