@@ -13,15 +13,10 @@ from api import Key
 from api.placement import Placement, PlacementDecision
 from controllers.placement.cel.verdicts import PROCESSES, Verdicts, WorkersLost
 from controllers.placement.decide import NEVER
-from controllers.placement.decide.candidates import Candidates, candidates_of
+from controllers.placement.decide.candidates import Candidates
+from controllers.placement.decide.inputs import LABEL_WAIT_SECONDS, WAITING_FOR_RESTORE, inputs_of
 from controllers.placement.decide.layout import Layout, lay_out, listed_in, preserve
-from controllers.placement.decide.memory import (
-    CHOSEN_ANNOTATION,
-    annotations_for,
-    awaits_restore_until,
-    observed_with,
-    recall,
-)
+from controllers.placement.decide.memory import annotations_for
 from controllers.placement.decide.policy import Misconfigured, Policy
 from controllers.placement.decide.scheduler import Departure, Selection, departures_of, schedule
 from controllers.placement.metrics import Metrics
@@ -30,12 +25,7 @@ from manager import Setup, compute
 
 _MANY_CANDIDATES = 2000
 _LOST_RETRY_SECONDS = 60
-_LABEL_WAIT_SECONDS = 10  # The default set label never comes if the managedcluster controller is off.
 _SECONDS_PER_WAITER = 0.25
-_WAITING_FOR_RESTORE = (
-    "The Placement looks restored, and some clusters that it had chosen are not candidates yet. It waits for them for "
-    f"up to ten minutes. To schedule it now, remove its annotation {CHOSEN_ANNOTATION}."
-)
 
 
 class Postponed(Exception):
@@ -116,18 +106,17 @@ class Planner:
     async def _plan(self, placement: Placement, compiled: _Compiled) -> Plan:
         watches, policy, began = self._watches, compiled.policy, self._clock.monotonic()
         current = watches.decisions_of(placement.key)
-        listed = listed_in(current)
-        memory = recall(placement, listed, watches.fleet.clusters)
-        bound = watches.bound_sets(placement.metadata.namespace)
-        candidates = candidates_of(placement, bound, watches.fleet, listed, has_default_set=watches.has_default_set)
+        bound, has_default_set = watches.bound_sets(placement.metadata.namespace), watches.has_default_set
+        inputs = inputs_of(placement, current, bound, watches.fleet, has_default_set=has_default_set, now=self._now())
+        listed, candidates = inputs.listed, inputs.candidates
         watches.subscriptions.subscribe(placement.key, candidates.watched_sets, policy)
-        if (wait := awaits_restore_until(placement, candidates.clusters) - self._now()) > 0:
-            self._events.warn_once(placement, "WaitingForRestore", _WAITING_FOR_RESTORE)
-            raise Postponed(wait)
+        if inputs.restore_wait:
+            self._events.warn_once(placement, "WaitingForRestore", WAITING_FOR_RESTORE)
+            raise Postponed(inputs.restore_wait)
         if not candidates.awaits_label:
             compiled.awaits_label_until = None
         else:
-            compiled.awaits_label_until = until = compiled.awaits_label_until or began + _LABEL_WAIT_SECONDS
+            compiled.awaits_label_until = until = compiled.awaits_label_until or began + LABEL_WAIT_SECONDS
             if began < until:
                 raise Postponed(until - began)
         usage = watches.usage.apart_from(current) if policy and policy.reads_usage else {}
@@ -149,7 +138,7 @@ class Planner:
             )
 
         verdicts = compiled.verdicts.known
-        observed = observed_with(memory, candidates, usage, verdicts, now)
+        observed = inputs.observed(usage, verdicts, now)
         is_long = policy.is_costly or len(candidates.clusters) > _MANY_CANDIDATES
         selection = await compute(partial(schedule, policy, observed, self._metrics.step), in_thread=is_long)
         self._metrics.scheduling.observe(self._clock.monotonic() - began)
@@ -159,7 +148,7 @@ class Planner:
             current=current,
             candidates=candidates,
             layout=layout,
-            annotations=annotations_for(placement, memory, selection),
+            annotations=annotations_for(placement, inputs.memory, selection),
             departures=explain(listed - listed_in(layout.decisions), policy=policy, verdicts=verdicts),
             selection=selection,
             cel_error=compiled.verdicts.error,

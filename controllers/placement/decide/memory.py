@@ -9,9 +9,8 @@ from dataclasses import dataclass
 
 from api import unix_seconds
 from api.placement import Placement
-from controllers.placement.decide.candidates import Candidates
 from controllers.placement.decide.fleet import Cluster
-from controllers.placement.decide.scheduler import Observed, Selection
+from controllers.placement.decide.scheduler import Selection
 
 CHOSEN_ANNOTATION = "watchbill.io/chosen-clusters"
 AWAITED_ANNOTATION = "watchbill.io/awaited-clusters"
@@ -42,20 +41,6 @@ def recall(placement: Placement, listed: Set[str], clusters: Mapping[str, Cluste
     return Memory(
         held=listed | lost if lost else listed,
         awaited={name for name in awaited if name in clusters and not clusters[name].has_reported},
-    )
-
-
-def observed_with(
-    memory: Memory, candidates: Candidates, usage: Mapping[str, int], verdicts: Mapping[str, bool | None], now: float
-) -> Observed:
-    """The scheduler's input. The controller and `explain` both build it here, so that they cannot disagree."""
-    return Observed(
-        candidates=candidates.clusters.values(),
-        now=now,
-        held=memory.held,
-        awaited=memory.awaited,
-        usage=usage,
-        verdicts=verdicts,
     )
 
 

@@ -89,6 +89,7 @@ def as_json(found: Explanation) -> Json:
         "name": found.placement.name,
         "scheduled": is_scheduled(found.placement),
         "misconfigured": found.problem,
+        "waiting": found.waiting,
         "eligible_sets": list(found.eligible_sets),
         "clusters": clusters,
     }
@@ -115,6 +116,8 @@ def as_text(found: Explanation) -> Iterator[str]:
     if not is_scheduled(found.placement):
         why = "is being deleted" if found.placement.deleting else "has scheduling disabled by an annotation"
         yield f"It {why}, so its decisions do not follow this result."
+    elif found.waiting:
+        yield found.waiting
 
 
 def _in_order(found: Explanation) -> list[tuple[str, Reason]]:

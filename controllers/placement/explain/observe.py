@@ -22,14 +22,19 @@ from api.placement import (
     RequiredSelector,
 )
 from controllers.placement.cel.verdicts import PROCESSES, Verdicts
-from controllers.placement.decide.candidates import Candidates, bound_sets, candidates_of
+from controllers.placement.decide.candidates import Candidates, bound_sets
 from controllers.placement.decide.fleet import DEFAULT_SET, Cluster, Fleet, Usage
-from controllers.placement.decide.layout import listed_in
-from controllers.placement.decide.memory import observed_with, recall
+from controllers.placement.decide.inputs import LABEL_WAIT_SECONDS, WAITING_FOR_RESTORE, Inputs, inputs_of
 from controllers.placement.decide.policy import Misconfigured, Policy
 from controllers.placement.decide.scheduler import schedule
 from controllers.placement.explain.reasons import SELECTED, CelFailure, Reason, Reasons, outside_the_sets
 from informers import Client, Scope, SetAside, Unreadable
+
+_ABSENT = "it does not exist, or is being deleted"
+_WAITING_FOR_LABEL = (
+    f"Before the scheduler writes this result, it waits up to {LABEL_WAIT_SECONDS} s for the hub to put a cluster that"
+    " has no ManagedClusterSet label into the default one. That may change the result."
+)
 
 
 @dataclass
@@ -44,6 +49,8 @@ class Explanation:
     reasons: dict[str, Reason] = field(default_factory=dict)
     problem: str = ""
     """Why the Placement is misconfigured."""
+    waiting: str = ""
+    """What the scheduler waits for before it writes any decision."""
 
 
 async def explain(client: Client, placement: Placement, now: float, wanted: Callable[[str], bool]) -> Explanation:
@@ -57,27 +64,43 @@ async def explain(client: Client, placement: Placement, now: float, wanted: Call
     sets = {item.key.name: item for item in (await client.list(Scope(ManagedClusterSet))).items}
     bound = bound_sets((await client.list(Scope(ManagedClusterSetBinding, namespace))).items, sets.get)
     current, usage = await _decisions(client, placement, policy)
-    listed = listed_in(current)
-    candidates = candidates_of(placement, bound, fleet, listed, has_default_set=DEFAULT_SET in sets)
+    inputs = inputs_of(placement, current, bound, fleet, has_default_set=DEFAULT_SET in sets, now=now)
+    listed, candidates = inputs.listed, inputs.candidates
     found = Explanation(placement, candidates.sets, set(listed), _memberships(fleet, sets))
     found.problem = problem or candidates.problem
     chosen = [cluster for cluster in candidates.clusters.values() if wanted(cluster.name)]
+    for name in filter(wanted, {*fleet.clusters, *deleting, *listed} - candidates.clusters.keys()):
+        found.reasons[name] = _no_candidate(fleet.clusters.get(name), found, candidates, set(bound))
 
+    if inputs.restore_wait:
+        found.waiting = WAITING_FOR_RESTORE
+        names = filter(wanted, {*candidates.clusters, *inputs.memory.held})
+        found.reasons |= {name: _while_waiting(name, inputs, found.reasons.get(name)) for name in names}
+        return found
+    found.waiting = _WAITING_FOR_LABEL if candidates.awaits_label else ""
     if policy and not found.problem:
         try:
-            memory, verdicts = recall(placement, listed, fleet.clusters), await _verdicts(policy, candidates.clusters)
-            observed = observed_with(memory, candidates, usage, verdicts.known, now)
+            observed = inputs.observed(usage, (await _verdicts(policy, candidates.clusters)).known, now)
             reasons = Reasons(
                 policy, observed, schedule(policy, observed), await _cel_failures(placement, policy, chosen)
             )
-            found.reasons = {cluster.name: reasons.of(cluster) for cluster in chosen}
+            found.reasons |= {cluster.name: reasons.of(cluster) for cluster in chosen}
         except Misconfigured as error:
             found.problem = str(error)
     if found.problem:
-        found.reasons = {cluster.name: _while_misconfigured(cluster.name in listed) for cluster in chosen}
-    for name in filter(wanted, {*fleet.clusters, *deleting, *listed} - candidates.clusters.keys()):
-        found.reasons[name] = _no_candidate(fleet.clusters.get(name), found, candidates, set(bound))
+        found.reasons |= {cluster.name: _while_misconfigured(cluster.name in listed) for cluster in chosen}
     return found
+
+
+def _while_waiting(name: str, inputs: Inputs, excluded: Reason | None) -> Reason:
+    """Nothing is written, so the decisions stay as they are. `excluded` says why a cluster is no candidate."""
+    if name not in inputs.candidates.clusters:
+        detail = f"the Placement waits for it: {excluded.detail if excluded else _ABSENT}"
+    elif name in inputs.listed:
+        detail = "it keeps its place while the Placement waits"
+    else:
+        detail = "no cluster is added while the Placement waits"
+    return Reason(cause=SELECTED if name in inputs.listed else "WaitingForRestore", detail=detail)
 
 
 def _while_misconfigured(is_listed: bool) -> Reason:
@@ -88,7 +111,7 @@ def _while_misconfigured(is_listed: bool) -> Reason:
 
 def _no_candidate(cluster: Cluster | None, found: Explanation, candidates: Candidates, bound: set[str]) -> Reason:
     if cluster is None:
-        return Reason(cause="ClusterDeleted", detail="it is deleted, or being deleted")
+        return Reason(cause="ClusterDeleted", detail=_ABSENT)
     if unread := [name for name in found.sets[cluster.name] if name in candidates.sets]:
         return Reason(
             cause="Undecodable", detail=f"the binding of {unread[0]} cannot be decoded, so it adds no cluster"

@@ -6,7 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 from api.cluster import SET_LABEL, UNAVAILABLE_TAINT
+from api.placement import PLACEMENT_LABEL
 from controllers.placement.decide import timestamp_of
+from controllers.placement.decide.memory import CHOSEN_ANNOTATION
 from controllers.placement.decide.policy import Policy
 from controllers.placement.decide.scheduler import Observed, schedule
 from controllers.placement.explain.cli import main
@@ -139,3 +141,47 @@ def test_what_is_missing_or_forbidden_is_an_error_that_names_it(sandbox, explain
     assert "no Placement none in the namespace team" in explain("none", exits=1)
     assert "no ManagedCluster none" in explain("web", "--cluster=none", exits=1)
     assert "forbidden" in explain("web", exits=1, user={"token": sandbox.token, "as": "nobody"})
+
+
+def test_a_restored_placement_selects_nothing_new_for_as_long_as_the_controller_waits(sandbox, explain):
+    def result():
+        found = json.loads(explain("restored", "-o", "json"))
+        assert all(each["selected"] == each["in_decisions"] for each in found["clusters"])
+        return found["waiting"], {each["name"]: f"{each['cause']}: {each['detail']}" for each in found["clusters"]}
+
+    kube = sandbox.admin
+    metadata = {"name": "restored", "namespace": "team", "annotations": {CHOSEN_ANNOTATION: "b,c,late,theirs"}}
+    restored = kube.create({"kind": "Placement", "metadata": metadata, "spec": {"numberOfClusters": 4}})
+    metadata = {"name": "restored-decision-1", "namespace": "team", "labels": {PLACEMENT_LABEL: "restored"}}
+    decision = kube.create({"kind": "PlacementDecision", "metadata": metadata})
+    kube.set_status(decision, {"decisions": [{"clusterName": "b", "reason": ""}]})
+    with sandbox.start_manager("placement"):
+        [event] = wait_for(lambda: [each for each in kube.list("Event", "team") if "Restore" in each["reason"]])
+        waiting, reasons = result()
+        assert waiting == event["message"] == explain("restored").splitlines()[-1]
+        assert reasons["b"] == "Selected: it keeps its place while the Placement waits"
+        assert reasons["a"] == reasons["c"] == "WaitingForRestore: no cluster is added while the Placement waits"
+        assert reasons["late"].startswith("WaitingForRestore: the Placement waits for it: it does not exist")
+        assert reasons["theirs"].endswith(
+            "waits for it: of its ManagedClusterSets, theirs is not bound to the namespace"
+        )
+        assert reasons["nowhere"].startswith("NotInClusterSets")
+
+        kube.patch(restored, {"metadata": {"annotations": None}})
+        wait_for(lambda: kube.refresh(restored)["status"]["numberOfSelectedClusters"] == 4)
+    waiting, reasons = result()
+    assert (waiting, sum(each.startswith("Selected") for each in reasons.values())) == ("", 4)
+
+
+def test_it_says_when_the_scheduler_would_first_wait_for_the_default_label(sandbox, explain):
+    kube, metadata = sandbox.admin, {"name": "default", "namespace": "team"}
+    created = [
+        kube.create({"kind": "ManagedClusterSet", "metadata": {"name": "default"}, "spec": {}}),
+        kube.create({"kind": "ManagedClusterSetBinding", "metadata": metadata, "spec": {"clusterSet": "default"}}),
+        kube.create({"kind": "Placement", "metadata": metadata, "spec": {}}),
+    ]
+    assert "waits" not in explain("default")
+    created.append(kube.create(objects.cluster("unlabelled")))
+    assert "it waits up to 10 s" in explain("default")
+    for obj in created:
+        kube.delete(obj)
