@@ -24,12 +24,12 @@ class Contents:
     """What one reconcile has read of one namespace. It lists each kind at most once."""
 
     def __init__(self, client: Client, namespace: str) -> None:
-        self._client, self.namespace = client, namespace
+        self._client, self._namespace = client, namespace
         self.read: dict[type[Resource], list[Resource]] = {}
 
     async def of(self, kind: type[Resource]) -> list[Resource]:
         if kind not in self.read:
-            self.read[kind] = await objects_in(self._client, kind, self.namespace)
+            self.read[kind] = await objects_in(self._client, kind, self._namespace)
         return self.read[kind]
 
 

@@ -19,15 +19,16 @@ from manager import Batch, Setup
 
 log = structlog.get_logger()
 
+_WORKS_KEPT = "works are kept though their cluster is missing; restore it, or delete its work RoleBinding"
+
 
 class Cleanup:
     """Removes the agent's RBAC permissions and empties the namespace, side by side and each under its own finalizer."""
 
     def __init__(self, setup: Setup) -> None:
-        self._client, self._clock, self._watches = setup.client, setup.clock, Watches(setup)
+        self._client, self._clock, self._events = setup.client, setup.clock, setup.events
+        self._watches = Watches(setup)
         self._access = self._watches.access
-        self._missing: set[str] = set()
-        """The missing clusters whose works have been reported as kept."""
         self._sweeps = setup.settings(Settings).gates.resource_cleanup
         if self._sweeps:
             self._swept_works = swept_works(setup.registry)
@@ -38,7 +39,6 @@ class Cleanup:
             match next_step(observed):
                 case Step.KEEP:
                     self._watches.unfinished.discard(name)
-                    self._missing.discard(name)
                     await self._release_work_binding(name, contents)
                 case Step.REVOKE:
                     await self._revoke(name, contents)
@@ -59,16 +59,11 @@ class Cleanup:
         return name in unfinished or bool(binding and binding.deleting) or self._access.was_granted_here(name)
 
     async def _revoke(self, name: str, contents: Contents) -> None:
-        if works := await contents.of(ManifestWork):
-            if name not in self._missing:
-                self._missing.add(name)
-                log.warning(
-                    "works are kept though their cluster is missing; restore it, or delete its work RoleBinding",
-                    cluster=name,
-                    cause="ClusterMissing",
-                    works=len(works),
-                )
-        elif binding := self._access.work_binding(name):
+        works, binding = await contents.of(ManifestWork), self._access.work_binding(name)
+        if binding and works:
+            if self._events.warn_once(binding, "ClusterMissing", _WORKS_KEPT):
+                log.warning(_WORKS_KEPT, cluster=name, cause="ClusterMissing", works=len(works))
+        elif binding:
             # The finalizer goes first, since `_was_deleted` would take a terminating binding for proof of a deletion.
             await self._client.delete(await self._client.remove_finalizer(binding, WORK_FINALIZER))
         (await self._access.remove(name, keep_work_binding=True)).raise_errors()

@@ -115,9 +115,12 @@ def restore_without_the_cluster(kube, model):
 
 def test_works_that_are_restored_before_their_cluster_stay_until_someone_deletes_the_binding(kube, replica):
     app, binding = restore_without_the_cluster(kube, accepted(kube))
-    wait_for(lambda: any(line.get("cause") == "ClusterMissing" for line in replica.logs()))
+    name = app["metadata"]["namespace"]
+    [event] = wait_for(lambda: [each for each in kube.list("Event", name) if each["reason"] == "ClusterMissing"])
+    assert event["involvedObject"]["uid"] == binding["metadata"]["uid"]
     replica.wait_until_idle()
     assert kube.refresh(app) == app
+    assert [line.get("cause") for line in replica.logs("warning") if line.get("cluster") == name] == ["ClusterMissing"]
     kube.delete(binding)
     wait_for(lambda: not kube.list("ManifestWork", app["metadata"]["namespace"]))
 
