@@ -97,7 +97,8 @@ class Informer(Generic[R]):
         """Stores a complete list. Only the first list and the resync of unchanged objects yield to the event loop.
 
         A relist's changes are applied without yielding, so no reconcile sees half of them. That could be a state
-        that never existed, such as a cluster in neither of two decisions.
+        that never existed, such as a cluster in neither of two decisions. The exception is an `independent` informer,
+        whose new and changed objects `prepare` has stored page by page. Only its deletions are left to apply here.
         """
         unchanged: list[Key] = []
         if self.synced:
