@@ -20,6 +20,9 @@ from manager.sandbox import Sandbox
 
 # Without the node lifecycle controller, which would mark every Node that has no kubelet as unreachable.
 _BUILT_IN = "garbagecollector,namespace,serviceaccount,daemonset,deployment,replicaset,job,csrsigning"
+# The manager is elected as in a real installation, so that `watchbill status` finds a leader. Its term is long, since
+# it has no standby, and losing the Lease on a busy or paused machine would end the sandbox.
+_ELECTION = ("--leader-election-lease-duration=25h", "--leader-election-renew-deadline=24h")
 
 
 @click.command(cls=PluginCommand)
@@ -35,7 +38,8 @@ def sandbox(*, controllers: Chosen, no_manager: bool) -> None:
         processes = [plane.etcd, plane.apiserver, plane.start_controller_manager(_BUILT_IN), plane.start_scheduler()]
         state, details = f"No manager is running. These controllers' CRDs are installed: {names}", ""
         if not no_manager:
-            manager = plane.start_manager(names, *(f"{flag}={text}" for flag, text in controllers.flags.items()))
+            flags = (f"{flag}={text}" for flag, text in controllers.flags.items())
+            manager = plane.start_manager(names, "--leader-elect", *flags, run_flags=_ELECTION)
             processes.append(manager.process)
             state = f"Watchbill is running: {names}"
             details = f"Metrics: http://127.0.0.1:{manager.metrics_port}/metrics\nLog:     {manager.process.log}\n\n"

@@ -43,6 +43,9 @@ def test_the_command_serves_kubectl_and_leaves_nothing_behind_even_when_killed(
         assert {line.partition(".")[0] for line in listed} == {*own, *needed}
         running = processes_in(kubeconfig.parent)
         assert (len(running) >= programs, any(" run " in line for line in running)) == (True, not flags)
+        if not flags:
+            asking = [*WATCHBILL, "status", "--controllers=workreplicaset", f"--kubeconfig={kubeconfig}"]
+            wait_for(lambda: "Lease: 1 Held" in subprocess.check_output(asking, text=True), "a leader")
         command.send_signal(ending)
         assert command.wait(60) == status
     finally:
