@@ -13,7 +13,6 @@ from api.machinery.model import Json, Key
 from informers.client.errors import AlreadyExists, ApiError, NotFound
 from informers.client.transport import JSON, Request
 from manager.observability.secrets import without_secrets
-from manager.plan.merge import merged
 from manager.plan.resources import Address, Discovery
 
 JSON_PATCH = "application/json-patch+json"
@@ -102,8 +101,11 @@ class Admission:
         reply = await self._ask("PATCH", request.path, body, [stored, body], request.content_type)
         return {path: value for path, value in parts_of(reply).items() if path in parts_of(body)}
 
-    async def apply(self, address: Address, obj: Json, field_manager: str) -> tuple[Json, Json]:
-        """The server's object before and after a server-side apply that overrules conflicts, as GitOps tools do."""
+    async def apply(self, address: Address, obj: Json, field_manager: str) -> tuple[Json, Json | None]:
+        """The server's object before and after a server-side apply that overrules conflicts, as GitOps tools do.
+
+        The second is None if the server refuses only because it lacks an object that the plan has created.
+        """
         before = msgspec.json.decode(await self._send(Request(method="GET", path=address.path)))
         query = urlencode({"fieldManager": field_manager, "fieldValidation": "Strict", "force": "true"})
         try:
@@ -112,7 +114,7 @@ class Admission:
             if not self._is_planned(str(error)):
                 raise
             self.unchecked[address] = str(error)
-            return before, merged({}, obj, before)
+            return before, None
 
     async def delete(self, address: Address, stored: Json, options: Json) -> None:
         options = options | {"preconditions": {"uid": stored["metadata"]["uid"]}}

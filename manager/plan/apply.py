@@ -22,6 +22,7 @@ from manager.plan.files import Document
 from manager.plan.merge import KUBECTLS_COPY, Shape, merged, rebased
 from manager.plan.output import Plan
 from manager.plan.overlay import Overlay
+from manager.plan.ownership import without_dropped
 from manager.plan.resources import Address, root_of
 from manager.writes.batch import attempt_each
 
@@ -88,8 +89,20 @@ class Applier:
             return dict(merged(_last_applied(live), self._with_copy(address, obj), live, shape))
         # The server knows nothing of the planned writes, so only the change that it would make is taken over.
         before, after = await self._overlay.admission.apply(address, obj, applier)
+        after = after or await self._applied_without_server(address, obj, before, applier)
         result = rebased(before, after, self._before_files.setdefault(address, live))
         return with_parts(live, parts_of(result))
+
+    async def _applied_without_server(self, address: Address, obj: Json, stored: Json, applier: str) -> Json:
+        """What a server-side apply would make of `stored`, apart from new defaults and the work of webhooks."""
+        owned, others = dict[str, Json](), []
+        for entry in await self._overlay.managed_fields(address):
+            if (entry["manager"], entry["operation"], entry.get("subresource", "")) == (applier, "Apply", ""):
+                owned = entry.get("fieldsV1", {})
+            else:
+                others.append(entry.get("fieldsV1", {}))
+        kept = without_dropped(stored, obj, owned, others)
+        return dict(merged({}, obj, kept, await self._shape(address, stored["kind"])))
 
     def _with_copy(self, address: Address, obj: Json) -> Json:
         """The object with the copy of itself that kubectl leaves for the next client-side apply, if that fits."""

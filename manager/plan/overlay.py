@@ -6,7 +6,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from uuid import uuid4
 
 import anyio
@@ -19,6 +19,7 @@ from informers.client.transport import Request
 from informers.clock import Clock
 from manager.plan.admission import Admission, parts_of, with_parts
 from manager.plan.merge import merged
+from manager.plan.ownership import fields_of, without_dropped
 from manager.plan.resources import Address, Discovery
 from manager.plugin.plugin import PlannedWrite
 
@@ -35,6 +36,8 @@ class _Entry:
     current: Json | None
     managed_fields: Sequence[Json] = ()
     """Those of the stored object, which is kept without them."""
+    applied: dict[str, Json] = field(default_factory=dict)
+    """For an object that the plan has created: the fields of the last server-side apply to each subresource."""
 
     @property
     def on_server(self) -> Json | None:
@@ -86,8 +89,8 @@ class Overlay:
         """The objects of a resource that the plan has read or written, in any namespace."""
         return ((key, entry.current) for key, entry in self._entries[collection.resource].items())
 
-    async def create(self, address: Address, obj: Json, author: str, query: str) -> Json:
-        """Creates the object in this collection."""
+    async def create(self, address: Address, obj: Json, author: str, query: str, *, by_apply: bool = False) -> Json:
+        """Creates the object in this collection. `by_apply` says that a server-side apply does so."""
         address = address.at(Key(address.key.namespace, obj["metadata"].get("name", "")))
         async with self._locks[address]:
             entry = self._entries[address.resource].get(address.key)
@@ -102,6 +105,7 @@ class Overlay:
             address = address.at(Key(address.key.namespace, created["metadata"]["name"]))
             self._created_names.add(address.key.name)
             entry = self._entries[address.resource].setdefault(address.key, _Entry(None, None))
+            entry.applied = {"": fields_of(obj)} if by_apply else {}
             self.writes.append(PlannedWrite(controller=author, before=None, after=created))
             return self._store(address, entry, created)
 
@@ -122,16 +126,25 @@ class Overlay:
             return self._store(address, entry, updated)
 
     async def merge(self, address: Address, request: Request, author: str, query: str) -> Json:
-        """Carries out a server-side apply or a strategic merge patch. For a planned object it is a plain merge."""
+        """Carries out a server-side apply or a strategic merge patch.
+
+        The server cannot do that for a planned object. There it is a plain merge, after an apply has removed the fields
+        that the last one set and it does not.
+        """
         async with self._locks[address]:
             entry, _ = await self._existing(address)
         parts = await self.admission.merged_by_server(request, entry.on_server) if entry.on_server else {}
+        body, tracked = msgspec.json.decode(request.body), "apply-patch" in request.content_type and not entry.on_server
+        owned = entry.applied.get(address.subresource, {}) if tracked else {}
 
         def edit(current: Json) -> Json:
-            plain = merged({}, msgspec.json.decode(request.body), current)
+            plain = merged({}, body, without_dropped(current, body, owned))
             return with_parts(plain, parts_of(plain) | parts)
 
-        return await self.update(address, edit, author, query)
+        result = await self.update(address, edit, author, query)
+        if tracked:
+            entry.applied[address.subresource] = fields_of(body)
+        return result
 
     async def delete(self, address: Address, options: Json, author: str) -> Json:
         """Deletes the object, or marks it while it has finalizers. No garbage collector deletes its dependents."""

@@ -94,7 +94,7 @@ class OverlayTransport(DryRunTransport):
             return await self.overlay.delete(address, body, author)
         is_apply = "apply-patch" in request.content_type and not address.subresource
         if request.method == "POST" or (is_apply and await self.overlay.get(address) is None):
-            return await self.overlay.create(address, body, author, query)
+            return await self.overlay.create(address, body, author, query, by_apply=is_apply)
         if request.method == "PATCH" and request.content_type not in (JSON_PATCH, _MERGE_PATCH):
             return await self.overlay.merge(address, request, author, query)
         return await self.overlay.update(address, partial(_edited, request, body), author, query)

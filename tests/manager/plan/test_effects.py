@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 import yaml
 
-from api import Key, ObjectMeta, has_label, replace
+from api import Key, ObjectMeta, has_label, replace, with_metadata
 from api.cluster import GROUP, SET_LABEL
 from api.core import ConfigMap
 from informers import Clock, Scope
@@ -18,12 +18,13 @@ from manager.plan.merge import KUBECTLS_COPY
 from manager.plan.output import as_json, as_text
 from manager.plan.planner import Planner
 from manager.plugin.plugin import load
-from manager.sandbox import wait_for
+from manager.sandbox import Refused, wait_for
 from tests.support.live import endpoint_of, new_namespace
 from tests.support.objects import cluster, config_map
 from tests.support.shell import Shell
 
 HUB = "managedcluster,placement,workreplicaset"
+MERGE_PATCH = {"Content-Type": "application/merge-patch+json"}
 TEAM = {"team": "a"}
 SECRET = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"password": "hunter2"}}
 
@@ -248,6 +249,76 @@ async def test_a_dropped_field_goes_and_the_fields_of_others_stay_even_if_only_p
     assert [(write.controller, write.after["data"]) for write, _ in plan.changes] == [
         ("file f.yaml", {"kept": "1", "theirs": "1", "planned": "1"})
     ]
+
+
+async def test_an_apply_that_the_server_refuses_for_want_of_a_planned_object_is_planned_as_it_is_later_stored(sandbox):
+    def app(*containers, labels, finalizers, **spec):
+        obj = deployment(ns, *containers, **spec)
+        return obj | {"metadata": obj["metadata"] | {"labels": labels, "finalizers": finalizers}}
+
+    def content(obj):
+        return obj["spec"], obj["metadata"]["labels"], obj["metadata"]["finalizers"]
+
+    def is_enforced():
+        try:
+            return not kube.request("PATCH", f"{kube.path(first)}?dryRun=All", {}, MERGE_PATCH)
+        except Refused:
+            return True
+
+    kube, ns, flux = sandbox.admin, new_namespace(sandbox), ("--server-side", "--field-manager=flux")
+    one, ports = container("one", "B"), {"ports": [{"containerPort": 80}]}
+    first = app(
+        container("one", "A", "B") | {"ports": [{"containerPort": 80}, {"containerPort": 81}]},
+        container("two"),
+        labels={"dropped": "1"},
+        finalizers=["a.test/kept", "a.test/dropped"],
+        minReadySeconds=5,
+        replicas=3,
+    )
+    kubectl_apply(sandbox, first, *flux)
+    theirs = {"replicas": 3, "template": {"spec": {"containers": [container("sidecar")]}}}
+    kube.apply(first | {"metadata": {"namespace": ns, "name": "a", "labels": TEAM}, "spec": theirs})
+    kube.patch(first, [{"op": "add", "path": "/spec/template/spec/containers/1/workingDir", "value": "/by-hand"}])
+    binding = refuse_updates(kube, ns, 'configmaps "settings" not found')
+    wait_for(is_enforced, "the policy")
+
+    second = app(one | ports | {"image": "new"}, labels={}, finalizers=["a.test/kept"])
+    [error] = (await plan_of(sandbox, second, plugins={})).errors
+    assert '"settings" not found' in error
+    plan = await plan_of(sandbox, config_map("settings", ns), second, plugins={})
+    assert (plan.errors, [line.partition(":")[0] for line in plan.unseen]) == (
+        [],
+        [f"The server could not check deployments.apps {ns}/a"],
+    )
+    kube.delete(binding)
+    wait_for(lambda: not is_enforced(), "the policy's end")
+    kubectl_apply(sandbox, second, *flux)
+    [planned] = (write.after for write, _ in plan.changes if write.kind == "Deployment")
+    assert content(planned) == content(kube.refresh(second))
+
+
+def refuse_updates(kube, ns, message):
+    """Stands in for a webhook that refuses a Deployment for as long as something that it needs is missing."""
+    rule = {"apiGroups": ["apps"], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["deployments"]}
+    validation = {"expression": f"request.namespace != '{ns}'", "message": message}
+    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [validation]}
+    kube.create({"kind": "ValidatingAdmissionPolicy", "metadata": {"name": ns}, "spec": policy})
+    binding = {"policyName": ns, "validationActions": ["Deny"]}
+    return kube.create({"kind": "ValidatingAdmissionPolicyBinding", "metadata": {"name": ns}, "spec": binding})
+
+
+async def test_a_second_apply_to_an_object_that_is_only_planned_drops_what_the_first_one_set(sandbox):
+    async def apply(client, page):
+        if page.name == "page":
+            child = ConfigMap(metadata=ObjectMeta(name="child", namespace=ns))
+            live = await client.apply(replace(with_metadata(child, labels={"old": "1"}), data={"old": "1"}))
+            await client.patch(live, with_metadata(live, labels=live.metadata.labels | TEAM))
+            await client.apply(replace(child, data={"new": "1"}))
+
+    ns = new_namespace(sandbox)
+    plan = await plan_of(sandbox, config_map("page", ns), plugins=plugin_of(ns, apply))
+    [child] = (write.after for write, _ in plan.changes if write.key.name == "child")
+    assert (child["data"], child["metadata"]["labels"], plan.errors, plan.unseen) == ({"new": "1"}, TEAM, [], [])
 
 
 async def test_a_file_does_not_take_the_place_of_a_tool_that_has_applied_other_fields(sandbox):
