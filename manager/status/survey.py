@@ -34,6 +34,7 @@ from manager.status.selection import Selection
 _LEADER = "leader"
 _NOT_SERVED = "its CRD is not installed"
 _FORBIDDEN = "listing is forbidden to you"
+_WAITING = "Waiting for upstream"
 _REFRESH_SECONDS = 1
 _LONGEST_DETAIL = 400
 
@@ -65,7 +66,15 @@ def _leader(lease: Lease, now: datetime) -> Health:
 
 def _upstream(lease: Lease, now: datetime) -> Health:
     detail = f"{lease.spec.holder_identity} holds the upstream operator's Lease: stop that operator to take over"
-    return Health("Waiting for upstream", detail, well=False)
+    return Health(_WAITING, detail, well=False)
+
+
+def _other_release(lease: Lease, leader: str) -> Health:
+    detail = (
+        f"{lease.spec.holder_identity}, another manager than the leader {leader}, holds the upstream operator's Lease,"
+        " so that leader cannot run this controller: leave the controller and the Lease to one release"
+    )
+    return Health(_WAITING, detail, well=False)
 
 
 _OWN_LEASE, _UPSTREAM_LEASE = Report(Lease, _leader), Report(Lease, _upstream)
@@ -122,6 +131,8 @@ class Survey:
             if not (selection.kind or selection.name)
         ]
         self._operator, self._tenants = operator, Tenants(client, clock)
+        self._own_leases: list[Lease] = []
+        """Those that the current round has read. They are the first subjects, and so are known to the others."""
         for name, plugin in plugins.items():
             if plugin.upstream_lease and not (selection.kind or selection.name):
                 scope = Scope(AttributedLease, fields={"metadata.name": plugin.upstream_lease})
@@ -131,7 +142,7 @@ class Survey:
 
     async def once(self) -> list[Section]:
         """Lists each kind once. Raises ApiError if the server cannot be asked."""
-        sections = []
+        sections, self._own_leases = [], []
         for index, subject in enumerate(self._subjects):
             section = await self._list(subject)
             is_lease = subject.report in (_OWN_LEASE, _UPSTREAM_LEASE)
@@ -170,11 +181,30 @@ class Survey:
     async def _section(self, subject: _Subject, items: Sequence[Resource | SetAside], problem: str) -> Section:
         """Of upstream's Leases it keeps those that a controller waits for."""
         now = self._clock.now()
-        if subject.report is _UPSTREAM_LEASE:
-            leases = (item for item in items if isinstance(item, AttributedLease))
-            held = (each for each in leases if each.is_held_by_other_than(self._operator, now))
-            items = [each for each in held if not await self._tenants.check(each.metadata.namespace)]
-        return subject.section(items, problem, now)
+        if subject.report is _OWN_LEASE:
+            self._own_leases += (item for item in items if isinstance(item, Lease))
+        if subject.report is not _UPSTREAM_LEASE:
+            return subject.section(items, problem, now)
+        held = (item for item in items if isinstance(item, AttributedLease) and item.is_held(now))
+        rows = [(lease.key, health) for lease in held if (health := await self._wait_for(lease, now))]
+        return replace(subject.section([], problem, now), rows=rows)
+
+    async def _wait_for(self, lease: AttributedLease, now: datetime) -> Health | None:
+        """Why a controller waits for this held Lease, if it does. A leader waits for every holder but itself."""
+        if lease.is_held_by_other_than(self._operator, now):
+            health = _upstream(lease, now)
+        elif leader := await self._leader_other_than(lease.spec.holder_identity, now):
+            health = _other_release(lease, leader)
+        else:
+            return None
+        return None if await self._tenants.check(lease.metadata.namespace) else health
+
+    async def _leader_other_than(self, holder: str, now: datetime) -> str:
+        for own in self._own_leases:
+            is_other = own.is_held(now) and own.spec.holder_identity != holder
+            if is_other and not await self._tenants.check(own.metadata.namespace):
+                return own.spec.holder_identity
+        return ""
 
     def _shown(self, sections: Sequence[Section]) -> list[Section]:
         """Upstream's Lease is worth a section only while a controller waits for it."""
@@ -191,7 +221,7 @@ class Survey:
                 await anyio.sleep(_REFRESH_SECONDS)
                 if not all(each.synced or each.reflector.failing_for or each.reflector.absent for each in informers):
                     continue
-                pairs = zip(self._subjects, informers, strict=True)
+                pairs, self._own_leases = zip(self._subjects, informers, strict=True), []
                 sections = [await self._section(subject, _items(each), _problem(each)) for subject, each in pairs]
                 show(self._shown(sections))
 

@@ -187,6 +187,31 @@ def test_a_controller_waits_and_says_so_while_the_others_work(sandbox):
         wait_for(lambda: kube.refresh(second)["status"]["conditions"])
 
 
+def test_status_says_that_a_controller_waits_for_a_second_release(sandbox):
+    def waits(*flags):
+        shown = json.loads(sandbox.watchbill("status", "--controllers=placement", "-o", "json", *flags).stdout)["kinds"]
+        return [row for kind in shown for row in kind["objects"] if row["state"] == "Waiting for upstream"]
+
+    kube, home = sandbox.admin, sandbox.namespace
+    sandbox.install("placement")
+    leases = f"--leader-election-id=second,{home}/placement-lock"
+    with sandbox.start_manager("placement", "--leader-elect", leases) as second:
+        holder = wait_for(lambda: kube.get("Lease", "second", home)["spec"]["holderIdentity"])
+        with sandbox.start_manager("placement", "--leader-elect", "--leader-election-id=first") as first:
+            wait_for(lambda: first.leading and first.metric("watchbill_waiting_for_upstream"))
+            [row] = waits("--leader-election-id=first")
+            assert (row["namespace"], row["name"], row["well"]) == (home, "placement-lock", False)
+            assert row["detail"].startswith(f"{holder}, another manager than the leader")
+            assert waits("--leader-election-id=second") == []
+
+            add_tenant(kube, "mimic")
+            add_lease(kube, "mimic", "second")
+            assert waits("--leader-election-id=second") == []
+
+            second.process.stop()
+            assert waits("--leader-election-id=first") == []
+
+
 def test_the_wait_can_be_switched_off(sandbox):
     sandbox.install("placement")
     add_lease(sandbox.admin, "tenant", "placement-lock")
