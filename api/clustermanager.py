@@ -90,6 +90,16 @@ def deployments_of(suffix: str) -> str:
     return rf"(^{HUB_NAMESPACE}/.+|/cluster-manager)-{suffix}$"
 
 
+def stop_command(controller: str) -> str:
+    """The commands for `Original.stop`. The operator must have ended first, or it would start the controller again."""
+    operator = "kubectl --namespace open-cluster-management"
+    return (
+        f"{operator} scale deployment cluster-manager --replicas=0"
+        f" && {operator} wait pods --selector app=cluster-manager --for=delete --timeout=5m"
+        f" && kubectl --namespace {{namespace}} scale deployment cluster-manager-{controller}-controller --replicas=0"
+    )
+
+
 class CarriedOver(NamedTuple):
     """A component's flags with only the gates that Watchbill has, and the features in use that it does not have."""
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from api import condition_status
 from api.cluster import AVAILABLE, HUB_ACCEPTED, ManagedCluster
-from api.clustermanager import ClusterManager, carry_over, deployments_of
+from api.clustermanager import ClusterManager, carry_over, deployments_of, stop_command
 from api.gates import CLUSTER_GATES
 from api.rbac import RoleBinding
 from controllers.managedcluster.plugin import plugin
@@ -24,9 +24,7 @@ def _translate(found: UpstreamSettings) -> UpstreamSettings:
 UPSTREAM = Original(
     name="Open Cluster Management's registration controller",
     lease=plugin.upstream_lease,
-    # The operator is stopped first, or it would start the controller again.
-    stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0"
-    " && kubectl --namespace {namespace} scale deployment cluster-manager-registration-controller --replicas=0",
+    stop=stop_command("registration"),
     webhooks=r"^managedcluster(mutators|validators|setbindingvalidators)"
     r"\.admission\.cluster\.open-cluster-management\.io$",
     webhooks_run_apart=True,

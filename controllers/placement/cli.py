@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from api import Key, abridged
-from api.clustermanager import ClusterManager, carry_over, deployments_of
+from api.clustermanager import ClusterManager, carry_over, deployments_of, stop_command
 from api.placement import PLACEMENT_LABEL, Placement, PlacementDecision
 from controllers.placement.plugin import plugin
 from controllers.placement.status import misconfiguration
@@ -22,9 +22,7 @@ def _translate(found: UpstreamSettings) -> UpstreamSettings:
 UPSTREAM = Original(
     name="Open Cluster Management's placement controller",
     lease=plugin.upstream_lease,
-    # The cluster-manager operator would restore the Deployment, so the operator is stopped first.
-    stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0 && "
-    "kubectl --namespace {namespace} scale deployment cluster-manager-placement-controller --replicas=0",
+    stop=stop_command("placement"),
     deployments=deployments_of("placement-controller"),
     resource=ClusterManager,
     translate=_translate,

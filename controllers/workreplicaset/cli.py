@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from api import Key, find_condition
-from api.clustermanager import ClusterManager, carry_over, deployments_of
+from api.clustermanager import ClusterManager, carry_over, deployments_of, stop_command
 from api.gates import WORK_GATES
 from api.workreplicaset import REMOVAL_HELD
 from controllers.workreplicaset.objects import Work, WorkSet, owner_of
@@ -24,8 +24,7 @@ def _translate(found: UpstreamSettings) -> UpstreamSettings:
 UPSTREAM = Original(
     name="Open Cluster Management's work controller",
     lease=plugin.upstream_lease,
-    stop="kubectl --namespace open-cluster-management scale deployment cluster-manager --replicas=0"
-    " && kubectl --namespace {namespace} scale deployment cluster-manager-work-controller --replicas=0",
+    stop=stop_command("work"),
     webhooks=r"^manifestworkvalidators\.admission\.work\.open-cluster-management\.io$",
     webhooks_run_apart=True,
     deployments=deployments_of("work-(controller|webhook)"),

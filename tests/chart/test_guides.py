@@ -3,6 +3,7 @@
 import re
 from contextlib import contextmanager
 from datetime import timedelta
+from textwrap import dedent
 
 import pytest
 
@@ -36,7 +37,7 @@ def commands(*headings):
     text = PAGE
     for level, heading in enumerate(headings, 2):
         text = re.search(rf"^#{{{level}}} {re.escape(heading)}\n(.*?)(?=^#{{2,{level}}} |\Z)", text, re.M | re.S)[1]
-    return re.search(r"```sh\n(.*?)```", text, re.S)[1]
+    return dedent(re.search(r"```sh\n(.*?)```", text, re.S)[1])
 
 
 class Migration:
@@ -63,7 +64,7 @@ class Migration:
 
     @contextmanager
     def taken_over(self, *leases):
-        """Steps 3 to 5 on the way in, and step 6 and the way back on the way out. Gives the manager, idle."""
+        """Steps 3 to 6 on the way in, and step 7 and the way back on the way out. Gives the manager, idle."""
         self._before = self._installed()
         self.run("The steps", "3. Save what will be replaced")
         self.own("Stop")
@@ -76,16 +77,16 @@ class Migration:
             wait_for(lambda: all(self._holder(lease) for lease in leases), "the manager to hold the upstream Leases")
             wait_for(lambda: manager.metric("controller_runtime_reconcile_total"))
             manager.wait_until_idle()
+            assert "Lease: 1 Held" in self.run("The steps", "6. Wait for a leader")
             yield manager
             manager.wait_until_idle()
-            checked = self.run("The steps", "6. Check")
-            assert "Lease: 1 Held" in checked
+            checked = self.run("The steps", "7. Finish")
             assert checked.endswith("No changes. Nothing was written.\n"), checked
             assert [line for line in manager.logs() if "forbidden" in str(line)] == []
             manager.process.stop()
         assert not any(self._holder(lease) for lease in leases)
         self.run("The way back")
-        self.own("Going back")
+        self.own("Starting upstream")
 
     def differences(self):
         """Between the cluster now and before the migration, by kind."""
