@@ -21,6 +21,7 @@ from manager.options import Options
 from manager.plan import blockers
 from manager.plan.deployed import UpstreamReader
 from manager.plan.output import Plan
+from manager.plan.pruning import pruned_fields
 from manager.plan.values import MatchingValues
 from manager.plugin.declarations import Declarations
 from manager.plugin.plugin import Blocker, Original, Plugin, UpstreamSettings, resolved
@@ -58,6 +59,8 @@ class TakeOver:
             if upstream.blockers:
                 left = upstream.blockers(self._client, settings[name])
                 await self._ask(_Step.PREPARE, f"what {upstream.name} has left", left)
+            pruned = pruned_fields(self._client, self._plugins[name].crds)
+            await self._ask(_Step.PREPARE, f"the CRDs of {upstream.name}", pruned)
             with self._checking(f"whether {upstream.name} runs"):
                 self._steps[_Step.STOP] += blockers.running_upstream(upstream, await self._leases(upstream), ours, now)
             step = _Step.DELETE_LIVE_WEBHOOKS if upstream.webhooks_run_apart else _Step.DELETE_DEAD_WEBHOOKS
