@@ -8,15 +8,17 @@ from contextlib import suppress
 
 import msgspec
 
+from api.core import CustomResourceDefinition
 from api.machinery.conditions import abridged
 from api.machinery.crd import crd
 from api.machinery.model import Json, Resource
 from informers.client.client import Client
 from informers.client.errors import NotFound
+from informers.client.scope import collection_path
 from manager.plugin.plugin import Blocker
 
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-_NOT_THE_USERS = ("metadata", "status")  # The server keeps the one, and the controllers write the other anew.
+_CRDS = collection_path(CustomResourceDefinition.api, None)
+_NOT_THE_USERS = ("metadata", "status")  # Metadata is never pruned, and controllers write the status anew.
 
 
 async def pruned_fields(client: Client, kinds: Iterable[type[Resource]]) -> list[Blocker]:
