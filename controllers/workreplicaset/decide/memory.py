@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -20,7 +21,7 @@ from api.workreplicaset import (
     ReplicaSetStatus,
 )
 from controllers.workreplicaset.decide.rollout import State
-from controllers.workreplicaset.objects import WorkSet
+from controllers.workreplicaset.objects import Work, WorkSet
 from informers import ApiError, Conflict, Forbidden, NotFound, TooManyRequests
 
 STATE_ANNOTATION = "watchbill.io/rollout-state"
@@ -113,6 +114,8 @@ class Memory(Model):
     """Whether the set already had works then. If so, this process does not know their clusters' history."""
     works: int = 0
     """How many works the last reconcile meant to leave. If there are fewer now, someone removed them on purpose."""
+    clusters: int = 0
+    """How many clusters had works when the decisions were last complete. A move is measured against it."""
     current: bytes = b""
     """The checksum of `record.completed`, once the status, the spec or a work has confirmed it.
 
@@ -137,10 +140,12 @@ def _stored(work_set: WorkSet) -> str:
     return work_set.status.rollout_state or work_set.metadata.annotations.get(STATE_ANNOTATION, "")
 
 
-def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:
+def load_memory(work_set: WorkSet, max_removal: int, now: float, works: Sequence[Work]) -> Memory:
     """The memory for this process's first reconcile of a set. It is read from the record and the conditions."""
     conditions = work_set.status.conditions
-    record = record_of(work_set) if _stored(work_set) else _record_in_conditions(work_set, max_removal, now)
+    shown = _record_in_conditions(work_set, max_removal, now)
+    record = record_of(work_set) if _stored(work_set) else shown
+    record = replace(record, aborted=record.aborted or shown.aborted)  # The annotation may be from an old copy.
     fresh = [each for each in conditions if each.observed_generation == work_set.metadata.generation]
     # The checksum is in a condition's message, since the upstream CRD would prune a field.
     rollback = find_condition(conditions, ROLLBACK_AVAILABLE)
@@ -151,17 +156,19 @@ def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: b
     return Memory(
         record=record,
         since=now,
-        found_works=has_works,
+        found_works=bool(works),
+        clusters=len({work.metadata.namespace for work in works if not work.deleting}),
         current=bytes.fromhex(stated[1]) if stated else b"",
-        is_taking_over=is_taking_over and has_works,
+        is_taking_over=is_taking_over and bool(works),
     )
 
 
 def _record_in_conditions(work_set: WorkSet, max_removal: int, now: float) -> Record:
-    """The hold and the abort that the conditions show. Under the upstream CRD, a replace leaves nothing else."""
+    """The hold and the abort that the conditions show. Under the upstream CRD, only they outlast a replace."""
     conditions, record = work_set.status.conditions, Record()
     if held := find_condition(conditions, REMOVAL_HELD):
-        record = replace(record, held_at=max_removal, held_for_decision=held.reason == DECISION_DELETED)
+        exceeded = min(max_removal, 99)  # Nothing is held at 100%.
+        record = replace(record, held_at=exceeded, held_for_decision=held.reason == DECISION_DELETED)
     phase = find_condition(conditions, ROLLOUT_PROGRESSING)
     if phase and (phase.reason, phase.observed_generation) == (Phase.ABORTED, work_set.metadata.generation):
         at = int(unix_seconds(phase.last_transition_time, default=now))

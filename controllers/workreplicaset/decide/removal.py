@@ -20,6 +20,7 @@ COLLAPSE_WINDOW_SECONDS = 600
 RETURN_GRACE_SECONDS = 30
 """The time that the scheduler gets to select a cluster again that is back in touch."""
 
+_LEAST_FLEET = 3  # Fewer clusters than this can be exchanged for others without a hold, as relocations usually are.
 _PEAK_RESOLUTION_SECONDS = 10  # It bounds the number of peaks that are stored.
 _MOST_PLACELESS = 2000  # It bounds `Record.placeless`, which is stored. At the limit, no cluster counts as replaced.
 
@@ -56,6 +57,8 @@ class Limit(Model):
     """The share of a set's works that may be removed within the collapse window. Beyond it, removals are held."""
 
     percent: int
+    is_stated: bool = False
+    """It comes from the set's annotation, and not from the default."""
     problem: str = ""
     """Why the set's annotation is ignored."""
 
@@ -71,9 +74,16 @@ class Removal(Model):
 def limit_of(work_set: WorkSet, default: int) -> Limit:
     text = work_set.metadata.annotations.get(MAX_REMOVAL_ANNOTATION)
     try:
-        return Limit(percent=default if text is None else parse_percentage(text))
+        return Limit(percent=default) if text is None else Limit(percent=parse_percentage(text), is_stated=True)
     except ValueError as error:
         return Limit(percent=default, problem=f"The annotation {MAX_REMOVAL_ANNOTATION} is ignored: {error}.")
+
+
+def limit_during(limit: Limit, record: Record) -> Limit:
+    """A lost annotation is no consent, so a hold keeps its limit unless the default allows every removal."""
+    if record.held_at is None or limit.is_stated or limit.percent == 100:
+        return limit
+    return replace(limit, percent=min(limit.percent, record.held_at))
 
 
 def decide_removal(
@@ -116,8 +126,8 @@ def decide_removal(
     count = len(works) - len(causes)
     peaks = _recent_peaks(memory, count, now)
     most = max([count, *(peak.works for peak in peaks)])
-    # Other clusters can make up the number, except at 0%, which allows no removal at all.
-    collapsed = len(selected) * 100 < most * (100 - max_removal) or max_removal == 0
+    has_shrunk = len(selected) * 100 < most * (100 - max_removal)
+    collapsed = has_shrunk or _has_moved(undecided, selections, memory.clusters, max_removal)
     # A confirmation holds for one selection. So it covers no work that was not held, however long the deletes take.
     token = _token(selected) if undecided else ""
     is_confirmed = bool(token) and (token == memory.record.confirmed or token == confirm == memory.record.hold)
@@ -154,7 +164,7 @@ def decide_removal(
         places={name: selection.number_of_clusters for name, selection in selections.items()},
         decisions=_decisions_in_use(selections) | {name: memory.record.decisions[name] for name in partial if held},
     )
-    memory = replace(memory, record=record, works=count - removed)
+    memory = replace(memory, record=record, works=count - removed, clusters=count)
     return Removal(causes=causes, memory=memory, wake_at=wake_at)
 
 
@@ -172,6 +182,15 @@ def instruction_for(
             return Cause.TAINT
     is_written = own and own.has_outside_scheduler and not _has_lost_a_decision(placement, selections, record)
     return Cause.OUTSIDE_SCHEDULER if is_written else None
+
+
+def _has_moved(dropped: Mapping[str, str], selections: Mapping[str, Selection], before: int, max_removal: int) -> bool:
+    """Whether too many of the `before` works are dropped at once, however many other clusters are selected instead.
+
+    `dropped` has each cluster's last Placement. One with `numberOfClusters` has asked for its clusters to be exchanged.
+    """
+    lost = sum(selections.get(name, Selection()).number_of_clusters is None for name in dropped.values())
+    return max_removal == 0 or (lost >= _LEAST_FLEET and lost * 100 > max(before, lost) * max_removal)
 
 
 def _hold_cause(for_decision: bool) -> Cause:

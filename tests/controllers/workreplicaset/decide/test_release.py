@@ -89,11 +89,14 @@ def test_a_replace_while_the_manager_is_down_keeps_the_revisions_and_the_abort()
     assert status.current_revision == before.current_revision != ""
 
 
-def test_under_the_upstream_crd_the_conditions_keep_the_abort_through_a_replace():
+@pytest.mark.parametrize("is_old_copy", [False, True])
+def test_under_the_upstream_crd_the_conditions_keep_the_abort_through_a_replace(is_old_copy):
     history = broken_on("a", ABORTS)
+    exported = history.owner.metadata.annotations
     history.reconcile(FLEET)
     history.use_upstream_crd()
     history.restart(lose="annotations")
+    history.annotate(exported if is_old_copy else {})
     assert (history.reconcile(FLEET).plan.phase, history.versions) == (Phase.ABORTED, "1111")
 
 

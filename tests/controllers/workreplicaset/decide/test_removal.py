@@ -338,9 +338,76 @@ def test_a_creeping_collapse_is_held_at_half_of_the_most_works_in_ten_minutes(pa
     assert "".join(outcome.plan.held) == "".join(history.works) == left
 
 
-def test_a_move_to_as_many_other_clusters_is_no_collapse():
-    outcome = History(work_set(), "ab").reconcile(selects("cd"))
-    assert (outcome.deleted, outcome.started) == ("ab", "cd")
+@pytest.mark.parametrize(
+    ("before", "after", "spec", "limit", "deleted"),
+    [
+        ("ab", "cd", {}, 50, "ab"),
+        ("abcdef", "defghi", {}, 50, "abc"),
+        ("abc", "def", {"numberOfClusters": 3}, 50, "abc"),
+        ("abc", "def", {}, 100, "abc"),
+    ],
+    ids=["two clusters", "half of them", "numberOfClusters", "allowed"],
+)
+def test_a_move_to_other_clusters_that_is_small_or_asked_for_goes_ahead(before, after, spec, limit, deleted):
+    history = History(work_set(), before)
+    assert history.reconcile(selects(after, **spec), max_removal=limit).deleted == deleted
+    assert "".join(history.works) == after
+
+
+@WITH_AND_WITHOUT_RESTARTS
+@pytest.mark.parametrize("starts_early", [False, True])
+@pytest.mark.parametrize(("after", "dropped"), [("efgh", "abcd"), ("efghijklm", "abcd"), ("defg", "abc")])
+def test_a_typo_that_selects_other_clusters_instead_is_held_until_it_is_confirmed(after, dropped, starts_early, loss):
+    history = History(work_set(), "abcd")
+    history.reconcile(selects("abcd"))
+    if loss:
+        history.restart(lose=loss)
+    if starts_early:  # The new clusters get their works while the scheduler has yet to write the status.
+        assert history.reconcile(selection_of(placement(99), [decision(after)])).started
+    for _ in range(2):
+        assert "".join(history.reconcile(selects(after), after=9000).plan.held) == dropped
+        if loss:
+            history.restart(lose=loss)
+    history.annotate(to_confirm(history.owner))
+    assert history.reconcile(selects(after), after=60).deleted == dropped
+
+
+def test_a_removal_that_is_allowed_is_not_held_because_its_deletes_are_repeated():
+    history = History(work_set(), "abcdefgh")
+    before = dict(history.works)
+    for _ in range(2):
+        history.works = dict(before)
+        assert history.reconcile(selects("abcd")).deleted == "efgh"
+
+
+def test_another_placement_in_the_references_is_a_move_too():
+    assert History(work_set(refs="q"), "abc").reconcile({"q": selects("def")}).plan.held == ["a", "b", "c"]
+
+
+@WITH_AND_WITHOUT_RESTARTS
+@pytest.mark.parametrize("text", [None, "none"])
+def test_a_lost_or_mistyped_annotation_does_not_end_its_hold(text, loss):
+    history = History(work_set(annotations={MAX_REMOVAL_ANNOTATION: "0%"}), "abcd")
+    history.reconcile(selects("abc"))
+    annotations = history.owner.metadata.annotations | {MAX_REMOVAL_ANNOTATION: text}
+    history.owner = with_metadata(history.owner, annotations={key: each for key, each in annotations.items() if each})
+    if loss:
+        history.restart(lose=loss)
+    assert [history.reconcile(selects("abc")).plan.held for _ in range(2)] == [["d"], ["d"]]
+    history.annotate({MAX_REMOVAL_ANNOTATION: "25%"})
+    assert history.reconcile(selects("abc")).deleted == "d"
+
+
+def test_the_flag_at_100_percent_ends_a_hold():
+    assert held().reconcile(selects(""), max_removal=100).deleted == "abcd"
+
+
+def test_under_the_upstream_crd_a_replace_can_allow_the_held_removal():
+    history = held()
+    history.use_upstream_crd()
+    history.restart(lose="annotations")
+    history.annotate({MAX_REMOVAL_ANNOTATION: "100%"})
+    assert history.reconcile(selects("")).deleted == "abcd"
 
 
 @pytest.mark.parametrize(("selected", "left"), [("cd", "ab"), ("bcde", "a")])
