@@ -18,6 +18,7 @@ from informers.client.scope import collection_path
 from manager.plugin.plugin import Blocker
 
 _CRDS = collection_path(CustomResourceDefinition.api, None)
+_UNPRUNED = "x-kubernetes-preserve-unknown-fields"
 _NOT_THE_USERS = ("metadata", "status")  # Metadata is never pruned, and controllers write the status anew.
 
 
@@ -51,7 +52,9 @@ def _schemas(definition: Json) -> dict[str, Json]:
 
 
 def _missing(theirs: Json, ours: Json, path: str) -> Iterator[str]:
-    keeps_any = ours.get("x-kubernetes-preserve-unknown-fields") or "additionalProperties" in ours
+    keeps_any = ours.get(_UNPRUNED) or "additionalProperties" in ours
+    if not keeps_any and (theirs.get(_UNPRUNED) or "additionalProperties" in theirs):
+        yield f"{path}.*"
     for name, schema in theirs.get("properties", {}).items():
         if name in ours.get("properties", {}):
             yield from _missing(schema, ours["properties"][name], f"{path}.{name}")

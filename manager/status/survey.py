@@ -34,7 +34,6 @@ from manager.status.selection import Selection
 _LEADER = "leader"
 _NOT_SERVED = "its CRD is not installed"
 _FORBIDDEN = "listing is forbidden to you"
-_WAITING = "Waiting for upstream"
 _REFRESH_SECONDS = 1
 _LONGEST_DETAIL = 400
 
@@ -66,15 +65,16 @@ def _leader(lease: Lease, now: datetime) -> Health:
 
 def _upstream(lease: Lease, now: datetime) -> Health:
     detail = f"{lease.spec.holder_identity} holds the upstream operator's Lease: stop that operator to take over"
-    return Health(_WAITING, detail, well=False)
+    return Health("Waiting for upstream", detail, well=False)
 
 
 def _other_release(lease: Lease, leader: str) -> Health:
+    """This counts as healthy, since two releases may share the controllers out, and no Lease says how."""
     detail = (
-        f"{lease.spec.holder_identity}, another manager than the leader {leader}, holds the upstream operator's Lease,"
-        " so that leader cannot run this controller: leave the controller and the Lease to one release"
+        f"{lease.spec.holder_identity}, another manager than the leader {leader}, holds the upstream operator's Lease."
+        " If this controller is on in both releases, the leader's waits"
     )
-    return Health(_WAITING, detail, well=False)
+    return Health("Held by another release", detail)
 
 
 _OWN_LEASE, _UPSTREAM_LEASE = Report(Lease, _leader), Report(Lease, _upstream)

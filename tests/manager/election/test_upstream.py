@@ -190,7 +190,7 @@ def test_a_controller_waits_and_says_so_while_the_others_work(sandbox):
 def test_status_says_that_a_controller_waits_for_a_second_release(sandbox):
     def waits(*flags):
         shown = json.loads(sandbox.watchbill("status", "--controllers=placement", "-o", "json", *flags).stdout)["kinds"]
-        return [row for kind in shown for row in kind["objects"] if row["state"] == "Waiting for upstream"]
+        return [row for kind in shown for row in kind["objects"] if row["name"] == "placement-lock"]
 
     kube, home = sandbox.admin, sandbox.namespace
     sandbox.install("placement")
@@ -200,7 +200,7 @@ def test_status_says_that_a_controller_waits_for_a_second_release(sandbox):
         with sandbox.start_manager("placement", "--leader-elect", "--leader-election-id=first") as first:
             wait_for(lambda: first.leading and first.metric("watchbill_waiting_for_upstream"))
             [row] = waits("--leader-election-id=first")
-            assert (row["namespace"], row["name"], row["well"]) == (home, "placement-lock", False)
+            assert (row["namespace"], row["state"], row["well"]) == (home, "Held by another release", True)
             assert row["detail"].startswith(f"{holder}, another manager than the leader")
             assert waits("--leader-election-id=second") == []
 

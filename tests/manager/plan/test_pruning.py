@@ -29,6 +29,7 @@ def definition(version="v1", **fields):
         (having(a={"items": having(b=TEXT)}), having(a={"items": having()}), ["spec.a[*].b"]),
         ({"additionalProperties": having(b=TEXT)}, {"additionalProperties": having()}, ["spec[*].b"]),
         (having(a=TEXT), ANYTHING, []),
+        (ANYTHING, having(a=TEXT), ["spec.*"]),
         (having(a=TEXT), {"additionalProperties": TEXT}, []),
         (having(a=having(b=TEXT)), ANYTHING | having(a=having()), ["spec.a.b"]),
     ],
