@@ -150,6 +150,13 @@ def test_open_cluster_management(sandbox, guide):
         assert kube.list("ValidatingAdmissionPolicyBinding")
         migration.own("Afterwards")
         wait_for(lambda: kube.refresh(app)["status"]["summary"]["updated"] == 1)
+        assert migration.run("Open Cluster Management", "Before going back", exits=1) == ""
+        refs = kube.refresh(app)["spec"]["placementRefs"]
+        kube.patch(app, {"spec": {"placementRefs": [{"name": "typo"}]}})
+        wait_for(lambda: "typo" in str(kube.refresh(app)["status"]["conditions"]))
+        assert migration.own("Before going back").startswith(f"shop/{app['metadata']['name']}: ")
+        kube.patch(app, {"spec": {"placementRefs": refs}})
+        wait_for(lambda: "typo" not in str(kube.refresh(app)["status"]))
     stopped = [f"cluster-manager-{name}-controller" for name in ("placement", "registration", "work")]
     assert migration.differences() == {"Deployment": stopped}  # The operator starts those.
     assert unchanged(kube, *kept)
