@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated, Any, Literal
 
@@ -21,7 +20,7 @@ from api.workreplicaset import (
     ReplicaSetStatus,
 )
 from controllers.workreplicaset.decide.rollout import State
-from controllers.workreplicaset.objects import Work, WorkSet
+from controllers.workreplicaset.objects import WorkSet
 from informers import ApiError, Conflict, Forbidden, NotFound, TooManyRequests
 
 STATE_ANNOTATION = "watchbill.io/rollout-state"
@@ -80,6 +79,8 @@ class Record(Model):
     """
 
     peaks: tuple[Peak, ...] = ()
+    works_before: int = 0
+    """How many works there were before new clusters got theirs, while a move is held or cannot be judged yet."""
     held_at: int | None = None
     """While removals are held, the max-removal percentage that was exceeded."""
     held_for_decision: bool = False
@@ -114,8 +115,6 @@ class Memory(Model):
     """Whether the set already had works then. If so, this process does not know their clusters' history."""
     works: int = 0
     """How many works the last reconcile meant to leave. If there are fewer now, someone removed them on purpose."""
-    clusters: int = 0
-    """How many clusters had works when the decisions were last complete. A move is measured against it."""
     current: bytes = b""
     """The checksum of `record.completed`, once the status, the spec or a work has confirmed it.
 
@@ -129,23 +128,18 @@ class Memory(Model):
 
 
 def record_of(work_set: WorkSet) -> Record:
-    """The stored state. It is empty if it is missing or cannot be read."""
+    """The stored state, or an empty one. The status counts first, since it is written first and no edit changes it."""
+    text = work_set.status.rollout_state or work_set.metadata.annotations.get(STATE_ANNOTATION, "{}")
     with suppress(msgspec.DecodeError, RecursionError):
-        return msgspec.json.decode(_stored(work_set), type=Record)
+        return msgspec.json.decode(text, type=Record)
     return Record()
 
 
-def _stored(work_set: WorkSet) -> str:
-    """The status counts first, since it is written first and no edit of the set changes it."""
-    return work_set.status.rollout_state or work_set.metadata.annotations.get(STATE_ANNOTATION, "")
-
-
-def load_memory(work_set: WorkSet, max_removal: int, now: float, works: Sequence[Work]) -> Memory:
+def load_memory(work_set: WorkSet, max_removal: int, now: float, *, has_works: bool) -> Memory:
     """The memory for this process's first reconcile of a set. It is read from the record and the conditions."""
-    conditions = work_set.status.conditions
-    shown = _record_in_conditions(work_set, max_removal, now)
-    record = record_of(work_set) if _stored(work_set) else shown
-    record = replace(record, aborted=record.aborted or shown.aborted)  # The annotation may be from an old copy.
+    record, conditions = record_of(work_set), work_set.status.conditions
+    if not work_set.status.rollout_state:
+        record = _with_what_conditions_show(record, work_set, max_removal, now)
     fresh = [each for each in conditions if each.observed_generation == work_set.metadata.generation]
     # The checksum is in a condition's message, since the upstream CRD would prune a field.
     rollback = find_condition(conditions, ROLLBACK_AVAILABLE)
@@ -156,23 +150,21 @@ def load_memory(work_set: WorkSet, max_removal: int, now: float, works: Sequence
     return Memory(
         record=record,
         since=now,
-        found_works=bool(works),
-        clusters=len({work.metadata.namespace for work in works if not work.deleting}),
+        found_works=has_works,
         current=bytes.fromhex(stated[1]) if stated else b"",
-        is_taking_over=is_taking_over and bool(works),
+        is_taking_over=is_taking_over and has_works,
     )
 
 
-def _record_in_conditions(work_set: WorkSet, max_removal: int, now: float) -> Record:
-    """The hold and the abort that the conditions show. Under the upstream CRD, only they outlast a replace."""
-    conditions, record = work_set.status.conditions, Record()
-    if held := find_condition(conditions, REMOVAL_HELD):
+def _with_what_conditions_show(record: Record, work_set: WorkSet, max_removal: int, now: float) -> Record:
+    """Adds the hold and the abort that the conditions show. Under the upstream CRD, only they outlast a replace."""
+    held, phase = (find_condition(work_set.status.conditions, type) for type in (REMOVAL_HELD, ROLLOUT_PROGRESSING))
+    if held and record.held_at is None:
         exceeded = min(max_removal, 99)  # Nothing is held at 100%.
         record = replace(record, held_at=exceeded, held_for_decision=held.reason == DECISION_DELETED)
-    phase = find_condition(conditions, ROLLOUT_PROGRESSING)
     if phase and (phase.reason, phase.observed_generation) == (Phase.ABORTED, work_set.metadata.generation):
         at = int(unix_seconds(phase.last_transition_time, default=now))
-        record = replace(record, aborted=Abort(template=work_set.template.name, at=at, cause=""))
+        record = replace(record, aborted=record.aborted or Abort(template=work_set.template.name, at=at, cause=""))
     return record
 
 

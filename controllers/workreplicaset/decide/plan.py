@@ -52,7 +52,7 @@ class Observed(Model):
 
 def plan(observed: Observed) -> Plan:
     work_set, limit = observed.work_set, limit_of(observed.work_set, observed.max_removal)
-    memory = observed.memory or load_memory(work_set, limit.percent, observed.now, observed.works)
+    memory = observed.memory or load_memory(work_set, limit.percent, observed.now, has_works=bool(observed.works))
     limit = limit_during(limit, memory.record)
     planner = _Planner(observed, recalled(memory, work_set.template, observed.works))
     planned = planner.plan(limit)

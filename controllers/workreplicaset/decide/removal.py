@@ -104,7 +104,10 @@ def decide_removal(
     unselected = {cluster: work for cluster, work in works.items() if cluster not in selected}
     memory = with_record(memory, tolerated=tolerations_in_use(memory.record.tolerated, selections, works, contacts))
     was_held = memory.record.held_at is not None and max_removal <= memory.record.held_at
+    works_before = memory.record.works_before or len(works)
     if any(selection.incomplete for selection in selections.values()):
+        if memory.record.places and not selected <= works.keys():  # New clusters may get their works meanwhile.
+            memory = with_record(memory, works_before=works_before)
         cause = _hold_cause(memory.record.held_for_decision) if was_held else Cause.INCOMPLETE_DECISIONS
         return Removal(causes=dict.fromkeys(unselected, cause), memory=memory)
 
@@ -127,7 +130,7 @@ def decide_removal(
     peaks = _recent_peaks(memory, count, now)
     most = max([count, *(peak.works for peak in peaks)])
     has_shrunk = len(selected) * 100 < most * (100 - max_removal)
-    collapsed = has_shrunk or _has_moved(undecided, selections, memory.clusters, max_removal)
+    collapsed = has_shrunk or _has_moved(undecided, selections, works_before - len(causes), max_removal)
     # A confirmation holds for one selection. So it covers no work that was not held, however long the deletes take.
     token = _token(selected) if undecided else ""
     is_confirmed = bool(token) and (token == memory.record.confirmed or token == confirm == memory.record.hold)
@@ -156,6 +159,7 @@ def decide_removal(
     record = replace(
         memory.record,
         peaks=() if is_confirmed else peaks,
+        works_before=works_before if held else 0,
         held_at=max_removal if held else None,
         held_for_decision=held and for_decision,
         hold=token if held else "",
@@ -164,7 +168,7 @@ def decide_removal(
         places={name: selection.number_of_clusters for name, selection in selections.items()},
         decisions=_decisions_in_use(selections) | {name: memory.record.decisions[name] for name in partial if held},
     )
-    memory = replace(memory, record=record, works=count - removed, clusters=count)
+    memory = replace(memory, record=record, works=count - removed)
     return Removal(causes=causes, memory=memory, wake_at=wake_at)
 
 

@@ -360,10 +360,10 @@ def test_a_move_to_other_clusters_that_is_small_or_asked_for_goes_ahead(before, 
 def test_a_typo_that_selects_other_clusters_instead_is_held_until_it_is_confirmed(after, dropped, starts_early, loss):
     history = History(work_set(), "abcd")
     history.reconcile(selects("abcd"))
-    if loss:
-        history.restart(lose=loss)
     if starts_early:  # The new clusters get their works while the scheduler has yet to write the status.
         assert history.reconcile(selection_of(placement(99), [decision(after)])).started
+    if loss:
+        history.restart(lose=loss)
     for _ in range(2):
         assert "".join(history.reconcile(selects(after), after=9000).plan.held) == dropped
         if loss:
@@ -378,6 +378,47 @@ def test_a_removal_that_is_allowed_is_not_held_because_its_deletes_are_repeated(
     for _ in range(2):
         history.works = dict(before)
         assert history.reconcile(selects("abcd")).deleted == "efgh"
+
+
+def test_a_held_move_is_still_measured_against_the_works_from_before():
+    history = History(work_set(), "abcd")
+    history.reconcile(selects("efgh"))
+    history.annotate({MAX_REMOVAL_ANNOTATION: "75%"})
+    assert history.reconcile(selects("efgh")).plan.held == list("abcd")
+
+
+def test_works_that_go_by_instruction_do_not_make_a_move_look_smaller():
+    history = History(work_set(), "abcdefgh")
+    history.contacts = dict.fromkeys("abcd", contact(accepted=False))
+    outcome = history.reconcile(selects("wxyz"))
+    assert (outcome.deleted, outcome.plan.held) == ("abcd", list("efgh"))
+
+
+def test_works_that_a_new_set_got_before_its_decisions_were_complete_all_count():
+    history = History(work_set(refs="pq"))
+    for clusters in ("abc", "abcdefgh"):
+        history.reconcile({"p": selects(clusters), "q": MISSING})
+    assert history.reconcile({"p": selects("defgh"), "q": selects("")}).deleted == "abc"
+
+
+def test_works_that_a_restore_brings_before_their_placement_all_count():
+    history = History(work_set(), "a")
+    history.reconcile(selects("a"))
+    history.reconcile(MISSING)
+    history.works |= {cluster: work(cluster) for cluster in "bcdefgh"}
+    history.contacts = dict.fromkeys("abc", SILENT)
+    assert set(history.reconcile(selects("defgh")).plan.removals.values()) == {"OutOfTouch"}
+
+
+def test_under_the_upstream_crd_an_old_copy_of_the_set_does_not_end_a_hold():
+    history = History(work_set(), "abcd")
+    history.reconcile(selects("abcd"))
+    exported = history.owner.metadata.annotations
+    history.reconcile(selects("efgh"))
+    history.use_upstream_crd()
+    history.restart()
+    history.annotate(exported)
+    assert history.reconcile(selects("efgh"), after=60).plan.held == list("abcd")
 
 
 def test_another_placement_in_the_references_is_a_move_too():
