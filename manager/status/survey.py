@@ -125,7 +125,7 @@ class Survey:
                 _LEADER,
                 _OWN_LEASE,
                 Scope(Lease, key.namespace or None, fields={"metadata.name": key.name}),
-                f"no replica leads under the name {key}; see --leader-election-id",
+                f"no replica leads under the name {key} yet. If yours has another name, pass --leader-election-id",
             )
             for key in leases
             if not (selection.kind or selection.name)
