@@ -72,7 +72,7 @@ def _other_release(lease: Lease, leader: str) -> Health:
     """This counts as healthy, since two releases may share the controllers out, and no Lease says how."""
     detail = (
         f"{lease.spec.holder_identity}, another manager than the leader {leader}, holds the upstream operator's Lease."
-        " If this controller is on in both releases, the leader's waits"
+        " If both releases enable this controller, the leader cannot run it"
     )
     return Health("Held by another release", detail)
 
