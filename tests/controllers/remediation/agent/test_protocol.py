@@ -14,6 +14,7 @@ from controllers.remediation.agent.protocol import PeerLink
 from controllers.remediation.config.reconciler import new_certificates
 from manager.options import Address
 from manager.sandbox.processes import free_port
+from tests.controllers.remediation.agent.loops import IgnoresLateCallbacks
 from tests.controllers.remediation.agent.wire import METHOD, answer_once, call, framed, tls, upstream_certificates
 
 NOW = datetime.now(UTC)
@@ -163,7 +164,7 @@ async def test_certificates_that_no_peer_would_accept_are_found_out_at_the_start
 
 
 async def test_a_good_certificate_is_not_blamed_on_a_slow_machine():
-    class Starved(asyncio.SelectorEventLoop):
+    class Starved(IgnoresLateCallbacks, asyncio.SelectorEventLoop):
         def time(self):
             return super().time() * 100_000  # A handshake takes minutes.
 
