@@ -82,6 +82,7 @@ class Choice(Model):
 
 
 M = TypeVar("M", bound=Model)
+H = TypeVar("H", bound=Hashable)
 
 
 if TYPE_CHECKING:
@@ -185,6 +186,11 @@ def share_recent(model: Model, /, *fields: str) -> None:
     for name in fields:
         if isinstance(value := getattr(model, name), (str, tuple)):
             msgspec.structs.force_setattr(model, name, _first_seen(value))
+
+
+def shared(value: H) -> H:
+    """Returns an equal value that was seen recently, if there is one. Unlike `sys.intern`, it keeps none for good."""
+    return cast(H, _first_seen(value))
 
 
 @lru_cache(maxsize=1024)

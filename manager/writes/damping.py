@@ -10,9 +10,10 @@ unless our last one is still stored, as a heartbeat's is.
 
 from __future__ import annotations
 
+import math
 import re
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from api.machinery.conditions import abridged
-from api.machinery.model import Json, Key, Model, Resource
+from api.machinery.model import Json, Key, Model, Resource, shared
 from informers.client.errors import Conflict
 from informers.clock import Clock
 from manager.controller.reconcile import current_reconcile
@@ -43,6 +44,7 @@ Changes = Mapping[str, Change]
 _DELAYS = (0, 0, 0, 0, 0, 1, 15, 60, 300)  # In seconds, by the number of times that the value has been written.
 _STUCK_AFTER = 60.0
 _FIELDS_NAMED, _MOST_SERIES = 5, 100
+_SWEPT_PER_WRITE = 4  # More than a write adds, and too few to stall the event loop after a burst.
 _WHOLE_OBJECT = "the whole object"
 _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d")
 
@@ -103,20 +105,20 @@ def _hash(value: Any) -> int:
     return hash(msgspec.json.encode(value))
 
 
-@dataclass(slots=True)
-class _Field:
+# A burst leaves tens of thousands of these two, which the garbage collector would take long to walk.
+class _Field(msgspec.Struct, gc=False):
     value: int
     writes: int
     written_at: float
     expires_at: float
 
 
-@dataclass(slots=True)
-class _History:
+class _History(msgspec.Struct, gc=False):
     uid: str
     fields: dict[str, _Field]
-    slowed: tuple[str, WriteSlowed, float] | None = None
-    """The controller, the error that it got last, and until when that is reported."""
+    slowed: tuple[str, ...] = ()
+    """The metric's labels for the last write that was slowed down."""
+    slowed_until: float = -math.inf
 
 
 class Damper(Collector):
@@ -124,12 +126,12 @@ class Damper(Collector):
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._histories: dict[tuple[str, Key], _History] = {}
-        self._swept_at = clock.monotonic()
+        self._histories: OrderedDict[tuple[str, str, str], _History] = OrderedDict()
+        """The object that was written longest ago comes first."""
 
     def admit(self, obj: Resource, changes: Changes) -> None:
         """Raises WriteSlowed if the write is a repeat that is not due yet."""
-        now, history = self._clock.monotonic(), self._histories.get((obj.api.resource, obj.key))
+        now, history = self._clock.monotonic(), self._histories.get(_identity(obj))
         if history is None or (obj.metadata.uid != history.uid and _WHOLE_OBJECT not in changes):
             return
         repeated = [field for path, change in changes.items() if (field := _repeat(history, path, change, now))]
@@ -143,24 +145,30 @@ class Damper(Collector):
         error = WriteSlowed(obj.api.kind, obj.key, abridged(changes, _FIELDS_NAMED), due)
         if reconcile := current_reconcile.get():
             reconcile.slowed.append(error)
-        history.slowed = (reconcile.controller if reconcile else "", error, due + _STUCK_AFTER)
+        history.slowed = (reconcile.controller if reconcile else "", error.kind, str(error.key), error.fields)
+        history.slowed_until = due + _STUCK_AFTER
         raise error
 
     def record(self, stored: Resource, changes: Changes) -> None:
         """Notes a write that changed the stored object."""
-        now, key = self._clock.monotonic(), (stored.api.resource, stored.key)
+        now, key = self._clock.monotonic(), _identity(stored)
         self._sweep(now)
         history = self._histories.setdefault(key, _History(stored.metadata.uid, {}))
-        if history.uid != stored.metadata.uid:  # Only the count of creations or deletions outlives an object.
-            history.uid = stored.metadata.uid
-            history.fields = {path: field for path, field in history.fields.items() if path == _WHOLE_OBJECT}
+        self._histories.move_to_end(key)
+        history.fields = {
+            path: field
+            for path, field in history.fields.items()
+            # Only the count of creations or deletions outlives an object.
+            if now < field.expires_at and (history.uid == stored.metadata.uid or path == _WHOLE_OBJECT)
+        }
+        history.uid, expires_at = stored.metadata.uid, now + _STUCK_AFTER
         for path, change in changes.items():
             earlier = _repeat(history, path, change, now)
-            history.fields[path] = _Field(change.value, earlier.writes + 1 if earlier else 1, now, now + _STUCK_AFTER)
+            history.fields[shared(path)] = _Field(change.value, earlier.writes + 1 if earlier else 1, now, expires_at)
 
     def forget(self, obj: Resource) -> None:
         """Notes that we deleted the object ourselves, so that creating it again is no repeat."""
-        self._histories.pop((obj.api.resource, obj.key), None)
+        self._histories.pop(_identity(obj), None)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         family = GaugeMetricFamily(
@@ -169,18 +177,23 @@ class Damper(Collector):
             labels=("controller", "kind", "object", "fields"),
         )
         now = self._clock.monotonic()
-        slowed = (each.slowed for each in self._histories.values() if each.slowed and now < each.slowed[2])
-        for controller, error, _ in islice(slowed, _MOST_SERIES):
-            family.add_metric((controller, error.kind, str(error.key), error.fields), 1)
+        slowed = (each.slowed for each in self._histories.values() if now < each.slowed_until)
+        for labels in islice(slowed, _MOST_SERIES):
+            family.add_metric(labels, 1)
         yield family
 
     def _sweep(self, now: float) -> None:
-        if now - self._swept_at < _STUCK_AFTER:
-            return
-        self._swept_at = now
-        for history in self._histories.values():
-            history.fields = {path: field for path, field in history.fields.items() if now < field.expires_at}
-        self._histories = {key: history for key, history in self._histories.items() if history.fields}
+        for key, history in [*islice(self._histories.items(), _SWEPT_PER_WRITE)]:
+            if now < history.slowed_until:  # It can outlast those behind it.
+                self._histories.move_to_end(key)
+            elif any(now < field.expires_at for field in history.fields.values()):
+                return
+            else:
+                del self._histories[key]
+
+
+def _identity(obj: Resource) -> tuple[str, str, str]:
+    return shared(obj.api.resource), obj.metadata.namespace, obj.name
 
 
 def _repeat(history: _History, path: str, change: Change, now: float) -> _Field | None:

@@ -131,6 +131,30 @@ async def test_drift_that_comes_seldom_is_always_repaired_at_once_and_then_forgo
 
 
 @on_virtual_time
+async def test_a_burst_is_forgotten_over_the_next_writes_while_a_slowed_write_stays_slowed():
+    await fight(damper := Damper(FakeClock()), 8)
+    assert wait_before(damper, GATE, OURS) == 300
+    for number in range(100):
+        assert wait_before(damper, None, with_metadata(GATE, name=str(number))) == 0
+    await anyio.sleep(61)
+    busy, sizes = with_metadata(GATE, name="busy"), []
+    for number in range(30):
+        assert wait_before(damper, busy, replace(busy, spec={"image": str(number)})) == 0
+        sizes.append(len(damper._histories))
+    assert (sizes[0] > 90, sizes[-1]) == (True, 2)
+    assert wait_before(damper, GATE, OURS) == 239
+
+
+@on_virtual_time
+async def test_an_object_that_is_written_for_ever_keeps_only_the_last_minutes_fields():
+    damper = Damper(FakeClock())
+    for number in range(100):
+        assert wait_before(damper, GATE, replace(GATE, spec=GATE.spec | {f"key-{number}": "x"})) == 0
+        await anyio.sleep(25)
+    assert [len(history.fields) for history in damper._histories.values()] == [3]
+
+
+@on_virtual_time
 async def test_creating_is_slowed_when_others_delete_the_object_and_not_when_we_do():
     damper = Damper(FakeClock())
     for _ in range(10):
