@@ -10,7 +10,7 @@ from api.workreplicaset import ALL, CANARY_LABEL, Phase, PlacementRef
 from controllers.workreplicaset.decide.gates import canaries_of, lost_canaries, missing_group, missing_pause, next_pause
 from controllers.workreplicaset.decide.memory import Action, Backoff, Backoffs, Halt, Memory, load_memory, with_record
 from controllers.workreplicaset.decide.release import aborted, completed, recalled, release_of, taken_over
-from controllers.workreplicaset.decide.removal import Cause, Limit, decide_removal, limit_during, limit_of
+from controllers.workreplicaset.decide.removal import Cause, Limit, decide_removal, limit_of
 from controllers.workreplicaset.decide.result import Plan, Rollout, Write
 from controllers.workreplicaset.decide.rollout import (
     BUSY,
@@ -53,7 +53,7 @@ class Observed(Model):
 def plan(observed: Observed) -> Plan:
     work_set, limit = observed.work_set, limit_of(observed.work_set, observed.max_removal)
     memory = observed.memory or load_memory(work_set, limit.percent, observed.now, has_works=bool(observed.works))
-    limit = limit_during(limit, memory.record)
+    limit = limit_of(work_set, observed.max_removal, held_at=memory.record.held_at)
     planner = _Planner(observed, recalled(memory, work_set.template, observed.works))
     planned = planner.plan(limit)
     concluded = _concluded(planned, observed)

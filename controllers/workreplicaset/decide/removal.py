@@ -57,8 +57,6 @@ class Limit(Model):
     """The share of a set's works that may be removed within the collapse window. Beyond it, removals are held."""
 
     percent: int
-    is_stated: bool = False
-    """It comes from the set's annotation, and not from the default."""
     problem: str = ""
     """Why the set's annotation is ignored."""
 
@@ -71,19 +69,15 @@ class Removal(Model):
     wake_at: float = math.inf
 
 
-def limit_of(work_set: WorkSet, default: int) -> Limit:
+def limit_of(work_set: WorkSet, default: int, *, held_at: int | None = None) -> Limit:
+    """A lost annotation is no consent, so a hold keeps its limit, `held_at`, unless the default allows any removal."""
+    if held_at is not None and default < 100:
+        default = min(default, held_at)
     text = work_set.metadata.annotations.get(MAX_REMOVAL_ANNOTATION)
     try:
-        return Limit(percent=default) if text is None else Limit(percent=parse_percentage(text), is_stated=True)
+        return Limit(percent=default if text is None else parse_percentage(text))
     except ValueError as error:
         return Limit(percent=default, problem=f"The annotation {MAX_REMOVAL_ANNOTATION} is ignored: {error}.")
-
-
-def limit_during(limit: Limit, record: Record) -> Limit:
-    """A lost annotation is no consent, so a hold keeps its limit unless the default allows every removal."""
-    if record.held_at is None or limit.is_stated or limit.percent == 100:
-        return limit
-    return replace(limit, percent=min(limit.percent, record.held_at))
 
 
 def decide_removal(
