@@ -17,7 +17,7 @@ from informers.client.scope import Target
 
 Get = Callable[[str], Awaitable[bytes]]
 
-_CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+CRDS_PATH = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class _Resource(Model):
@@ -108,6 +108,6 @@ async def _discovered(target: Target, get: Get) -> bool:
 async def _defined(target: Target, get: Get) -> bool:
     """Whether a CRD serves the kind. Discovery lags, as on a starting server, but must do if CRDs are forbidden."""
     with suppress(Forbidden):
-        reply = await get(f"{_CRDS}?fieldSelector={quote(f'metadata.name={target.resource}')}")
+        reply = await get(f"{CRDS_PATH}?fieldSelector={quote(f'metadata.name={target.resource}')}")
         return any(crd.serves(target) for crd in decode_envelope(reply, _CrdList).items or ())
     return False

@@ -8,16 +8,14 @@ from contextlib import suppress
 
 import msgspec
 
-from api.core import CustomResourceDefinition
 from api.machinery.conditions import abridged
 from api.machinery.crd import crd
 from api.machinery.model import Json, Resource
 from informers.client.client import Client
+from informers.client.discovery import CRDS_PATH
 from informers.client.errors import NotFound
-from informers.client.scope import collection_path
 from manager.plugin.plugin import Blocker
 
-_CRDS = collection_path(CustomResourceDefinition.api, None)
 _UNPRUNED = "x-kubernetes-preserve-unknown-fields"
 _NOT_THE_USERS = ("metadata", "status")  # Metadata is never pruned, and controllers write the status anew.
 
@@ -26,7 +24,7 @@ async def pruned_fields(client: Client, kinds: Iterable[type[Resource]]) -> list
     found = []
     for kind in kinds:
         with suppress(NotFound):
-            installed = msgspec.json.decode(await client.request("GET", f"{_CRDS}/{kind.api.resource}"))
+            installed = msgspec.json.decode(await client.request("GET", f"{CRDS_PATH}/{kind.api.resource}"))
             if fields := fields_lost(installed, crd(kind)):
                 what = (
                     f"the installed CRD {kind.api.resource} is from another version, and has fields that ours lacks:"
