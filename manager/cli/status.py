@@ -20,8 +20,9 @@ from manager.cli.flags import NAMESPACE, cluster_flags, lease_flags, leases, out
 from manager.cli.plugins import Chosen, PluginCommand, chosen_plugins
 from manager.observability.logs import configure_logs
 from manager.plugin.plugin import Plugin
+from manager.status.output import as_json, as_text
 from manager.status.selection import parse_selection
-from manager.status.survey import Section, Survey, as_json, as_text
+from manager.status.survey import Section, Survey
 
 _MOST_ROWS = 8
 

@@ -1,21 +1,16 @@
-"""Reads the kinds that the plug-ins report on, once or continuously, and shows them as text or JSON."""
+"""Reads the kinds that the plug-ins report on, once or continuously."""
 
 from __future__ import annotations
 
-import textwrap
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from itertools import groupby, zip_longest
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
-import click
-from tabulate import tabulate
 
 from api.core import Lease
-from api.machinery.model import Json, Key, Resource
+from api.machinery.model import Key, Resource
 from api.machinery.times import age
 from informers.client.client import Client
 from informers.client.decoding import SetAside
@@ -26,16 +21,16 @@ from informers.informer import Informer
 from informers.shared import SharedInformers
 from manager.election.holders import AttributedLease
 from manager.election.tenants import Tenants
-from manager.observability.logs import printable
 from manager.operator import WATCHBILL
 from manager.plugin.plugin import Health, Plugin, Report
 from manager.status.selection import Selection
+
+_L = TypeVar("_L", bound=Lease)
 
 _LEADER = "leader"
 _NOT_SERVED = "its CRD is not installed"
 _FORBIDDEN = "listing is forbidden to you"
 _REFRESH_SECONDS = 1
-_LONGEST_DETAIL = 400
 
 
 @dataclass(frozen=True)
@@ -87,18 +82,25 @@ class _Subject:
     scope: Scope[Any]
     if_none: str = "none"
 
-    def section(
-        self, items: Sequence[Resource | SetAside], problem: str, now: datetime, *, failed: bool = False
-    ) -> Section:
-        rows = [(item.key, self._health(item, now)) for item in items]
-        kind = self.report.kind.api
-        namespace = (self.scope.namespace or "") if kind.namespaced and self.controller != _LEADER else ""
-        return Section(self.controller, kind.kind, rows, problem, failed, self.if_none, namespace)
-
-    def _health(self, item: Resource | SetAside, now: datetime) -> Health:
+    def health(self, item: Resource | SetAside, now: datetime) -> Health:
         if isinstance(item, SetAside):
             return Health("Unreadable", item.error, well=False)
         return self.report.assess(item, now)
+
+
+@dataclass(frozen=True)
+class _Listing:
+    """What was read of a subject. `problem` and `failed` are as in `Section`."""
+
+    subject: _Subject
+    items: Sequence[Resource | SetAside] = ()
+    problem: str = ""
+    failed: bool = False
+
+    def section(self, rows: list[tuple[Key, Health]]) -> Section:
+        subject, kind = self.subject, self.subject.report.kind.api
+        namespace = (subject.scope.namespace or "") if kind.namespaced and subject.controller != _LEADER else ""
+        return Section(subject.controller, kind.kind, rows, self.problem, self.failed, subject.if_none, namespace)
 
 
 class Survey:
@@ -131,8 +133,6 @@ class Survey:
             if not (selection.kind or selection.name)
         ]
         self._operator, self._tenants = operator, Tenants(client, clock)
-        self._own_leases: list[Lease] = []
-        """Those that the current round has read. They are the first subjects, and so are known to the others."""
         for name, plugin in plugins.items():
             if plugin.upstream_lease and not (selection.kind or selection.name):
                 scope = Scope(AttributedLease, fields={"metadata.name": plugin.upstream_lease})
@@ -142,16 +142,16 @@ class Survey:
 
     async def once(self) -> list[Section]:
         """Lists each kind once. Raises ApiError if the server cannot be asked."""
-        sections, self._own_leases = [], []
+        listings = []
         for index, subject in enumerate(self._subjects):
-            section = await self._list(subject)
+            listing = await self._list(subject)
             is_lease = subject.report in (_OWN_LEASE, _UPSTREAM_LEASE)
-            if section.problem == _FORBIDDEN and not is_lease and _is_everywhere(subject.scope):
+            if listing.problem == _FORBIDDEN and not is_lease and _is_everywhere(subject.scope):
                 at_home = replace(subject, scope=replace(subject.scope, namespace=self._home))
                 if (narrower := await self._list(at_home)).problem != _FORBIDDEN:
-                    self._subjects[index], section = at_home, narrower  # `follow` then watches what may be watched.
-            sections.append(section)
-        return self._shown(sections)
+                    self._subjects[index], listing = at_home, narrower  # `follow` then watches what may be watched.
+            listings.append(listing)
+        return await self._sections(listings)
 
     def why_unanswered(self, sections: Sequence[Section]) -> str:
         """Why these sections do not answer what was asked. It is empty if they do, however unhealthy the objects."""
@@ -167,49 +167,46 @@ class Survey:
             return f"found nothing under the name {Key(self._selection.namespace, self._selection.name)}"
         return ""
 
-    async def _list(self, subject: _Subject) -> Section:
+    async def _list(self, subject: _Subject) -> _Listing:
         try:
-            return await self._section(subject, (await self._client.list(subject.scope)).items, "")
+            return _Listing(subject, (await self._client.list(subject.scope)).items)
         except (TransportError, Unauthorized):
             raise
         except ApiError as error:
             expected = (
                 _NOT_SERVED if isinstance(error, NotFound) else _FORBIDDEN if isinstance(error, Forbidden) else ""
             )
-            return subject.section([], expected or str(error), self._clock.now(), failed=not expected)
+            return _Listing(subject, problem=expected or str(error), failed=not expected)
 
-    async def _section(self, subject: _Subject, items: Sequence[Resource | SetAside], problem: str) -> Section:
-        """Of upstream's Leases it keeps those that a controller waits for."""
-        now = self._clock.now()
-        if subject.report is _OWN_LEASE:
-            self._own_leases += (item for item in items if isinstance(item, Lease))
-        if subject.report is not _UPSTREAM_LEASE:
-            return subject.section(items, problem, now)
-        held = (item for item in items if isinstance(item, AttributedLease) and item.is_held(now))
-        rows = [(lease.key, health) for lease in held if (health := await self._wait_for(lease, now))]
-        return replace(subject.section([], problem, now), rows=rows)
+    async def _sections(self, listings: Sequence[_Listing]) -> list[Section]:
+        """Upstream's Lease is worth a section only while a controller waits for it."""
+        now, sections = self._clock.now(), []
+        own = [lease for each in listings if each.subject.report is _OWN_LEASE for lease in _held(each, Lease, now)]
+        for listing in listings:
+            if listing.subject.report is not _UPSTREAM_LEASE:
+                rows = [(item.key, listing.subject.health(item, now)) for item in listing.items]
+                sections.append(listing.section(rows))
+                continue
+            held = _held(listing, AttributedLease, now)
+            if rows := [(lease.key, health) for lease in held if (health := await self._wait_for(lease, own, now))]:
+                sections.append(listing.section(rows))
+        return sections
 
-    async def _wait_for(self, lease: AttributedLease, now: datetime) -> Health | None:
+    async def _wait_for(self, lease: AttributedLease, own: Sequence[Lease], now: datetime) -> Health | None:
         """Why a controller waits for this held Lease, if it does. A leader waits for every holder but itself."""
         if lease.is_held_by_other_than(self._operator, now):
             health = _upstream(lease, now)
-        elif leader := await self._leader_other_than(lease.spec.holder_identity, now):
+        elif leader := await self._leader_other_than(lease.spec.holder_identity, own):
             health = _other_release(lease, leader)
         else:
             return None
         return None if await self._tenants.check(lease.metadata.namespace) else health
 
-    async def _leader_other_than(self, holder: str, now: datetime) -> str:
-        for own in self._own_leases:
-            is_other = own.is_held(now) and own.spec.holder_identity != holder
-            if is_other and not await self._tenants.check(own.metadata.namespace):
-                return own.spec.holder_identity
+    async def _leader_other_than(self, holder: str, own: Sequence[Lease]) -> str:
+        for lease in own:
+            if lease.spec.holder_identity != holder and not await self._tenants.check(lease.metadata.namespace):
+                return lease.spec.holder_identity
         return ""
-
-    def _shown(self, sections: Sequence[Section]) -> list[Section]:
-        """Upstream's Lease is worth a section only while a controller waits for it."""
-        pairs = zip(self._subjects, sections, strict=True)
-        return [section for subject, section in pairs if section.rows or subject.report is not _UPSTREAM_LEASE]
 
     async def follow(self, show: Callable[[list[Section]], None]) -> None:
         """Calls `show` every second, for ever, once each kind has been listed or has failed."""
@@ -221,9 +218,12 @@ class Survey:
                 await anyio.sleep(_REFRESH_SECONDS)
                 if not all(each.synced or each.reflector.failing_for or each.reflector.absent for each in informers):
                     continue
-                pairs, self._own_leases = zip(self._subjects, informers, strict=True), []
-                sections = [await self._section(subject, _items(each), _problem(each)) for subject, each in pairs]
-                show(self._shown(sections))
+                pairs = zip(self._subjects, informers, strict=True)
+                show(await self._sections([_Listing(subject, _items(each), _problem(each)) for subject, each in pairs]))
+
+
+def _held(listing: _Listing, kind: type[_L], now: datetime) -> list[_L]:
+    return [item for item in listing.items if isinstance(item, kind) and item.is_held(now)]
 
 
 def _is_everywhere(scope: Scope[Any]) -> bool:
@@ -244,69 +244,3 @@ def _problem(informer: Informer[Any]) -> str:
             return _FORBIDDEN
         return reflector.denied or f"this may be out of date: {why}"
     return ""
-
-
-def as_json(sections: Sequence[Section]) -> Json:
-    kinds = [
-        {
-            "controller": section.controller,
-            "kind": section.kind,
-            "namespace": section.namespace,
-            "problem": section.problem,
-            "objects": [{"namespace": key.namespace, "name": key.name, **vars(health)} for key, health in section.rows],
-        }
-        for section in sections
-    ]
-    return {"kinds": kinds}
-
-
-def as_text(sections: Sequence[Section], *, most_rows: int | None, width: int) -> Iterator[str]:
-    """Each kind is summed up by state. Of more than `most_rows` objects, only some that need a look are named."""
-    for controller, group in groupby(sections, lambda section: section.controller):
-        yield click.style(controller, bold=True)
-        filled, empty = [], defaultdict(list)
-        for section in group:
-            if section.rows:
-                filled.append(section)
-            else:
-                empty[section.problem or section.if_none + _where(section)].append(section.kind)
-        for section in filled:
-            yield from _kind(section, most_rows, width)
-        yield from (printable(f"  {', '.join(kinds)}: {why}") for why, kinds in empty.items())
-
-
-def _where(section: Section) -> str:
-    return section.namespace and f" in {section.namespace}"
-
-
-def _kind(section: Section, most_rows: int | None, width: int) -> Iterator[str]:
-    states = Counter(health.state for _, health in section.rows).most_common()
-    summary = ", ".join(f"{count:,} {state}" for state, count in states)
-    yield printable(f"  {section.kind}{_where(section)}: {summary}" + (section.problem and f" ({section.problem})"))
-    rows = sorted(section.rows, key=_rank)
-    if most_rows is not None and len(rows) > most_rows:
-        rows = [row for row in rows if not row[1].well or row[1].underway]
-    if not rows:
-        return
-    named = sorted(_interleave_states(rows)[:most_rows], key=_rank)
-    cells = [[printable(text) for text in (str(key), health.state, health.detail)] for key, health in named]
-    room = max(width - 8 - sum(max(len(row[column]) for row in cells) for column in (0, 1)), 30)
-    for row in cells:
-        whole = most_rows is None or len(row[2]) <= _LONGEST_DETAIL
-        row[2] = textwrap.fill(row[2] if whole else f"{row[2][:_LONGEST_DETAIL]}...", room)
-    yield textwrap.indent(tabulate(cells, tablefmt="plain", disable_numparse=True), "    ")
-    if left := len(rows) - len(cells):
-        yield f"    and {left:,} more that are not well or not done; --all shows every object"
-
-
-def _rank(row: tuple[Key, Health]) -> tuple[bool, bool, Key]:
-    key, health = row
-    return health.well, not health.underway, key
-
-
-def _interleave_states(rows: Sequence[tuple[Key, Health]]) -> list[tuple[Key, Health]]:
-    """Alternates between the states, so that a hundred objects in one state do not hide the only one in another."""
-    by_state = defaultdict(list)
-    for row in rows:
-        by_state[row[1].state].append(row)
-    return [row for turn in zip_longest(*by_state.values()) for row in turn if row]

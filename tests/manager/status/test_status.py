@@ -6,7 +6,8 @@ from api.machinery.crd import crd
 from informers import Client, Clock
 from manager import Health, Plugin, Report
 from manager.sandbox.relay import Relay, Reply
-from manager.status.survey import Section, Survey, as_text
+from manager.status.output import as_text
+from manager.status.survey import Section, Survey
 from tests.support.clusters import prove_work
 from tests.support.live import connected, endpoint_of, in_background, until
 from tests.support.objects import config_map
