@@ -22,7 +22,7 @@ from manager.plan.files import Document
 from manager.plan.merge import KUBECTLS_COPY, Shape, merged, rebased
 from manager.plan.output import Plan
 from manager.plan.overlay import Overlay
-from manager.plan.ownership import without_dropped
+from manager.plan.ownership import ANY_KIND, without_dropped
 from manager.plan.resources import Address, root_of
 from manager.writes.batch import attempt_each
 
@@ -102,7 +102,8 @@ class Applier:
             else:
                 others.append(entry.get("fieldsV1", {}))
         kept = without_dropped(stored, obj, owned, others)
-        return dict(merged({}, obj, kept, await self._shape(address, stored["kind"])))
+        shape = await self._shape(address, stored["kind"])
+        return dict(merged({}, obj, kept, shape if shape.schema else ANY_KIND))
 
     def _with_copy(self, address: Address, obj: Json) -> Json:
         """The object with the copy of itself that kubectl leaves for the next client-side apply, if that fits."""

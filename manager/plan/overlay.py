@@ -19,7 +19,7 @@ from informers.client.transport import Request
 from informers.clock import Clock
 from manager.plan.admission import Admission, parts_of, with_parts
 from manager.plan.merge import merged
-from manager.plan.ownership import fields_of, without_dropped
+from manager.plan.ownership import ANY_KIND, fields_of, without_dropped
 from manager.plan.resources import Address, Discovery
 from manager.plugin.plugin import PlannedWrite
 
@@ -138,7 +138,7 @@ class Overlay:
         owned = entry.applied.get(address.subresource, {}) if tracked else {}
 
         def edit(current: Json) -> Json:
-            plain = merged({}, body, without_dropped(current, body, owned))
+            plain = merged({}, body, without_dropped(current, body, owned), ANY_KIND)
             return with_parts(plain, parts_of(plain) | parts)
 
         result = await self.update(address, edit, author, query)

@@ -10,11 +10,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from api.machinery.model import Json
+from manager.plan.merge import Shape
+
+ANY_KIND = Shape({"properties": {"metadata": {"properties": {"finalizers": {"x-kubernetes-patch-strategy": "merge"}}}}})
+"""What is known without a kind's schema: each finalizer has its own owner."""
+
+_DEFAULT_KEYS = {"protocol": "TCP"}
 
 
-def fields_of(applied: Any) -> Json:
-    """The fields that an apply of this object comes to own. Without a schema, each list counts as one field."""
-    return {f"f:{name}": fields_of(value) for name, value in applied.items()} if isinstance(applied, dict) else {}
+def fields_of(applied: Any, shape: Shape = ANY_KIND) -> Json:
+    """The fields that an apply of this object comes to own. Each list but the finalizers counts as one field."""
+    if isinstance(applied, dict):
+        return {f"f:{name}": fields_of(value, shape.of_field(name)) for name, value in applied.items()}
+    return {f"v:{json.dumps(item)}": {} for item in applied or ()} if "merge" in shape.strategies else {}
 
 
 def without_dropped(live: Any, desired: Any, owned: Json, others: Sequence[Json] = ()) -> Any:
@@ -46,5 +54,5 @@ def without_dropped(live: Any, desired: Any, owned: Json, others: Sequence[Json]
 def _names(step: str, item: Any) -> bool:
     """Whether the step names this item of a list. The item may leave a key to its default, as a port's protocol."""
     if step.startswith("k:") and isinstance(item, dict):
-        return all(item.get(key, value) == value for key, value in json.loads(step[2:]).items())
+        return all((_DEFAULT_KEYS | item).get(key, value) == value for key, value in json.loads(step[2:]).items())
     return step.startswith("v:") and json.loads(step[2:]) == item

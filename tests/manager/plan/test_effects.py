@@ -267,8 +267,9 @@ async def test_an_apply_that_the_server_refuses_for_want_of_a_planned_object_is_
 
     kube, ns, flux = sandbox.admin, new_namespace(sandbox), ("--server-side", "--field-manager=flux")
     one, ports = container("one", "B"), {"ports": [{"containerPort": 80}]}
+    udp = {"containerPort": 80, "protocol": "UDP"}
     first = app(
-        container("one", "A", "B") | {"ports": [{"containerPort": 80}, {"containerPort": 81}]},
+        container("one", "A", "B") | {"ports": [{"containerPort": 80}, {"containerPort": 81}, udp]},
         container("two"),
         labels={"dropped": "1"},
         finalizers=["a.test/kept", "a.test/dropped"],
@@ -311,14 +312,17 @@ async def test_a_second_apply_to_an_object_that_is_only_planned_drops_what_the_f
     async def apply(client, page):
         if page.name == "page":
             child = ConfigMap(metadata=ObjectMeta(name="child", namespace=ns))
-            live = await client.apply(replace(with_metadata(child, labels={"old": "1"}), data={"old": "1"}))
-            await client.patch(live, with_metadata(live, labels=live.metadata.labels | TEAM))
-            await client.apply(replace(child, data={"new": "1"}))
+            first = with_metadata(child, labels={"old": "1"}, finalizers=("a.test/old", "a.test/kept"))
+            live = await client.apply(replace(first, data={"old": "1"}))
+            labels, finalizers = live.metadata.labels | TEAM, (*live.metadata.finalizers, "a.test/theirs")
+            await client.patch(live, with_metadata(live, labels=labels, finalizers=finalizers))
+            await client.apply(replace(with_metadata(child, finalizers=("a.test/kept",)), data={"new": "1"}))
 
     ns = new_namespace(sandbox)
     plan = await plan_of(sandbox, config_map("page", ns), plugins=plugin_of(ns, apply))
     [child] = (write.after for write, _ in plan.changes if write.key.name == "child")
     assert (child["data"], child["metadata"]["labels"], plan.errors, plan.unseen) == ({"new": "1"}, TEAM, [], [])
+    assert child["metadata"]["finalizers"] == ["a.test/kept", "a.test/theirs"]
 
 
 async def test_a_file_does_not_take_the_place_of_a_tool_that_has_applied_other_fields(sandbox):
