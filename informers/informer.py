@@ -9,11 +9,10 @@ from typing import Any, Generic
 
 import anyio
 import structlog
-from msgspec.structs import force_setattr
 
-from api.machinery.model import Key, ObjectMeta, R
+from api.machinery.model import Key, R
 from informers.client.client import Client
-from informers.client.decoding import SetAside
+from informers.client.decoding import MetadataSharing, SetAside
 from informers.client.scope import Scope
 from informers.clock import Clock, for_each_yielding
 from informers.reflector import Reflector
@@ -57,7 +56,7 @@ class Informer(Generic[R]):
         self._state_handlers: list[Callable[[], None]] = []
         self._state = (False, False, "")
         self._last_readable: dict[Key, R] = {}
-        self._last_metadata = ObjectMeta()
+        self._sharing = MetadataSharing()
 
     def on_change(self, handler: Callable[[Change[R]], None]) -> None:
         """Adds a handler, which should only enqueue keys. It first gets an add for each object that is cached.
@@ -134,15 +133,8 @@ class Informer(Generic[R]):
         old = self.store.peek(item.key)
         if old is not None and old == item:
             return old
-        self._reuse_equal_metadata(item.metadata)
+        self._sharing.share(item.metadata)
         return item
-
-    def _reuse_equal_metadata(self, metadata: ObjectMeta) -> None:
-        """Saves memory by reusing the previous object's labels, finalizers and the like where they are equal."""
-        for name in ("labels", "annotations", "finalizers", "owner_references"):
-            if getattr(metadata, name) == (last := getattr(self._last_metadata, name)):
-                force_setattr(metadata, name, last)
-        self._last_metadata = metadata
 
     def _store_differences(self, items: list[R | SetAside]) -> list[Key]:
         """Makes the store equal to `items`, and returns the keys of those that were unchanged."""

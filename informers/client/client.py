@@ -13,7 +13,15 @@ import anyio.lowlevel
 import msgspec
 
 from api.machinery.model import Json, Key, R, Resource, manifest, to_wire
-from informers.client.decoding import LineSplitter, Page, SetAside, WatchEvent, decode_envelope, decode_object
+from informers.client.decoding import (
+    LineSplitter,
+    MetadataSharing,
+    Page,
+    SetAside,
+    WatchEvent,
+    decode_envelope,
+    decode_object,
+)
 from informers.client.discovery import explain_404
 from informers.client.errors import ApiError, Invalid, NoSuchPath, NotFound, TransportError, Unreadable, error_from
 from informers.client.scope import Scope, collection_path, object_path
@@ -72,6 +80,7 @@ class Client:
     ) -> None:
         self._transport, self._fence, self._on_write = transport, fence, on_write
         self._lane, self._timeout = lane, timeout
+        self._sharing = MetadataSharing()
 
     async def request(
         self, method: str, path: str, body: Any = None, *, content_type: str = JSON, accept: str = JSON
@@ -270,6 +279,7 @@ class Client:
 
     def _wrote(self, sent: R, reply: bytes) -> R:
         stored = _readable(type(sent), reply)
+        self._sharing.share(stored.metadata)  # One reconcile can hold thousands of replies.
         if self._on_write and stored.metadata.resource_version:  # A review is answered, not stored.
             self._on_write(Write(stored))
         return stored

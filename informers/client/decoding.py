@@ -9,6 +9,7 @@ from functools import cache
 from typing import cast
 
 import msgspec
+from msgspec.structs import force_setattr
 
 from api.machinery.model import Key, M, Model, ObjectMeta, R, Resource
 from informers.client.errors import ApiError
@@ -72,6 +73,19 @@ def decode_object(data: bytes, resource: type[R]) -> R | SetAside:
         return cast(R, _decoder(resource).decode(data))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         return SetAside(decode_envelope(data, Resource).metadata, str(error))
+
+
+class MetadataSharing:
+    """Saves memory by reusing the previous object's labels, finalizers and the like where they are equal."""
+
+    def __init__(self) -> None:
+        self._previous = ObjectMeta()
+
+    def share(self, metadata: ObjectMeta) -> None:
+        for name in ("labels", "annotations", "finalizers", "owner_references"):
+            if getattr(metadata, name) == (previous := getattr(self._previous, name)):
+                force_setattr(metadata, name, previous)
+        self._previous = metadata
 
 
 class LineSplitter:

@@ -64,6 +64,14 @@ def first(count, verdict):
     return lambda request: verdict if next(left, None) is not None else None
 
 
+async def test_the_replies_to_many_writes_share_their_labels_only_where_they_are_equal(client, ns):
+    teams = {"one": "a", "two": "a", "three": "b"}
+    pages = [with_metadata(page(ns, name), labels={"team": team}) for name, team in teams.items()]
+    one, two, three = [(await client.create(each)).metadata.labels for each in pages]
+    assert one is two
+    assert (two, three) == ({"team": "a"}, {"team": "b"})
+
+
 async def test_what_we_apply_is_what_an_independent_client_reads(sandbox, client, ns, relay):
     text = "<\U0001f600 \x7f\x85\x9f\u2028\u2029\ufffe\uffff>"
     await client.apply(page(ns, text=text))
