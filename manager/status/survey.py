@@ -93,6 +93,8 @@ class _Listing:
     """What was read of a subject. `problem` and `failed` are as in `Section`."""
 
     subject: _Subject
+    at: datetime
+    """When it was read, and so the time at which it is judged. A Lease could expire while the other kinds are read."""
     items: Sequence[Resource | SetAside] = ()
     problem: str = ""
     failed: bool = False
@@ -169,25 +171,26 @@ class Survey:
 
     async def _list(self, subject: _Subject) -> _Listing:
         try:
-            return _Listing(subject, (await self._client.list(subject.scope)).items)
+            items = (await self._client.list(subject.scope)).items
         except (TransportError, Unauthorized):
             raise
         except ApiError as error:
             expected = (
                 _NOT_SERVED if isinstance(error, NotFound) else _FORBIDDEN if isinstance(error, Forbidden) else ""
             )
-            return _Listing(subject, problem=expected or str(error), failed=not expected)
+            return _Listing(subject, self._clock.now(), problem=expected or str(error), failed=not expected)
+        return _Listing(subject, self._clock.now(), items)
 
     async def _sections(self, listings: Sequence[_Listing]) -> list[Section]:
         """Upstream's Lease is worth a section only while a controller waits for it."""
-        now, sections = self._clock.now(), []
-        own = [lease for each in listings if each.subject.report is _OWN_LEASE for lease in _held(each, Lease, now)]
+        own = [lease for each in listings if each.subject.report is _OWN_LEASE for lease in _held(each, Lease)]
+        sections = []
         for listing in listings:
-            if listing.subject.report is not _UPSTREAM_LEASE:
-                rows = [(item.key, listing.subject.health(item, now)) for item in listing.items]
-                sections.append(listing.section(rows))
+            subject, now = listing.subject, listing.at
+            if subject.report is not _UPSTREAM_LEASE:
+                sections.append(listing.section([(item.key, subject.health(item, now)) for item in listing.items]))
                 continue
-            held = _held(listing, AttributedLease, now)
+            held = _held(listing, AttributedLease)
             if rows := [(lease.key, health) for lease in held if (health := await self._wait_for(lease, own, now))]:
                 sections.append(listing.section(rows))
         return sections
@@ -218,12 +221,13 @@ class Survey:
                 await anyio.sleep(_REFRESH_SECONDS)
                 if not all(each.synced or each.reflector.failing_for or each.reflector.absent for each in informers):
                     continue
-                pairs = zip(self._subjects, informers, strict=True)
-                show(await self._sections([_Listing(subject, _items(each), _problem(each)) for subject, each in pairs]))
+                pairs, now = zip(self._subjects, informers, strict=True), self._clock.now()
+                listings = [_Listing(subject, now, _items(each), _problem(each)) for subject, each in pairs]
+                show(await self._sections(listings))
 
 
-def _held(listing: _Listing, kind: type[_L], now: datetime) -> list[_L]:
-    return [item for item in listing.items if isinstance(item, kind) and item.is_held(now)]
+def _held(listing: _Listing, kind: type[_L]) -> list[_L]:
+    return [item for item in listing.items if isinstance(item, kind) and item.is_held(listing.at)]
 
 
 def _is_everywhere(scope: Scope[Any]) -> bool:

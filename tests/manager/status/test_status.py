@@ -3,13 +3,14 @@ import json
 from api import ConditionStatus, Key, Resource
 from api.core import ConfigMap
 from api.machinery.crd import crd
+from api.machinery.times import format_micro_time
 from informers import Client, Clock
 from manager import Health, Plugin, Report
 from manager.sandbox.relay import Relay, Reply
 from manager.status.output import as_text
 from manager.status.survey import Section, Survey
 from tests.support.clusters import prove_work
-from tests.support.live import connected, endpoint_of, in_background, until
+from tests.support.live import ShiftedClock, connected, endpoint_of, in_background, until
 from tests.support.objects import config_map
 
 
@@ -93,6 +94,20 @@ async def test_a_kind_that_the_server_fails_to_list_does_not_hide_the_others(san
         broken, others = await survey.once()
     assert "conversion webhook" in broken.problem
     assert Key("default", "fine") in dict(others.rows)
+
+
+async def test_a_lease_does_not_expire_while_the_other_kinds_are_listed(sandbox, relay):
+    def take_an_hour(request):
+        if "configmaps" in request.path:
+            clock.skipped = 3600
+
+    clock, relay.intercept = ShiftedClock(), take_an_hour
+    spec = {"holderIdentity": "me", "leaseDurationSeconds": 600, "renewTime": format_micro_time(clock.now())}
+    sandbox.admin.create({"kind": "Lease", "metadata": {"name": "slow", "namespace": "default"}, "spec": spec})
+    plugin = Plugin(controllers=[], reports=[Report(ConfigMap, lambda obj, now: Health("Up"))])
+    async with connected(endpoint_of(sandbox, relay.port)) as transport:
+        leader, _ = await Survey({"test": plugin}, [Key("default", "slow")], Client(transport), clock).once()
+    assert [health.state for _, health in leader.rows] == ["Held"]
 
 
 async def test_watching_follows_the_cluster(sandbox):
