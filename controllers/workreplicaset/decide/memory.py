@@ -79,8 +79,8 @@ class Record(Model):
     """
 
     peaks: tuple[Peak, ...] = ()
-    works_before: int = 0
-    """How many works there were before new clusters got theirs, while a move is held or cannot be judged yet."""
+    works_before: dict[str, int] = {}
+    """The works as `counted` before new clusters got theirs, while a move is held or cannot be judged yet."""
     held_at: int | None = None
     """While removals are held, the max-removal percentage that was exceeded."""
     held_for_decision: bool = False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from enum import StrEnum
 from typing import Literal
@@ -13,6 +13,7 @@ from api import Model, parse_percentage, replace
 from api.workreplicaset import MAX_REMOVAL_ANNOTATION
 from controllers.workreplicaset.decide.drains import drained_at, tolerations_in_use
 from controllers.workreplicaset.decide.memory import Memory, Peak, Record, with_record
+from controllers.workreplicaset.decide.moves import counted, has_moved
 from controllers.workreplicaset.decide.selection import Contact, Contacts, Selection
 from controllers.workreplicaset.objects import Work, WorkSet
 
@@ -20,7 +21,6 @@ COLLAPSE_WINDOW_SECONDS = 600
 RETURN_GRACE_SECONDS = 30
 """The time that the scheduler gets to select a cluster again that is back in touch."""
 
-_LEAST_FLEET = 3  # Fewer clusters than this can be exchanged for others without a hold, as relocations usually are.
 _PEAK_RESOLUTION_SECONDS = 10  # It bounds the number of peaks that are stored.
 _MOST_PLACELESS = 2000  # It bounds `Record.placeless`, which is stored. At the limit, no cluster counts as replaced.
 
@@ -98,10 +98,13 @@ def decide_removal(
     unselected = {cluster: work for cluster, work in works.items() if cluster not in selected}
     memory = with_record(memory, tolerated=tolerations_in_use(memory.record.tolerated, selections, works, contacts))
     was_held = memory.record.held_at is not None and max_removal <= memory.record.held_at
-    works_before = memory.record.works_before or len(works)
+    works_before = counted(works.values())
+    if memory.record.works_before:
+        works_before &= Counter(memory.record.works_before)  # The lower of each count, since works may have gone.
     if any(selection.incomplete for selection in selections.values()):
-        if memory.record.places and not selected <= works.keys():  # New clusters may get their works meanwhile.
-            memory = with_record(memory, works_before=works_before)
+        may_grow = bool(memory.record.places) and not selected <= works.keys()  # New clusters get works meanwhile.
+        if may_grow or memory.record.works_before:
+            memory = with_record(memory, works_before=dict(works_before))
         cause = _hold_cause(memory.record.held_for_decision) if was_held else Cause.INCOMPLETE_DECISIONS
         return Removal(causes=dict.fromkeys(unselected, cause), memory=memory)
 
@@ -124,7 +127,8 @@ def decide_removal(
     peaks = _recent_peaks(memory, count, now)
     most = max([count, *(peak.works for peak in peaks)])
     has_shrunk = len(selected) * 100 < most * (100 - max_removal)
-    collapsed = has_shrunk or _has_moved(undecided, selections, works_before - len(causes), max_removal)
+    before = works_before - counted(works[cluster] for cluster in causes)
+    collapsed = has_shrunk or max_removal == 0 or has_moved(undecided, works, before, selections, contacts, max_removal)
     # A confirmation holds for one selection. So it covers no work that was not held, however long the deletes take.
     token = _token(selected) if undecided else ""
     is_confirmed = bool(token) and (token == memory.record.confirmed or token == confirm == memory.record.hold)
@@ -153,7 +157,7 @@ def decide_removal(
     record = replace(
         memory.record,
         peaks=() if is_confirmed else peaks,
-        works_before=works_before if held else 0,
+        works_before=dict(works_before) if held else {},
         held_at=max_removal if held else None,
         held_for_decision=held and for_decision,
         hold=token if held else "",
@@ -180,15 +184,6 @@ def instruction_for(
             return Cause.TAINT
     is_written = own and own.has_outside_scheduler and not _has_lost_a_decision(placement, selections, record)
     return Cause.OUTSIDE_SCHEDULER if is_written else None
-
-
-def _has_moved(dropped: Mapping[str, str], selections: Mapping[str, Selection], before: int, max_removal: int) -> bool:
-    """Whether too many of the `before` works are dropped at once, however many other clusters are selected instead.
-
-    `dropped` has each cluster's last Placement. One with `numberOfClusters` has asked for its clusters to be exchanged.
-    """
-    lost = sum(selections.get(name, Selection()).number_of_clusters is None for name in dropped.values())
-    return max_removal == 0 or (lost >= _LEAST_FLEET and lost * 100 > max(before, lost) * max_removal)
 
 
 def _hold_cause(for_decision: bool) -> Cause:

@@ -343,7 +343,7 @@ def test_a_creeping_collapse_is_held_at_half_of_the_most_works_in_ten_minutes(pa
     [
         ("ab", "cd", {}, 50, "ab"),
         ("abcdef", "defghi", {}, 50, "abc"),
-        ("abc", "def", {"numberOfClusters": 3}, 50, "abc"),
+        ("abc", "cde", {"numberOfClusters": 3}, 50, "ab"),
         ("abc", "def", {}, 100, "abc"),
     ],
     ids=["two clusters", "half of them", "numberOfClusters", "allowed"],
@@ -378,6 +378,66 @@ def test_a_removal_that_is_allowed_is_not_held_because_its_deletes_are_repeated(
     for _ in range(2):
         history.works = dict(before)
         assert history.reconcile(selects("abcd")).deleted == "efgh"
+
+
+def test_a_typo_is_held_under_number_of_clusters_too():
+    assert History(work_set(), "abc").reconcile(selects("def", numberOfClusters=3)).plan.held == list("abc")
+
+
+def test_a_failover_of_a_whole_fleet_is_no_move():
+    history, replacements = History(work_set(), "abc"), selects("def", numberOfClusters=3)
+    history.contacts = dict.fromkeys("abc", SILENT)
+    assert set(history.reconcile(replacements, after=60).plan.removals.values()) == {"OutOfTouch"}
+    history.report("def", succeeded())
+    assert history.reconcile(replacements).deleted == "abc"
+
+
+def regions(**spec):
+    """A set whose three Placements have three clusters each."""
+    history = History(work_set(refs="pqr"))
+    selections = {"p": selects("abc"), "q": selects("def"), "r": selects("ghi")}
+    history.reconcile(selections | {name: selects(clusters) for name, clusters in spec.items()})
+    return history, selections
+
+
+@WITH_AND_WITHOUT_RESTARTS
+@pytest.mark.parametrize("starts_early", [False, True])
+@pytest.mark.parametrize("instead", [("jkl", "mno", "stu"), ("j", "m", "s"), ("jkl",) * 3])
+def test_a_typo_that_reaches_several_placements_one_after_the_other_deletes_nothing(instead, starts_early, loss):
+    history, selections = regions()
+    for name, clusters in zip("pqr", instead, strict=True):
+        if starts_early:
+            history.reconcile(selections | {name: selection_of(placement(99), [decision(clusters)])})
+        if loss:
+            history.restart(lose=loss)
+        selections[name] = selects(clusters)
+        outcome = history.reconcile(selections, after=1)
+    assert "".join(outcome.plan.held) == "abcdefghi"
+
+
+@pytest.mark.parametrize("left", ["", "def"], ids=["to nothing", "to what another selects"])
+def test_one_of_several_placements_may_shrink(left):
+    history, selections = regions(r="defghi")
+    assert history.reconcile(selections | {"r": selects(left)}).deleted == "ghi"
+
+
+def test_a_new_cluster_in_a_region_that_is_out_of_touch_is_no_move():
+    history, selections = regions()
+    history.contacts = dict.fromkeys("abc", SILENT)
+    assert set(history.reconcile(selections | {"p": selects("z")}).plan.removals.values()) == {"OutOfTouch"}
+
+
+def test_works_that_went_while_a_placement_was_incomplete_do_not_make_a_later_move_look_smaller():
+    def unfinished(clusters):
+        return selection_of(placement(99), [decision(clusters)])
+
+    history = History(work_set(), "abcdefghij")
+    history.reconcile(selects("abcdefghij"))
+    history.reconcile(unfinished("abcdefghijk"))
+    history.works = {cluster: history.works[cluster] for cluster in "abcd"}
+    for clusters in ("abcd", "wxyz"):
+        history.reconcile(unfinished(clusters))
+    assert history.reconcile(selects("wxyz"), after=9000).plan.held == list("abcd")
 
 
 def test_a_held_move_is_still_measured_against_the_works_from_before():
