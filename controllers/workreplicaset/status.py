@@ -211,7 +211,7 @@ def _hold(plan: Plan) -> Finding:
         reason, why = DECISION_DELETED, "A PlacementDecision of an outside scheduler has been deleted"
     else:
         reason = "SelectionCollapsed"
-        why = f"The Placements have dropped more than {plan.limit.percent}% of the set's clusters"
+        why = f"The set or one of its Placements has dropped more than {plan.limit.percent}% of its clusters"
     message = (
         f"{why}, so the works on {some_of(plan.held)} are frozen and not deleted. To end the hold, have these clusters"
         " selected again, delete the works by hand, allow this removal with `watchbill rollout confirm`, or allow any"

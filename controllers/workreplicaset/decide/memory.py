@@ -80,7 +80,10 @@ class Record(Model):
 
     peaks: tuple[Peak, ...] = ()
     works_before: dict[str, int] = {}
-    """The works as `counted` before new clusters got theirs, while a move is held or cannot be judged yet."""
+    """The number of works for each Placement, and in total under `*`, before new clusters got theirs.
+
+    It is kept while a move is held or cannot be judged yet.
+    """
     held_at: int | None = None
     """While removals are held, the max-removal percentage that was exceeded."""
     held_for_decision: bool = False

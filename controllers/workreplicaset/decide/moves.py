@@ -1,4 +1,4 @@
-"""Whether a selection has moved: it keeps its size up with new clusters, while most of the old ones are dropped."""
+"""Whether a selection has moved: new clusters replace most of the old ones, so its size does not show the loss."""
 
 from __future__ import annotations
 
@@ -39,11 +39,12 @@ def has_moved(
         return own.number_of_clusters is not None and contacts.is_out_of_touch(cluster)
 
     def has_new_clusters(name: str) -> bool:
+        """Whether it selects more clusters than it has kept, apart from those that another Placement brought."""
         own = sum(cluster not in works or works[cluster].placement == name for cluster in selections[name].clusters)
         return own > before[name] - all_dropped[name]
 
     all_dropped = counted(works[cluster] for cluster in dropped)
     in_touch = counted(works[cluster] for cluster in dropped if not contacts.is_out_of_touch(cluster))
     return is_most(sum(not is_failover(cluster) for cluster in dropped), before[_WHOLE_SET]) or any(
-        is_most(in_touch[name], before[name]) and has_new_clusters(name) for name in selections
+        is_most(in_touch[name], before[name]) and has_new_clusters(name) for name in selections.keys() & before.keys()
     )

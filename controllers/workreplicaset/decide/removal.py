@@ -104,7 +104,7 @@ def decide_removal(
     if any(selection.incomplete for selection in selections.values()):
         may_grow = bool(memory.record.places) and not selected <= works.keys()  # New clusters get works meanwhile.
         if may_grow or memory.record.works_before:
-            memory = with_record(memory, works_before=dict(works_before))
+            memory = with_record(memory, works_before=dict(sorted(works_before.items())))
         cause = _hold_cause(memory.record.held_for_decision) if was_held else Cause.INCOMPLETE_DECISIONS
         return Removal(causes=dict.fromkeys(unselected, cause), memory=memory)
 
@@ -157,7 +157,7 @@ def decide_removal(
     record = replace(
         memory.record,
         peaks=() if is_confirmed else peaks,
-        works_before=dict(works_before) if held else {},
+        works_before=dict(sorted(works_before.items())) if held else {},
         held_at=max_removal if held else None,
         held_for_decision=held and for_decision,
         hold=token if held else "",

@@ -421,6 +421,23 @@ def test_one_of_several_placements_may_shrink(left):
     assert history.reconcile(selections | {"r": selects(left)}).deleted == "ghi"
 
 
+def test_a_placement_that_came_while_another_was_missing_may_shrink_too():
+    history = History(work_set(refs="pqr"), "abcdefgh")
+    selections = {"p": selects("abcdefgh"), "q": selects(""), "r": selects("")}
+    history.reconcile(selections)
+    history.reconcile(selections | {"q": selects("stuvwxyz"), "r": MISSING})
+    assert history.reconcile(selections | {"q": selects("vwxyz")}).deleted == "stu"
+
+
+def test_the_order_of_the_cached_works_does_not_change_what_a_held_set_stores():
+    history, selections = regions()
+    selections["p"] = selects("jkl")
+    assert history.reconcile(selections).plan.held == list("abc")
+    stored, history.works = history.owner.status.rollout_state, dict(reversed(history.works.items()))
+    history.reconcile(selections)
+    assert history.owner.status.rollout_state == stored
+
+
 def test_a_new_cluster_in_a_region_that_is_out_of_touch_is_no_move():
     history, selections = regions()
     history.contacts = dict.fromkeys("abc", SILENT)
