@@ -6,7 +6,7 @@ import re
 import yaml
 
 from api.placement import PLACEMENT_LABEL
-from api.workreplicaset import OWNER_LABEL, STARTED_ANNOTATION
+from api.workreplicaset import OWNER_LABEL, ROLLBACK_AVAILABLE, ROLLOUT_PROGRESSING, STARTED_ANNOTATION
 from controllers.workreplicaset.decide.memory import STATE_ANNOTATION
 
 _KINDS = (
@@ -36,6 +36,8 @@ def snapshot(kube, were_away):
                 metadata["name"] = metadata["labels"][OWNER_LABEL]
                 if metadata["namespace"] in were_away and (metadata["name"], metadata["namespace"]) not in selected:
                     continue
+            if kind == "ManifestWorkReplicaSet" and _owner_label(obj) not in {owner for owner, _ in selected}:
+                _drop_last_success(obj.get("status", {}))
             annotations = metadata.get("annotations", {})
             metadata["annotations"] = {key: value for key, value in annotations.items() if key not in _OF_TIMING}
             obj.get("status", {}).pop("rolloutState", None)  # It is a copy of one of those annotations.
@@ -46,10 +48,21 @@ def snapshot(kube, were_away):
     return state
 
 
+def _owner_label(work_set):
+    return "{namespace}.{name}".format(**work_set["metadata"])
+
+
+def _drop_last_success(status):
+    """A set without clusters completes no template, so its status names whichever had time to complete before."""
+    status.pop("currentRevision", None)
+    of_timing = (ROLLBACK_AVAILABLE, ROLLOUT_PROGRESSING)
+    status["conditions"] = [each for each in status.get("conditions", ()) if each["type"] not in of_timing]
+
+
 def _selected(kube):
     """Each set's owner label, with each cluster that it selects."""
     for work_set in kube.list("ManifestWorkReplicaSet"):
-        owner = "{namespace}.{name}".format(**work_set["metadata"])
+        owner = _owner_label(work_set)
         for ref in work_set["spec"]["placementRefs"]:
             for decision in kube.list("PlacementDecision", labels=f"{PLACEMENT_LABEL}={ref['name']}"):
                 yield from ((owner, each["clusterName"]) for each in decision.get("status", {}).get("decisions", ()))
